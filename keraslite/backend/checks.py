@@ -1,0 +1,66 @@
+"""Checks on tensor values that also work in compiled code."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from keraslite.backend.contract import is_float
+from keraslite.backend.frames import Mode, mode
+from keraslite.backend.tensor import Tensor, as_tensor, primitive
+from keraslite.backend.variables import Variable
+
+# Compiled code cannot raise, so it lowers this flag, which is threaded like any Variable but
+# never committed. The caller then runs the function eagerly, where the same check raises.
+ALL_PASSED = Variable(np.True_, trainable=False, name="checks_passed")
+
+
+def require(condition: Tensor, explain: Callable[[], Exception]) -> None:
+    """Raise `explain()` unless `condition` holds everywhere. `explain` may read tensor values."""
+    if not condition.size:
+        return
+    if mode() is Mode.EAGER:
+        if not condition.host().all():
+            raise explain()
+        return
+    if condition.ndim:
+        condition = primitive("min", condition, axes=tuple(range(condition.ndim)))
+    ALL_PASSED.assign(primitive("minimum", ALL_PASSED.read(), condition))
+
+
+def require_in_range(indices: Tensor, low: int, high: int, describe: Callable[[int], str]) -> None:
+    """Require `low <= indices < high`. `describe(first_bad_value)` words the error."""
+
+    def explain() -> Exception:
+        values = indices.host()
+        return IndexRangeError(describe(values[(values < low) | (values >= high)][0].item()))
+
+    if indices.backend is None and indices.is_known:
+        if indices.size and not low <= indices.raw.min().item() <= indices.raw.max().item() < high:
+            raise explain()
+        return
+    wide = indices
+    if indices.dtype.itemsize < 4:
+        wide = as_tensor(indices, "float32" if is_float(indices.dtype) else "int32")
+    floor = max(low, 0) if wide.dtype.kind == "u" else low
+    require((wide >= floor) & (wide < high), explain)
+
+
+class IndexRangeError(IndexError, ValueError):
+    """An index or a label is out of range. NumPy users expect the one, Keras users the other."""
+
+
+def as_indices(values: Tensor, count: int, noun: str, reason: str) -> Tensor:
+    """`values` as int32, required to be whole numbers from 0 to `count - 1`."""
+
+    def describe(bad: float) -> str:
+        return f"The {noun} {bad} is outside the valid range, 0 to {count - 1}: {reason}."
+
+    def explain_fraction() -> Exception:
+        host = values.host()
+        bad = host[host != np.floor(host)][0]
+        return ValueError(f"The {noun} {bad} is not a whole number from 0 to {count - 1}.")
+
+    if is_float(values.dtype):
+        require(values == primitive("floor", values), explain_fraction)
+    require_in_range(values, 0, count, describe)
+    return as_tensor(values, "int32")

@@ -1,0 +1,167 @@
+"""Compiling stateful functions."""
+
+import functools
+import threading
+from collections import OrderedDict
+from collections.abc import Callable
+from typing import Any
+
+from keraslite.backend import settings, tree, watching
+from keraslite.backend.checks import ALL_PASSED
+from keraslite.backend.contract import Arrays, Backend
+from keraslite.backend.frames import Frame, Mode, current_frame
+from keraslite.backend.packing import Layout, pack, unwrap, wrap
+from keraslite.backend.phase import current_phase, sampling
+from keraslite.backend.selection import active
+from keraslite.backend.tensor import Tensor, as_tensor
+from keraslite.backend.variables import Variable, commit
+
+MAX_SIGNATURES = 64
+MAX_TRACES_A_SIGNATURE = 4
+
+
+class CheckFailed(RuntimeError):
+    """A check failed inside compiled code. No Variable was changed."""
+
+
+class _Identity:
+    """Carries an argument through packing untouched, and compares it by identity."""
+
+    def __init__(self, item: Any) -> None:
+        self.item = item
+
+    def __hash__(self) -> int:
+        return id(self.item)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Identity) and other.item is self.item
+
+
+def _prepare(leaf: Any) -> Any:
+    if isinstance(leaf, float):
+        return as_tensor(leaf)
+    return _Identity(leaf) if isinstance(leaf, Variable) else leaf
+
+
+def _pack_arguments(args: Any, kwargs: Any) -> tuple[list[Tensor], Layout]:
+    return pack(tree.map_structure(_prepare, (args, kwargs)))
+
+
+def _invoke(fn: Callable[..., Any], arguments: Layout, tensors: list[Tensor]) -> Any:
+    args, kwargs = tree.map_structure(
+        lambda leaf: leaf.item if isinstance(leaf, _Identity) else leaf, arguments.fill(tensors)
+    )
+    return fn(*args, **kwargs)
+
+
+class _Trace:
+    """One compilation of a function, with the state that it was found to touch."""
+
+    def __init__(self, fn: Callable[..., Any], arguments: Layout, tensors: list[Tensor]) -> None:
+        self._fn, self._arguments = fn, arguments
+        with Frame(Mode.ABSTRACT) as frame:
+            self._call([Tensor(tensor.spec) for tensor in tensors])
+        self._reads: list[Variable] = list(frame.reads)
+        self._writes: list[Variable] = list(frame.writes)
+        self._edits = [(item, dict(watching.edits(item))) for item in frame.watched.values()]
+        self._valid_at = watching.edit_count
+        self._executable = active().compile(self._pure)
+
+    def _call(self, tensors: list[Tensor]) -> list[Tensor]:
+        outputs, self._result = pack(_invoke(self._fn, self._arguments, tensors))
+        return outputs
+
+    def _pure(self, arrays: Arrays) -> Arrays:
+        tensors, count = wrap(arrays), len(self._reads)
+        with Frame(Mode.STAGED, dict(zip(self._reads, tensors[:count], strict=True))) as frame:
+            outputs = self._call(tensors[count:])
+        if frame.writes.keys() != set(self._writes) or frame.reads.keys() - set(self._reads):
+            raise RuntimeError(
+                "A compiled function used different variables when it was run again. "
+                "Create layers and variables once, in __init__ or build, not on each call."
+            )
+        return unwrap([*(frame.writes[variable] for variable in self._writes), *outputs])
+
+    def is_current(self) -> bool:
+        count = watching.edit_count
+        if self._valid_at != count and all(watching.edits(x) == seen for x, seen in self._edits):
+            self._valid_at = count
+        return self._valid_at == count
+
+    def run(self, backend: Backend, tensors: list[Tensor]) -> Any:
+        state = [variable.placed(backend) for variable in self._reads]
+        outputs = wrap(self._executable(state + unwrap(tensors)))
+        writes = dict(zip(self._writes, outputs, strict=False))
+        if not writes.pop(ALL_PASSED, True):
+            raise CheckFailed("A check failed in compiled code, though not when run eagerly.")
+        commit(writes)
+        return self._result.fill(outputs[len(self._writes) :])
+
+
+class Compiled:
+    """What `jit` returns."""
+
+    def __init__(self, fn: Callable[..., Any]) -> None:
+        functools.update_wrapper(self, fn, updated=())
+        self._fn = fn
+        self._traces: OrderedDict[Any, list[_Trace]] = OrderedDict()
+        self._lock = threading.RLock()
+        self.compilations = 0
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        return self if instance is None else functools.partial(self, instance)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        try:
+            return self.attempt(*args, **kwargs)
+        except CheckFailed as error:
+            failure = error
+        # Eagerly, and with its effects discarded, the check raises its own error.
+        tensors, layout = _pack_arguments(args, kwargs)
+        with Frame():
+            _invoke(self._fn, layout, tensors)
+        raise failure
+
+    def attempt(self, *args: Any, **kwargs: Any) -> Any:
+        """Call the function, but raise a bare `CheckFailed` instead of finding the cause."""
+        if current_frame.get() is not None:
+            return self._fn(*args, **kwargs)
+        backend = active()
+        tensors, layout = _pack_arguments(args, kwargs)
+        key = (
+            backend,
+            layout,
+            tuple([(tensor.raw.shape, tensor.raw.dtype) for tensor in tensors]),
+            current_phase.get(),
+            sampling.get(),
+            *settings.current().values(),
+        )
+        return self._find(key, layout, tensors).run(backend, tensors)
+
+    def _find(self, key: Any, layout: Layout, tensors: list[Tensor]) -> _Trace:
+        with self._lock:
+            traces = self._traces.setdefault(key, [])
+            self._traces.move_to_end(key)
+            for trace in traces:
+                if trace.is_current():
+                    return trace
+            if len(self._traces) > MAX_SIGNATURES:
+                self._traces.popitem(last=False)
+            traces[:] = [_Trace(self._fn, layout, tensors), *traces][:MAX_TRACES_A_SIGNATURE]
+            self.compilations += 1
+            return traces[0]
+
+
+def jit(fn: Callable[..., Any]) -> Compiled:
+    """Compile a function that may read and assign Variables, call layers and apply optimizers.
+
+    Arrays and floats are inputs. New shapes, new values of other arguments, and edits to the
+    attributes of the layers it uses each trace it again. Its assignments take effect together,
+    and only if it succeeds.
+
+    >>> total = Variable(0.0)
+    >>> add = jit(lambda x: total.assign_add(x))
+    >>> float(add(2.0)), float(add(3.0))
+    (2.0, 5.0)
+    """
+    return Compiled(fn)

@@ -1,0 +1,5 @@
+"""Everything a backend may import: the abstract class, the shape rules and the random bits."""
+
+from keraslite.backend.contract import bits, shapes
+from keraslite.backend.contract.base import Array, Arrays, Backend, Body
+from keraslite.backend.contract.shapes import PRIMITIVES, DType, Shape, Spec, is_float

@@ -1,0 +1,336 @@
+"""The backend contract."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+from numpy.typing import NDArray
+
+from keraslite.backend.contract.shapes import DType, Shape
+
+Array: TypeAlias = Any
+Arrays: TypeAlias = list[Array]
+Function: TypeAlias = Callable[[Arrays], Arrays]
+Branch: TypeAlias = Callable[[], Arrays]
+Body: TypeAlias = Callable[[Arrays, Arrays], tuple[Arrays, Arrays]]
+
+
+class Backend(ABC):
+    """What keraslite asks of a backend. Everything else is composed from these in the frontend.
+
+    An `Array` is the backend's own immutable type, with a tuple `shape` and a NumPy `dtype`.
+    Wherever one is expected, a NumPy array may come instead. The frontend has checked each call
+    against its rule in `shapes.PRIMITIVES`: operands have equal dtypes and axes are not negative.
+    """
+
+    # Arrays and devices.
+
+    @abstractmethod
+    def from_host(self, x: NDArray[Any], /) -> Array:
+        """Place `x`, keeping its dtype. Nobody writes to `x` afterwards, so it may be aliased."""
+
+    @abstractmethod
+    def to_host(self, x: Array, /) -> NDArray[Any]:
+        """The value of `x`, also while an uncompiled `gradient` follows it. May alias `x`."""
+
+    @abstractmethod
+    def is_traced(self, x: Array, /) -> bool:
+        """Whether a transform is following `x`."""
+
+    @abstractmethod
+    def devices(self) -> list[str]:
+        """Device names such as `cpu:0`."""
+
+    @abstractmethod
+    def versions(self) -> dict[str, str]:
+        """The version of each library that the backend runs on."""
+
+    # Dropout.
+
+    @abstractmethod
+    def random_bits(self, key: Array, /, *, shape: Shape) -> Array:
+        """uint32 words in row-major order, exactly as `bits.reference` gives for this key."""
+
+    @abstractmethod
+    def dropout(
+        self, x: Array, key: Array, threshold: Array, scale: Array, /, *, noise_shape: Shape
+    ) -> Array:
+        """`where(random_bits(key, noise_shape) < threshold, x * scale, 0)`."""
+
+    @abstractmethod
+    def in_train_phase(self, training: bool | Array, train: Branch, test: Branch, /) -> Arrays:
+        """`train()` if `training`, else `test()`. Only the chosen branch takes effect."""
+
+    # Elementwise. Operands broadcast.
+
+    @abstractmethod
+    def negative(self, x: Array, /) -> Array:
+        """-x."""
+
+    @abstractmethod
+    def abs(self, x: Array, /) -> Array:
+        """|x|, with slope 1 at 0."""
+
+    @abstractmethod
+    def sign(self, x: Array, /) -> Array:
+        """-1, 0 or 1; NaN for NaN."""
+
+    @abstractmethod
+    def floor(self, x: Array, /) -> Array:
+        """Round down."""
+
+    @abstractmethod
+    def round(self, x: Array, /) -> Array:
+        """Round half to even."""
+
+    @abstractmethod
+    def exp(self, x: Array, /) -> Array:
+        """e ** x."""
+
+    @abstractmethod
+    def expm1(self, x: Array, /) -> Array:
+        """e ** x - 1, accurate near 0."""
+
+    @abstractmethod
+    def log(self, x: Array, /) -> Array:
+        """Natural logarithm."""
+
+    @abstractmethod
+    def log1p(self, x: Array, /) -> Array:
+        """log(1 + x), accurate near 0."""
+
+    @abstractmethod
+    def sqrt(self, x: Array, /) -> Array:
+        """Square root."""
+
+    @abstractmethod
+    def sin(self, x: Array, /) -> Array:
+        """Sine."""
+
+    @abstractmethod
+    def cos(self, x: Array, /) -> Array:
+        """Cosine."""
+
+    @abstractmethod
+    def arccos(self, x: Array, /) -> Array:
+        """Inverse cosine."""
+
+    @abstractmethod
+    def tanh(self, x: Array, /) -> Array:
+        """Hyperbolic tangent."""
+
+    @abstractmethod
+    def erf(self, x: Array, /) -> Array:
+        """The error function."""
+
+    @abstractmethod
+    def sigmoid(self, x: Array, /) -> Array:
+        """1 / (1 + e ** -x)."""
+
+    @abstractmethod
+    def relu(self, x: Array, /) -> Array:
+        """max(x, 0), with slope 0 at 0."""
+
+    @abstractmethod
+    def stop_gradient(self, x: Array, /) -> Array:
+        """`x`, as a constant to `gradient`."""
+
+    @abstractmethod
+    def add(self, x: Array, y: Array, /) -> Array:
+        """x + y. Integers wrap."""
+
+    @abstractmethod
+    def subtract(self, x: Array, y: Array, /) -> Array:
+        """x - y."""
+
+    @abstractmethod
+    def multiply(self, x: Array, y: Array, /) -> Array:
+        """x * y."""
+
+    @abstractmethod
+    def divide(self, x: Array, y: Array, /) -> Array:
+        """x / y, for floats."""
+
+    @abstractmethod
+    def floor_divide(self, x: Array, y: Array, /) -> Array:
+        """x // y, for integers and y != 0."""
+
+    @abstractmethod
+    def power(self, x: Array, y: Array, /) -> Array:
+        """x ** y, for floats."""
+
+    @abstractmethod
+    def maximum(self, x: Array, y: Array, /) -> Array:
+        """The larger; a tie splits the gradient. On booleans, or."""
+
+    @abstractmethod
+    def minimum(self, x: Array, y: Array, /) -> Array:
+        """The smaller; a tie splits the gradient. On booleans, and."""
+
+    @abstractmethod
+    def equal(self, x: Array, y: Array, /) -> Array:
+        """x == y."""
+
+    @abstractmethod
+    def not_equal(self, x: Array, y: Array, /) -> Array:
+        """x != y."""
+
+    @abstractmethod
+    def less(self, x: Array, y: Array, /) -> Array:
+        """x < y."""
+
+    @abstractmethod
+    def less_equal(self, x: Array, y: Array, /) -> Array:
+        """x <= y."""
+
+    @abstractmethod
+    def where(self, condition: Array, x: Array, y: Array, /) -> Array:
+        """`x` where the boolean `condition` holds, else `y`."""
+
+    @abstractmethod
+    def cast(self, x: Array, /, *, dtype: DType) -> Array:
+        """Convert. A float that an integer dtype cannot hold gives an unspecified value."""
+
+    # Along axes. Reductions drop their axes and keep the dtype.
+
+    @abstractmethod
+    def sum(self, x: Array, /, *, axes: Shape) -> Array:
+        """Sum."""
+
+    @abstractmethod
+    def prod(self, x: Array, /, *, axes: Shape) -> Array:
+        """Product."""
+
+    @abstractmethod
+    def max(self, x: Array, /, *, axes: Shape) -> Array:
+        """Maximum; ties split the gradient. On booleans, any."""
+
+    @abstractmethod
+    def min(self, x: Array, /, *, axes: Shape) -> Array:
+        """Minimum; ties split the gradient. On booleans, all."""
+
+    @abstractmethod
+    def argmax(self, x: Array, /, *, axis: int) -> Array:
+        """The int32 index of the first maximum."""
+
+    @abstractmethod
+    def argsort(self, x: Array, /, *, axis: int) -> Array:
+        """The int32 indices of a stable ascending sort."""
+
+    @abstractmethod
+    def cumsum(self, x: Array, /, *, axis: int) -> Array:
+        """Running sum."""
+
+    # Moving elements.
+
+    @abstractmethod
+    def reshape(self, x: Array, /, *, shape: Shape) -> Array:
+        """The same elements in row-major order."""
+
+    @abstractmethod
+    def transpose(self, x: Array, /, *, axes: Shape) -> Array:
+        """Permute the axes."""
+
+    @abstractmethod
+    def broadcast_to(self, x: Array, /, *, shape: Shape) -> Array:
+        """Repeat along new and unit axes."""
+
+    @abstractmethod
+    def flip(self, x: Array, /, *, axes: Shape) -> Array:
+        """Reverse along `axes`."""
+
+    @abstractmethod
+    def slice(self, x: Array, /, *, starts: Shape, stops: Shape, steps: Shape) -> Array:
+        """`x[start:stop:step]` on each axis, in bounds and with positive steps."""
+
+    @abstractmethod
+    def pad(self, x: Array, /, *, widths: tuple[tuple[int, int, int], ...]) -> Array:
+        """Add zeros (before, after, between elements) on each axis."""
+
+    @abstractmethod
+    def concatenate(self, *xs: Array, axis: int) -> Array:
+        """Join along an existing axis."""
+
+    @abstractmethod
+    def take(self, x: Array, indices: Array, /) -> Array:
+        """`x[indices]`. An index out of range is clamped; the frontend reports it."""
+
+    @abstractmethod
+    def scatter_add(self, updates: Array, indices: Array, /, *, rows: int) -> Array:
+        """`rows` rows of zeros with `updates` added at `indices`: the transpose of `take`."""
+
+    # Products and windows. Images are (batch, *space, channels), and already padded.
+
+    @abstractmethod
+    def matmul(self, x: Array, y: Array, /) -> Array:
+        """(..., m, k) by (..., k, n) with equal batch axes, or by a plain (k, n)."""
+
+    @abstractmethod
+    def conv(
+        self, x: Array, kernel: Array, /, *, strides: Shape, dilation: Shape, groups: int
+    ) -> Array:
+        """Cross-correlate with a kernel of shape (*window, channels // groups, filters)."""
+
+    @abstractmethod
+    def conv_transpose(
+        self,
+        y: Array,
+        kernel: Array,
+        /,
+        *,
+        space: Shape,
+        strides: Shape,
+        dilation: Shape,
+        groups: int,
+    ) -> Array:
+        """The transpose of `conv` in its first operand, whose spatial shape is `space`."""
+
+    @abstractmethod
+    def max_pool(self, x: Array, /, *, window: Shape, strides: Shape) -> Array:
+        """The maximum of each window; the first of tied maxima takes the gradient."""
+
+    # Transforms. The functions are pure, and may close over arrays that are being traced.
+
+    @abstractmethod
+    def compile(self, fn: Function, /) -> Function:
+        """A faster `fn`, safe across threads, always called with the same shapes and dtypes."""
+
+    @abstractmethod
+    def gradient(self, fn: Function, xs: Arrays, /) -> tuple[Arrays, Arrays]:
+        """`fn(xs)`, and the gradients of its first output, a scalar. Calls may nest."""
+
+    @abstractmethod
+    def custom_gradient(
+        self,
+        forward: Callable[[Arrays], tuple[Arrays, Arrays]],
+        backward: Callable[[Arrays, Arrays], Arrays],
+        xs: Arrays,
+        /,
+    ) -> Arrays:
+        """The outputs of `forward(xs) -> (outputs, saved)`, with a gradient of their own.
+
+        `backward(saved, output_gradients)` gives one gradient for each of `xs`; those of
+        operands that are not floats are ignored. Neither function closes over traced arrays.
+        """
+
+    @abstractmethod
+    def cond(self, condition: Array, then: Branch, otherwise: Branch, /) -> Arrays:
+        """Run one branch, chosen by a boolean scalar. Only called within `compile`."""
+
+    @abstractmethod
+    def scan(
+        self, body: Body, carry: Arrays, xs: Arrays, /, *, reverse: bool
+    ) -> tuple[Arrays, Arrays]:
+        """Fold `body(carry, rows) -> (carry, outputs)` over the first axis of `xs`.
+
+        Returns the last carry and the stacked outputs. Only called within `compile`.
+        """
+
+    @abstractmethod
+    def loop(
+        self, body: Body, carry: Arrays, xs: Arrays, start: Array, stop: Array, /
+    ) -> tuple[Arrays, Arrays]:
+        """`scan` over rows `start` to `stop`, which are int32 scalars known only at run time.
+
+        Other rows of the outputs are zero. It is never differentiated.
+        """

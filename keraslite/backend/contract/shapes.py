@@ -1,0 +1,209 @@
+"""The shape and dtype that each primitive returns, and the operands that it refuses.
+
+The frontend applies these rules before any backend runs, so every backend raises the same errors.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+Shape: TypeAlias = tuple[int, ...]
+DType: TypeAlias = np.dtype[Any]
+
+BOOL: DType = np.dtype("bool")
+INT32: DType = np.dtype("int32")
+UINT32: DType = np.dtype("uint32")
+MAX_RANDOM_ELEMENTS = 2**32
+
+
+class Spec(NamedTuple):
+    """An array without its values."""
+
+    shape: Shape
+    dtype: DType
+
+
+def is_float(dtype: DType) -> bool:
+    return dtype.kind == "f" or (dtype.kind == "V" and dtype.name == "bfloat16")
+
+
+def broadcast(*shapes: Shape) -> Shape:
+    result: Shape = ()
+    for shape in shapes:
+        if not result:
+            result = shape
+        elif shape and shape != result:
+            rank = max(len(shape), len(result))
+            pairs = list(zip(_ranked(result, rank), _ranked(shape, rank), strict=True))
+            if any(a != b and a != 1 and b != 1 for a, b in pairs):
+                listed = " and ".join(map(str, shapes))
+                raise ValueError(f"Shapes {listed} cannot be broadcast together.")
+            result = tuple(b if a == 1 else a for a, b in pairs)
+    return result
+
+
+def _ranked(shape: Shape, rank: int) -> Shape:
+    return (1,) * (rank - len(shape)) + shape
+
+
+def elementwise(*xs: Spec) -> Spec:
+    return Spec(broadcast(*[x.shape for x in xs]), xs[-1].dtype)
+
+
+def _comparison(x: Spec, y: Spec) -> Spec:
+    return Spec(broadcast(x.shape, y.shape), BOOL)
+
+
+def _unchanged(x: Spec, **_: object) -> Spec:
+    return Spec(x.shape, x.dtype)
+
+
+def _reduction(x: Spec, *, axes: Shape) -> Spec:
+    return Spec(tuple(size for axis, size in enumerate(x.shape) if axis not in axes), x.dtype)
+
+
+def _extremum(x: Spec, *, axes: Shape) -> Spec:
+    if any(x.shape[axis] == 0 for axis in axes):
+        raise ValueError(f"An empty axis has no maximum or minimum: shape {x.shape}, axes {axes}.")
+    return _reduction(x, axes=axes)
+
+
+def _reshape(x: Spec, *, shape: Shape) -> Spec:
+    if math.prod(shape) != math.prod(x.shape) or any(size < 0 for size in shape):
+        raise ValueError(f"Cannot reshape a tensor of shape {x.shape} to {shape}.")
+    return Spec(shape, x.dtype)
+
+
+def _transpose(x: Spec, *, axes: Shape) -> Spec:
+    if sorted(axes) != list(range(len(x.shape))):
+        raise ValueError(f"Axes {axes} are not a permutation of the axes of shape {x.shape}.")
+    return Spec(tuple(x.shape[axis] for axis in axes), x.dtype)
+
+
+def _broadcast_to(x: Spec, *, shape: Shape) -> Spec:
+    if any(size < 0 for size in shape) or broadcast(x.shape, shape) != shape:
+        raise ValueError(f"Cannot broadcast a tensor of shape {x.shape} to {shape}.")
+    return Spec(shape, x.dtype)
+
+
+def _slice(x: Spec, *, starts: Shape, stops: Shape, steps: Shape) -> Spec:
+    bounds = list(zip(starts, stops, steps, strict=True))
+    for (start, stop, step), size in zip(bounds, x.shape, strict=True):
+        if not (0 <= start <= stop <= size and step > 0):
+            raise ValueError(f"The slice from {starts} to {stops} does not fit shape {x.shape}.")
+    return Spec(tuple(len(range(*bound)) for bound in bounds), x.dtype)
+
+
+def _pad(x: Spec, *, widths: tuple[tuple[int, int, int], ...]) -> Spec:
+    if len(widths) != len(x.shape) or any(min(width) < 0 for width in widths):
+        raise ValueError(f"Padding {widths} must be non-negative, for each axis of {x.shape}.")
+    shape = tuple(
+        before + size + after + between * max(size - 1, 0)
+        for size, (before, after, between) in zip(x.shape, widths, strict=True)
+    )
+    return Spec(shape, x.dtype)
+
+
+def _concatenate(*xs: Spec, axis: int) -> Spec:
+    others = {(len(x.shape), x.shape[:axis], x.shape[axis + 1 :]) for x in xs}
+    if len(others) != 1:
+        raise ValueError(
+            f"Cannot concatenate shapes {[x.shape for x in xs]} along axis {axis}: "
+            "the other axes must match."
+        )
+    _, before, after = others.pop()
+    return Spec((*before, sum(x.shape[axis] for x in xs), *after), xs[0].dtype)
+
+
+def _take(x: Spec, indices: Spec) -> Spec:
+    if not x.shape or (x.shape[0] == 0 and 0 not in indices.shape):
+        raise ValueError(f"A tensor of shape {x.shape} has no rows to take.")
+    return Spec(indices.shape + x.shape[1:], x.dtype)
+
+
+def _scatter_add(updates: Spec, indices: Spec, *, rows: int) -> Spec:
+    rank = len(indices.shape)
+    if updates.shape[:rank] != indices.shape:
+        raise ValueError(f"Updates {updates.shape} must start with the shape {indices.shape}.")
+    return Spec((rows, *updates.shape[rank:]), updates.dtype)
+
+
+def _matmul(x: Spec, y: Spec) -> Spec:
+    ranked = len(x.shape) >= 2 and len(y.shape) >= 2
+    if not ranked or x.shape[-1] != y.shape[-2] or y.shape[:-2] not in ((), x.shape[:-2]):
+        raise ValueError(f"Cannot multiply matrices of shapes {x.shape} and {y.shape}.")
+    return Spec((*x.shape[:-1], y.shape[-1]), x.dtype)
+
+
+def window_positions(space: Shape, window: Shape, strides: Shape, dilation: Shape) -> Shape:
+    """How many times a window fits along each spatial axis."""
+    spans = tuple((size - 1) * rate + 1 for size, rate in zip(window, dilation, strict=True))
+    if len(space) != len(spans) or any(a < b for a, b in zip(space, spans, strict=True)):
+        raise ValueError(f"A window that spans {spans} does not fit an input of size {space}.")
+    return tuple((a - b) // step + 1 for a, b, step in zip(space, spans, strides, strict=True))
+
+
+def _conv(x: Spec, kernel: Spec, *, strides: Shape, dilation: Shape, groups: int) -> Spec:
+    *window, depth, filters = kernel.shape
+    if x.shape[-1] != depth * groups or filters % groups:
+        raise ValueError(
+            f"A kernel of shape {kernel.shape} in {groups} group(s) does not fit an input "
+            f"with {x.shape[-1]} channels."
+        )
+    space = window_positions(x.shape[1:-1], tuple(window), strides, dilation)
+    return Spec((x.shape[0], *space, filters), x.dtype)
+
+
+def _conv_transpose(y: Spec, kernel: Spec, *, space: Shape, groups: int, **steps: Shape) -> Spec:
+    x = Spec((y.shape[0], *space, kernel.shape[-2] * groups), y.dtype)
+    if _conv(x, kernel, groups=groups, **steps).shape != y.shape:
+        raise ValueError(f"A kernel {kernel.shape} cannot spread shape {y.shape} to {x.shape}.")
+    return x
+
+
+def _max_pool(x: Spec, *, window: Shape, strides: Shape) -> Spec:
+    space = window_positions(x.shape[1:-1], window, strides, (1,) * len(window))
+    return Spec((x.shape[0], *space, x.shape[-1]), x.dtype)
+
+
+def _random_bits(key: Spec, *, shape: Shape) -> Spec:
+    if any(size < 0 for size in shape) or math.prod(shape) > MAX_RANDOM_ELEMENTS:
+        raise ValueError(f"One random draw holds 0 to 2**32 elements; received shape {shape}.")
+    return Spec(shape, UINT32)
+
+
+def _dropout(x: Spec, key: Spec, threshold: Spec, scale: Spec, *, noise_shape: Shape) -> Spec:
+    noise = _broadcast_to(_random_bits(key, shape=noise_shape), shape=x.shape)
+    return Spec(noise.shape, x.dtype)
+
+
+_UNARY = ("negative", "abs", "sign", "floor", "round", "exp", "expm1", "log", "log1p", "sqrt")
+_CURVES = ("sin", "cos", "arccos", "tanh", "erf", "sigmoid", "relu")
+_BINARY = ("add", "subtract", "multiply", "divide", "floor_divide", "power", "maximum", "minimum")
+
+PRIMITIVES: dict[str, Callable[..., Spec]] = {
+    **dict.fromkeys((*_UNARY, *_CURVES, "stop_gradient", "cumsum", "flip"), _unchanged),
+    **dict.fromkeys((*_BINARY, "where"), elementwise),
+    **dict.fromkeys(("equal", "not_equal", "less", "less_equal"), _comparison),
+    **dict.fromkeys(("sum", "prod"), _reduction),
+    **dict.fromkeys(("max", "min"), _extremum),
+    "cast": lambda x, dtype: Spec(x.shape, dtype),
+    "argmax": lambda x, axis: Spec(_extremum(x, axes=(axis,)).shape, INT32),
+    "argsort": lambda x, axis: Spec(x.shape, INT32),
+    "reshape": _reshape,
+    "transpose": _transpose,
+    "broadcast_to": _broadcast_to,
+    "slice": _slice,
+    "pad": _pad,
+    "concatenate": _concatenate,
+    "take": _take,
+    "scatter_add": _scatter_add,
+    "matmul": _matmul,
+    "conv": _conv,
+    "conv_transpose": _conv_transpose,
+    "max_pool": _max_pool,
+    "random_bits": _random_bits,
+    "dropout": _dropout,
+}

@@ -1,0 +1,188 @@
+"""Branches and loops over stateful code.
+
+Eagerly they are Python's own. In a compiled function an abstract run finds the Variables that
+the code assigns, and those are threaded through the backend's pure transform.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from keraslite.backend import tree
+from keraslite.backend.contract import Arrays, Spec
+from keraslite.backend.frames import Frame, Mode, mode
+from keraslite.backend.operators import OPERATIONS
+from keraslite.backend.packing import Layout, numbers_to_tensors, pack, unwrap, wrap
+from keraslite.backend.selection import active
+from keraslite.backend.tensor import Tensor, as_tensor, filled, is_array, promote
+from keraslite.backend.variables import Variable, commit
+
+Step = Callable[[Any, Any], tuple[Any, Any]]
+
+
+def switch(condition: Any, then: Any, else_: Any) -> Any:
+    """`then` if `condition` holds, otherwise `else_`. Only the chosen callable takes effect.
+
+    A condition with axes chooses along the leading axes of both values, so both are computed.
+
+    >>> switch(1 > 2, "yes", lambda: "no")
+    'no'
+    """
+    return branch(_conditional, condition, then, else_)
+
+
+def _conditional(condition: Any, then: Callable[[], Arrays], else_: Callable[[], Arrays]) -> Arrays:
+    if isinstance(condition, bool):
+        return then() if condition else else_()
+    return active().cond(condition, then, else_)
+
+
+def _evaluate(option: Any) -> Any:
+    return option() if callable(option) else option
+
+
+def branch(choose: Callable[..., Arrays], condition: Any, then: Any, else_: Any) -> Any:
+    """Evaluate one of two options through `choose(condition, then, else_)`."""
+    if is_array(condition) or isinstance(condition, list | tuple):
+        condition = as_tensor(condition, "bool")
+        if condition.size != 1:
+            return _select(condition, _evaluate(then), _evaluate(else_))
+        if not condition.is_known:
+            return _staged_branch(choose, condition.reshape(()), then, else_)
+    return choose(bool(condition), lambda: [_evaluate(then)], lambda: [_evaluate(else_)])[0]
+
+
+def _select(condition: Tensor, then: Any, else_: Any) -> Any:
+    then, else_ = promote(then, else_)
+    extra_axes = max(then.ndim, else_.ndim) - condition.ndim
+    return OPERATIONS["where"](condition.reshape(condition.shape + (1,) * extra_axes), then, else_)
+
+
+def _staged_branch(choose: Callable[..., Arrays], condition: Tensor, then: Any, else_: Any) -> Any:
+    written: dict[Variable, Tensor] = {}
+    results = []
+    for option in (then, else_):
+        with Frame(Mode.ABSTRACT) as frame:
+            results.append(tree.split(_evaluate(option)))
+        written |= frame.writes
+    specs, layout = _common_result(*results)
+
+    def run(option: Any) -> Arrays:
+        with Frame():
+            leaves = [leaf for leaf in tree.flatten(_evaluate(option)) if leaf is not None]
+            tensors = [as_tensor(x, spec.dtype) for x, spec in zip(leaves, specs, strict=True)]
+            return unwrap([*tensors, *(variable.read() for variable in written)])
+
+    if mode() is Mode.ABSTRACT:
+        outputs = [*map(Tensor, specs), *(Tensor(variable.read().spec) for variable in written)]
+    else:
+        outputs = wrap(choose(*unwrap([condition]), lambda: run(then), lambda: run(else_)))
+    commit(dict(zip(written, outputs[len(specs) :], strict=True)))
+    return layout.fill(outputs)
+
+
+def _common_result(*results: tuple[list[Any], tree.Structure]) -> tuple[list[Spec], Layout]:
+    """The shapes and promoted dtypes of what both branches return."""
+    (first, structure), (second, _) = results
+    with Frame(Mode.ABSTRACT):
+        shapes = [
+            [None if leaf is None else as_tensor(leaf).shape for leaf in leaves]
+            for leaves in (first, second)
+        ]
+        if shapes[0] != shapes[1]:
+            raise ValueError(
+                "With a traced condition, both branches must return the same shapes; "
+                f"one gives {shapes[0]} and the other {shapes[1]}."
+            )
+        merged = [
+            None if a is None else promote(a, b)[0] for a, b in zip(first, second, strict=True)
+        ]
+    tensors, layout = pack(tree.join(structure, merged), attachments=False)
+    return [tensor.spec for tensor in tensors], layout
+
+
+def scan(step: Step, carry: Any, xs: Any, reverse: bool = False) -> tuple[Any, Any]:
+    """Fold `step(carry, row) -> (carry, output)` over the first axis of `xs`, and stack outputs."""
+    return _Loop(step, carry, xs).scan(reverse)
+
+
+def loop(step: Step, carry: Any, xs: Any, start: Any, stop: Any) -> tuple[Any, Any]:
+    """`scan` over rows `start` to `stop` only, which may be traced. It has no gradient.
+
+    The other rows of the stacked outputs are zero.
+    """
+    return _Loop(step, carry, xs).between(as_tensor(start, "int32"), as_tensor(stop, "int32"))
+
+
+class _Loop:
+    def __init__(self, step: Step, carry: Any, xs: Any) -> None:
+        self.step = step
+        self.carry, self.carry_layout = pack(numbers_to_tensors(carry), attachments=False)
+        self.xs, self.row_layout = pack(xs, attachments=False)
+        lengths = {x.shape[:1] for x in self.xs}
+        if len(lengths) != 1 or lengths == {()}:
+            shapes = [x.shape for x in self.xs]
+            raise ValueError(f"A loop needs tensors of one length to run over; received {shapes}.")
+        self.length = len(self.xs[0])
+
+    def scan(self, reverse: bool) -> tuple[Any, Any]:
+        rows = range(self.length)
+        if mode() is Mode.EAGER or not rows:
+            return self._run_eagerly(rows[::-1] if reverse else rows)
+        return self._stage(lambda *operands: active().scan(*operands, reverse=reverse))
+
+    def between(self, start: Tensor, stop: Tensor) -> tuple[Any, Any]:
+        if mode() is Mode.EAGER:
+            return self._run_eagerly(range(int(start), int(stop)))
+        return self._stage(lambda *operands: active().loop(*operands, *unwrap([start, stop])))
+
+    def _advance(self, carry: list[Tensor], row: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
+        result, output = self.step(self.carry_layout.fill(carry), self.row_layout.fill(row))
+        advanced, _ = pack(numbers_to_tensors(result), attachments=False)
+        before, after = ([(x.shape, x.dtype.name) for x in side] for side in (carry, advanced))
+        if before != after:
+            raise ValueError(
+                f"A loop must keep its carry's shapes and dtypes: {before} became {after}."
+            )
+        outputs, self.output_layout = pack(output, attachments=False)
+        return advanced, outputs
+
+    def _probe(self) -> tuple[list[Variable], list[Spec]]:
+        """The Variables that a step assigns, and the shapes of its outputs."""
+        with Frame(Mode.ABSTRACT) as frame:
+            row = [Tensor(Spec(x.shape[1:], x.dtype)) for x in self.xs]
+            _, outputs = self._advance([Tensor(x.spec) for x in self.carry], row)
+        return list(frame.writes), [output.spec for output in outputs]
+
+    def _stacked(self, spec: Spec) -> Spec:
+        return Spec((self.length, *spec.shape), spec.dtype)
+
+    def _run_eagerly(self, rows: range) -> tuple[Any, Any]:
+        carry, outputs = self.carry, {}
+        for row in rows:
+            carry, outputs[row] = self._advance(carry, [x[row] for x in self.xs])
+        if outputs:
+            blank = [filled(output.spec) for output in outputs[rows[0]]]
+            table = [outputs.get(row, blank) for row in range(self.length)]
+            stacked = [OPERATIONS["stack"](column) for column in zip(*table, strict=True)]
+        else:
+            stacked = [filled(self._stacked(spec)) for spec in self._probe()[1]]
+        return self.carry_layout.fill(carry), self.output_layout.fill(stacked)
+
+    def _stage(self, transform: Callable[..., tuple[Arrays, Arrays]]) -> tuple[Any, Any]:
+        written, specs = self._probe()
+        count = len(written)
+
+        def body(state: Arrays, row: Arrays) -> tuple[Arrays, Arrays]:
+            tensors = wrap(state)
+            with Frame(values=dict(zip(written, tensors[:count], strict=True))):
+                carry, outputs = self._advance(tensors[count:], wrap(row))
+                return unwrap([*(variable.read() for variable in written), *carry]), unwrap(outputs)
+
+        state = [*(variable.read() for variable in written), *self.carry]
+        if mode() is Mode.ABSTRACT:
+            state = [Tensor(tensor.spec) for tensor in state]
+            stacked = [Tensor(self._stacked(spec)) for spec in specs]
+        else:
+            state, stacked = map(wrap, transform(body, unwrap(state), unwrap(self.xs)))
+        commit(dict(zip(written, state[:count], strict=True)))
+        return self.carry_layout.fill(state[count:]), self.output_layout.fill(stacked)

@@ -1,0 +1,97 @@
+"""Dtype names, the promotion rule, and reading host data with the right dtype."""
+
+import functools
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from keraslite.backend import settings
+from keraslite.backend.contract import DType, is_float
+from keraslite.backend.contract.shapes import BOOL, INT32
+
+FLOAT32: DType = np.dtype("float32")
+
+
+def as_dtype(dtype: Any) -> DType:
+    """The NumPy dtype for a name or type. `None` and `float` mean floatx, and `int` int32."""
+    if isinstance(dtype, np.dtype):
+        return _named(dtype) if dtype.kind != "V" or not is_float(dtype) else dtype
+    return _named(settings.floatx() if dtype in (None, float, "float") else dtype)
+
+
+@functools.cache
+def _named(name: Any) -> DType:
+    if isinstance(name, str) and name == "bfloat16":
+        try:
+            import ml_dtypes
+        except ImportError as error:
+            raise ImportError("bfloat16 needs ml_dtypes: pip install ml_dtypes.") from error
+        half: DType = np.dtype(ml_dtypes.bfloat16)
+        return half
+    if name is int or (isinstance(name, str) and name == "int"):
+        return INT32
+    try:
+        dtype: DType = np.dtype(name).newbyteorder("=")
+    except TypeError:
+        raise ValueError(f"Unknown dtype {name!r}.") from None
+    if not (dtype.kind in "biu" or is_float(dtype)) or dtype.itemsize > 8:
+        raise ValueError(f"Tensors hold booleans, integers or floats, not {dtype}.")
+    return np.dtype(dtype.type)
+
+
+def standardize_dtype(dtype: Any) -> str:
+    """The name of a dtype, such as `"float32"`; `"string"` for text."""
+    if dtype is str or (isinstance(dtype, str) and dtype in ("string", "str")):
+        return "string"
+    return as_dtype(dtype).name
+
+
+def category(dtype: DType) -> int:
+    """Booleans, then integers, then floats."""
+    return 0 if dtype.kind == "b" else 1 if dtype.kind in "iu" else 2
+
+
+def promote(a: DType, b: DType) -> DType:
+    """The dtype of a binary operation. Unlike NumPy, an integer never widens a float."""
+    if a == b:
+        return a
+    if category(a) != category(b):
+        return max(a, b, key=category)
+    if not is_float(a):
+        return np.promote_types(a, b)
+    return FLOAT32 if a.itemsize == b.itemsize else max(a, b, key=lambda dtype: dtype.itemsize)
+
+
+def result_type(*dtypes: Any) -> str:
+    """The name of the dtype that an operation on these dtypes gives."""
+    return functools.reduce(promote, map(as_dtype, dtypes), BOOL).name
+
+
+def default_dtype(value: Any, array: NDArray[Any]) -> DType:
+    """The dtype that host data takes unasked: float arrays keep theirs, int64 becomes int32."""
+    if array.dtype.kind == "f" and isinstance(value, float | list | tuple):
+        return as_dtype(None)
+    return INT32 if array.dtype == np.int64 else as_dtype(array.dtype)
+
+
+def to_array(value: Any, dtype: DType | None = None) -> NDArray[Any]:
+    """A private, contiguous copy of host data. Integers that `dtype` cannot hold are refused."""
+    array = np.asarray(value)
+    if not (array.dtype.kind in "biu" or is_float(array.dtype)):
+        raise TypeError(
+            f"Cannot make a tensor of {type(value).__name__} {value!r:.80}: "
+            f"it holds {array.dtype} values, not numbers."
+        )
+    if dtype is None:
+        dtype = default_dtype(value, array)
+    if dtype.kind in "iu" and array.size and not np.can_cast(array.dtype, dtype):
+        limits = np.iinfo(dtype)
+        for extreme in (array.min().item(), array.max().item()):
+            if not limits.min - 1 < extreme < limits.max + 1:
+                raise ValueError(
+                    f"The value {extreme} does not fit {dtype}, which holds {limits.min} to "
+                    f"{limits.max}. Ask for a wider dtype, such as int64 or float64."
+                )
+    with np.errstate(over="ignore"):
+        return array.astype(dtype, order="C")

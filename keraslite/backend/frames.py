@@ -1,0 +1,70 @@
+"""Frames: where Variables are read and written while a function is being transformed.
+
+A frame holds writes back from the Variables themselves. That makes stateful code pure, and lets
+its effects be committed only on success.
+"""
+
+import contextlib
+from collections.abc import Iterator
+from contextvars import ContextVar
+from enum import IntEnum
+from typing import Any, Self
+
+
+class Mode(IntEnum):
+    EAGER = 0  # Tensors have values.
+    STAGED = 1  # The backend is tracing for compilation.
+    ABSTRACT = 2  # Only shapes and dtypes are computed; no backend runs.
+
+
+class Frame:
+    """A layer of Variable values over the enclosing frame, in force inside `with`."""
+
+    def __init__(self, mode: Mode = Mode.EAGER, values: dict[Any, Any] | None = None) -> None:
+        self.parent = current_frame.get()
+        self.mode: Mode = max(mode, self.parent.mode) if self.parent else mode
+        self.values = values or {}
+        self.writes: dict[Any, Any] = {}
+        # Shared with the enclosing frames: all that the outermost function depends on.
+        self.reads: dict[Any, None] = self.parent.reads if self.parent else {}
+        self.watched: dict[int, Any] = self.parent.watched if self.parent else {}
+        # Results that must not outlive this frame, such as the losses that layers add.
+        self.notes: dict[Any, Any] = {}
+
+    def __enter__(self) -> Self:
+        self._token = current_frame.set(self)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        current_frame.reset(self._token)
+
+    def lookup(self, variable: Any) -> Any:
+        """The variable's value here, or None where no frame overrides it."""
+        self.reads[variable] = None
+        frame: Frame | None = self
+        while frame is not None:
+            if variable in frame.values:
+                return frame.values[variable]
+            frame = frame.parent
+        return None
+
+    def write(self, variable: Any, value: Any) -> None:
+        self.values[variable] = self.writes[variable] = value
+
+
+current_frame: ContextVar[Frame | None] = ContextVar("frame", default=None)
+
+
+def mode() -> Mode:
+    frame = current_frame.get()
+    return frame.mode if frame else Mode.EAGER
+
+
+@contextlib.contextmanager
+def outside_frames() -> Iterator[None]:
+    """Compute real values and write real Variables, as building a layer must, even mid-trace."""
+    token = current_frame.set(None)
+    try:
+        yield
+    finally:
+        current_frame.reset(token)

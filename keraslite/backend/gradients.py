@@ -1,0 +1,146 @@
+"""Gradients of stateful code."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from keraslite.backend import tree
+from keraslite.backend.contract import Arrays, is_float
+from keraslite.backend.frames import Frame, Mode, mode
+from keraslite.backend.packing import Layout, pack, unwrap, wrap
+from keraslite.backend.selection import active
+from keraslite.backend.tensor import Tensor, as_tensor, filled, is_array
+from keraslite.backend.variables import Variable, commit
+
+
+def differentiate(
+    fn: Callable[[list[Tensor]], tuple[Any, Any]], points: list[Tensor]
+) -> tuple[Tensor, Any, list[Tensor]]:
+    """Run `fn(points) -> (scalar, aux)` once, and return those with the scalar's gradients."""
+    for point in points:
+        if not is_float(point.dtype):
+            raise TypeError(f"Only floats have gradients; received a tensor of {point.dtype}.")
+    written: list[Variable] = []
+    layouts: list[Layout] = []
+
+    def pure(inputs: list[Tensor]) -> list[Tensor]:
+        with Frame() as frame:
+            value, aux = fn(inputs)
+            if not is_array(value) and not isinstance(value, float):
+                raise TypeError(
+                    f"A gradient needs a scalar, but the function returned {type(value).__name__}. "
+                    "To return more beside it, pass has_aux=True."
+                )
+            value = as_tensor(value)
+            if value.shape or not is_float(value.dtype):
+                raise ValueError(
+                    f"A gradient needs a float scalar, but the function returned {value.dtype} of "
+                    f"shape {value.shape}. Reduce it with ops.mean or ops.sum."
+                )
+            tensors, layout = pack((aux, list(frame.writes.values())))
+        written.extend(frame.writes)
+        layouts.append(layout)
+        return [value, *tensors]
+
+    if mode() is Mode.ABSTRACT:
+        gradients = [Tensor(point.spec) for point in points]
+        outputs = pure(gradients)
+    else:
+        arrays = active().gradient(lambda inputs: unwrap(pure(wrap(inputs))), unwrap(points))
+        outputs, gradients = map(wrap, arrays)
+    aux, values = layouts[0].fill(outputs[1:])
+    commit(dict(zip(written, values, strict=True)))
+    return outputs[0], aux, gradients
+
+
+def value_and_grad(
+    fn: Callable[..., Any], variables: Sequence[Variable], has_aux: bool = False
+) -> Callable[..., Any]:
+    """A function that calls `fn` and returns `(value, gradients)`, one gradient a variable.
+
+    With `has_aux`, `fn` returns `(value, aux)` and the result is `((value, aux), gradients)`.
+    Whatever `fn` assigns, such as moving statistics and random state, takes effect once.
+
+    >>> w = Variable(3.0)
+    >>> value, (slope,) = value_and_grad(lambda: w * w, [w])()
+    >>> float(value), float(slope)
+    (9.0, 6.0)
+    """
+    listed = tree.flatten(variables)
+    for variable in listed:
+        if not isinstance(variable, Variable):
+            raise TypeError(
+                f"value_and_grad takes Variables, not {type(variable).__name__}. "
+                "For the gradient with respect to a tensor, use ops.grad."
+            )
+    distinct = list(dict.fromkeys(listed))
+
+    @functools.wraps(fn)
+    def evaluate(*args: Any, **kwargs: Any) -> Any:
+        def at(points: list[Tensor]) -> tuple[Any, Any]:
+            with Frame(values=dict(zip(distinct, points, strict=True))) as frame:
+                result = split_aux(fn(*args, **kwargs), has_aux)
+            commit(frame.writes)
+            return result
+
+        value, aux, gradients = differentiate(at, [variable.read() for variable in distinct])
+        by_variable = dict(zip(distinct, gradients, strict=True))
+        nested = tree.pack_sequence_as(variables, [by_variable[variable] for variable in listed])
+        return ((value, aux) if has_aux else value), nested
+
+    return evaluate
+
+
+def split_aux(result: Any, has_aux: bool) -> tuple[Any, Any]:
+    """`(value, aux)`, with any Variable in them replaced by its present value."""
+    if has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
+        raise TypeError("With has_aux=True the function must return a pair: (value, aux).")
+    pair = tuple(result) if has_aux else (result, None)
+    value, aux = tree.map_structure(lambda x: x.value if isinstance(x, Variable) else x, pair)
+    return value, aux
+
+
+def with_gradient(
+    forward: Callable[..., tuple[Any, Any]], backward: Callable[[Any, Any], Any], *operands: Any
+) -> Any:
+    """The outputs of `forward(*operands) -> (outputs, saved)`, with a hand-written gradient.
+
+    `backward(saved, output_gradients)` returns a gradient, or None, for each operand. All of
+    these may be nested. Both functions must be pure: every tensor and variable that they use
+    comes in through `operands`.
+    """
+    tensors, layout = pack(operands, attachments=False)
+    if mode() is Mode.ABSTRACT:
+        return forward(*layout.fill(tensors))[0]
+    specs = [tensor.spec for tensor in tensors]
+    layouts: dict[str, Layout] = {}
+
+    def run_forward(arrays: Arrays) -> tuple[Arrays, Arrays]:
+        outputs, saved = forward(*layout.fill(wrap(arrays)))
+        output_tensors, layouts["outputs"] = pack(outputs, attachments=False)
+        saved_tensors, layouts["saved"] = pack(saved, attachments=False)
+        return unwrap(output_tensors), unwrap(saved_tensors)
+
+    def run_backward(saved: Arrays, upstream: Arrays) -> Arrays:
+        result = backward(
+            layouts["saved"].fill(wrap(saved)), layouts["outputs"].fill(wrap(upstream))
+        )
+        leaves, given = tree.flatten(operands), tree.flatten(result)
+        if len(given) != len(leaves):
+            raise ValueError(
+                f"Expected {len(leaves)} gradient(s), one an argument; got {len(given)}."
+            )
+        given = [gradient for leaf, gradient in zip(leaves, given, strict=True) if is_array(leaf)]
+        gradients = [
+            filled(spec) if gradient is None else as_tensor(gradient, spec.dtype)
+            for gradient, spec in zip(given, specs, strict=True)
+        ]
+        for gradient, spec in zip(gradients, specs, strict=True):
+            if gradient.shape != spec.shape:
+                raise ValueError(
+                    f"A gradient of shape {gradient.shape} came for shape {spec.shape}."
+                )
+        return unwrap(gradients)
+
+    outputs = active().custom_gradient(run_forward, run_backward, unwrap(tensors))
+    return layouts["outputs"].fill(wrap(outputs))

@@ -1,0 +1,61 @@
+"""The learning phase: whether layers behave as in training or as in inference."""
+
+import contextlib
+from collections.abc import Iterator
+from contextvars import ContextVar
+from typing import Any
+
+import numpy as np
+
+from keraslite.backend.control_flow import branch
+from keraslite.backend.selection import active
+from keraslite.backend.tensor import HasValue
+
+# None until somebody sets it, which leaves each layer the default of its own `call`.
+current_phase: ContextVar[Any] = ContextVar("phase", default=None)
+# True during Monte Carlo prediction: dropout is on, but other layers behave as in inference.
+sampling: ContextVar[bool] = ContextVar("sampling", default=False)
+
+
+def _checked(value: Any) -> bool:
+    if not isinstance(value, int | np.integer | np.bool_) or value not in (0, 1):
+        raise ValueError(f"The learning phase is 0 (inference) or 1 (training), not {value!r}.")
+    return bool(value)
+
+
+def learning_phase() -> Any:
+    """1 in training, otherwise 0; or the tensor that a layer was given as `training`."""
+    phase = current_phase.get()
+    return phase if isinstance(phase, HasValue) else int(bool(phase))
+
+
+def set_learning_phase(value: int) -> None:
+    """Set the phase, in this thread, of calls that are given no `training` argument."""
+    current_phase.set(_checked(value))
+
+
+@contextlib.contextmanager
+def learning_phase_scope(value: int) -> Iterator[None]:
+    """`set_learning_phase` for the length of a `with` block."""
+    token = current_phase.set(_checked(value))
+    try:
+        yield
+    finally:
+        current_phase.reset(token)
+
+
+def in_train_phase(x: Any, alt: Any, training: Any = None) -> Any:
+    """`x` in training, otherwise `alt`. Either may be a callable; only the chosen one takes effect.
+
+    `training` is a Python or tensor condition, and defaults to `learning_phase()`.
+
+    >>> in_train_phase("noisy", lambda: "clean")
+    'clean'
+    """
+    condition = learning_phase() if training is None else training
+    return branch(active().in_train_phase, condition, x, alt)
+
+
+def in_test_phase(x: Any, alt: Any, training: Any = None) -> Any:
+    """`x` in inference, otherwise `alt`."""
+    return in_train_phase(alt, x, training)

@@ -1,0 +1,98 @@
+"""Seeds and generators: the one source of randomness."""
+
+import os
+import threading
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
+
+import numpy as np
+
+from keraslite.backend.contract import bits
+from keraslite.backend.frames import outside_frames
+from keraslite.backend.tensor import Tensor, primitive
+from keraslite.backend.variables import Variable
+
+if TYPE_CHECKING:
+    from numpy.random import Generator
+
+_KEY_STEP = Tensor(np.array(bits.KEY_STEP, np.uint64))
+_lock = threading.Lock()
+_sequence = int.from_bytes(os.urandom(8))
+
+
+def key_of(seed: Any) -> int:
+    """The 64-bit key of an integer seed."""
+    if isinstance(seed, bool) or not isinstance(seed, int | np.integer):
+        raise ValueError(f"A seed is an integer, a SeedGenerator or None; received {seed!r}.")
+    return int(bits.scramble((int(seed) + bits.KEY_STEP) & bits.MASK_64))
+
+
+def fresh_seed() -> int:
+    """The next seed of the global sequence, which `set_random_seed` restarts."""
+    global _sequence
+    with _lock:
+        _sequence = (_sequence + bits.KEY_STEP) & bits.MASK_64
+        return int(bits.scramble(_sequence)) >> 1
+
+
+class SeedGenerator:
+    """Gives a new key for each random draw, inside compiled functions too.
+
+    Its `state` is the key plus a fixed odd step for each draw so far. With no `seed`, the key
+    comes from the global sequence at construction.
+    """
+
+    def __init__(self, seed: int | None = None, name: str | None = None) -> None:
+        self.seed, self.name = seed, name or "seed_generator"
+        key = key_of(fresh_seed() if seed is None else seed)
+        self.state = Variable(
+            np.array(key, np.uint64), trainable=False, name="seed_generator_state"
+        )
+
+    def next(self) -> Tensor:
+        """A uint64 scalar; advances the state."""
+        key = self.state.read()
+        self.state.assign(primitive("add", key, _KEY_STEP))
+        return key
+
+    def get_config(self) -> dict[str, Any]:
+        return {"seed": self.seed}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        return cls(**config)
+
+
+Seed: TypeAlias = int | SeedGenerator | None
+
+global_generator = SeedGenerator()
+
+
+def restart(seed: int) -> None:
+    """Make every later unseeded layer, initializer and draw follow from `seed`."""
+    global _sequence
+    _sequence = key_of(seed)
+    global_generator.state.assign(np.array(key_of(fresh_seed()), np.uint64))
+
+
+def draw_key(seed: Seed) -> Tensor:
+    """The key of one draw. An integer always gives the same; a generator, or None, a new one."""
+    if seed is None:
+        seed = global_generator
+    if isinstance(seed, SeedGenerator):
+        return seed.next()
+    return Tensor(np.array(key_of(seed), np.uint64))
+
+
+def random_bits(shape: Any, seed: Seed = None) -> Tensor:
+    """Uniform uint32 words, the same on every backend."""
+    return primitive("random_bits", draw_key(seed), shape=tuple(map(int, shape)))
+
+
+def host_generator(seed: Seed) -> "Generator":
+    """A NumPy generator, for initial weights and shuffles, which must not round per backend."""
+    if not isinstance(seed, SeedGenerator):
+        return np.random.default_rng(key_of(fresh_seed() if seed is None else seed))
+    with outside_frames():
+        key = int(seed.state.read())
+        seed.state.assign(np.array((key + bits.KEY_STEP) & bits.MASK_64, np.uint64))
+    return np.random.default_rng(key)

@@ -1,0 +1,116 @@
+"""Choosing, loading and switching the backend."""
+
+import functools
+import os
+import warnings
+from typing import NamedTuple
+
+from keraslite.backend import settings
+from keraslite.backend.contract import Backend
+
+ENTRY_POINT_GROUP = "keraslite.backends"
+DEFAULT = "numpy"
+KERAS_ONLY = ("tensorflow", "torch", "openvino", "theano", "cntk", "mlx")
+
+
+class Choice(NamedTuple):
+    name: str
+    source: str
+    implementation: Backend
+
+
+_choice: Choice | None = None
+
+
+def installed() -> list[str]:
+    """The names of the backends that installed packages offer."""
+    from importlib.metadata import entry_points
+
+    return sorted({point.name.lower() for point in entry_points(group=ENTRY_POINT_GROUP)})
+
+
+@functools.cache
+def _load(name: str) -> Backend | None:
+    from importlib.metadata import entry_points
+
+    for point in entry_points(group=ENTRY_POINT_GROUP):
+        if point.name.lower() == name:
+            implementation = point.load()()
+            if not isinstance(implementation, Backend):
+                raise TypeError(f"{point.value} is not a keraslite.backend.contract.Backend.")
+            return implementation
+    return None
+
+
+def _choose(value: object, source: str) -> Choice:
+    name = value.strip().lower() if isinstance(value, str) else ""
+    try:
+        implementation = _load(name)
+    except ImportError as error:
+        raise ImportError(
+            f"The backend {value!r}, named by {source}, cannot be loaded: {error}. "
+            f'Install what it needs, or choose "{DEFAULT}" there.'
+        ) from error
+    if implementation is None:
+        names = ", ".join(installed()) or "none: install keraslite with pip to register them"
+        raise ValueError(
+            f"Unknown backend {value!r}, named by {source}. Choose an installed one: {names}."
+        )
+    return Choice(name, source, implementation)
+
+
+def _choose_from_environment() -> Choice:
+    for variable in ("KERASLITE_BACKEND", "KERAS_BACKEND"):
+        if os.environ.get(variable, "").strip():
+            return _choose(os.environ[variable], f"the environment variable {variable}")
+    value = settings.config_file().get("backend")
+    name = value.strip().lower() if isinstance(value, str) else value
+    source = f'"backend" in {settings.config_path()}'
+    if name in KERAS_ONLY and name not in installed():
+        warnings.warn(
+            f"{source} is {value!r}, which only Keras has; keraslite uses {DEFAULT}. "
+            "Set KERASLITE_BACKEND to choose.",
+            stacklevel=1,
+        )
+        return _choose(DEFAULT, f"the default, since only Keras has {value!r} ({source})")
+    return _choose(DEFAULT, "the default") if name in (None, "") else _choose(value, source)
+
+
+def choice() -> Choice:
+    """The backend in use, and why it was chosen."""
+    global _choice
+    if _choice is None:
+        _choice = _choose_from_environment()
+    return _choice
+
+
+def active() -> Backend:
+    return choice().implementation
+
+
+def backend() -> str:
+    """The name of the backend in use."""
+    return choice().name
+
+
+class set_backend:
+    """Switch backend for the whole process. Existing models follow.
+
+    In a `with` statement, the previous backend comes back at the end of the block.
+
+    >>> with set_backend("numpy"):
+    ...     backend()
+    'numpy'
+    """
+
+    def __init__(self, backend: str) -> None:
+        global _choice
+        self._previous = _choice
+        _choice = _choose(backend, "a call to set_backend")
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *_: object) -> None:
+        global _choice
+        _choice = self._previous

@@ -1,0 +1,228 @@
+"""The one Tensor type that users see, on every backend, eager or traced."""
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from keraslite.backend import dtypes, tree
+from keraslite.backend.contract import PRIMITIVES, Array, Backend, DType, Shape, Spec, is_float
+from keraslite.backend.frames import Mode, mode
+from keraslite.backend.operators import OPERATIONS, Operators
+from keraslite.backend.selection import active
+
+
+class TracingError(TypeError):
+    """Python asked for the value of a tensor that has none yet."""
+
+
+class HasValue(Operators):
+    """Conversions to Python and NumPy, for tensors and variables."""
+
+    __slots__ = ()
+
+    @property
+    def value(self) -> "Tensor":
+        raise NotImplementedError
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def numpy(self) -> NDArray[Any]:
+        """A copy of the values."""
+        return np.array(self.value.host())
+
+    def item(self) -> Any:
+        return self.value.host().item()
+
+    def tolist(self) -> Any:
+        return self.value.host().tolist()
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        tensor = self.value
+        host = tensor.host()
+        if tensor.backend is not None and tensor.backend.is_traced(tensor.raw):
+            raise TracingError(
+                "NumPy cannot compute with a tensor that is being differentiated: its gradient "
+                "would be lost. Use keraslite.ops, or call .numpy() to only look at the values."
+            )
+        return np.array(host, dtype=dtype)
+
+    def __bool__(self) -> bool:
+        return bool(self.value.host())
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __index__(self) -> int:
+        return self.value.host().__index__()
+
+    def __round__(self, ndigits: int | None = None) -> Any:
+        return round(self.item(), ndigits)
+
+    def __format__(self, spec: str) -> str:
+        return format(self.item(), spec) if spec else str(self)
+
+
+class Tensor(HasValue):
+    """An immutable array. Make one with `ops.convert_to_tensor`; read it with `np.asarray`.
+
+    It also carries the mask that a layer gave it and, after softmax or sigmoid, its logits.
+    """
+
+    __slots__ = ("_keras_mask", "backend", "logits", "raw")
+
+    def __init__(self, raw: Array, backend: Backend | None = None) -> None:
+        """Wrap a backend's array or, with no backend, a NumPy array that nobody will change."""
+        self.raw = raw
+        self.backend = backend
+        self._keras_mask: Any = None
+        # The name of the activation that made this tensor, its axis, and its input.
+        self.logits: tuple[str, int | None, Tensor] | None = None
+
+    @property
+    def value(self) -> "Tensor":
+        return self
+
+    @property
+    def shape(self) -> Shape:
+        shape: Shape = self.raw.shape
+        return shape
+
+    @property
+    def dtype(self) -> DType:
+        dtype: DType = self.raw.dtype
+        return dtype
+
+    @property
+    def spec(self) -> Spec:
+        return Spec(self.raw.shape, self.raw.dtype)
+
+    @property
+    def is_known(self) -> bool:
+        """Whether Python can read the values now."""
+        if self.backend is None:
+            return not isinstance(self.raw, Spec)
+        return mode() is Mode.EAGER or not self.backend.is_traced(self.raw)
+
+    def with_mask(self, mask: Any) -> "Tensor":
+        """A fresh wrapper of the same values, so that no other holder sees the mask change."""
+        fresh = Tensor(self.raw, self.backend)
+        fresh._keras_mask, fresh.logits = mask, self.logits
+        return fresh
+
+    def host(self) -> NDArray[Any]:
+        """The values, possibly sharing memory: never write to them."""
+        if not self.is_known:
+            raise TracingError(
+                f"A traced tensor of shape {self.shape} has no value, so Python's `if`, float() "
+                "and NumPy cannot use it. Branch with ops.cond or ops.where and compute with "
+                "keraslite.ops, or debug with compile(run_eagerly=True)."
+            )
+        array: NDArray[Any] = self.raw if self.backend is None else self.backend.to_host(self.raw)
+        return array
+
+    def on(self, backend: Backend) -> Array:
+        """An array that `backend` accepts."""
+        if self.backend is backend:
+            return self.raw
+        return self.host()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Tensor, (self.numpy(),)
+
+    def __str__(self) -> str:
+        return str(self.host()) if self.is_known else repr(self)
+
+    def __repr__(self) -> str:
+        values = np.array2string(self.host(), prefix="Tensor(") if self.is_known else "<traced>"
+        return f"Tensor({values}, shape={self.shape}, dtype={self.dtype})"
+
+
+def primitive(name: str, /, *operands: Tensor, **params: Any) -> Tensor:
+    """Check a call against the contract, then run it on the active backend."""
+    spec = PRIMITIVES[name](*[x.raw for x in operands], **params)
+    if mode() is Mode.ABSTRACT:
+        return Tensor(spec)
+    backend = active()
+    return Tensor(getattr(backend, name)(*[x.on(backend) for x in operands], **params), backend)
+
+
+def is_array(value: object) -> bool:
+    """Whether `value` is a tensor, a variable or any library's array of numbers."""
+    if isinstance(value, np.ndarray | np.generic):
+        return value.dtype.kind in "biu" or is_float(value.dtype)
+    return isinstance(value, HasValue) or hasattr(value, "__dlpack__")
+
+
+def as_tensor(value: Any, dtype: Any = None) -> Tensor:
+    """`value` as a Tensor. Host data is copied, so changing it later changes no tensor."""
+    if isinstance(value, HasValue):
+        tensor = value.value
+        if dtype is None or tensor.dtype == (wanted := dtypes.as_dtype(dtype)):
+            return tensor
+        if tensor.backend is None and tensor.is_known and not tensor.shape:
+            with np.errstate(all="ignore"):  # A constant needs no trip to the backend.
+                return Tensor(tensor.raw.astype(wanted))
+        return primitive("cast", tensor, dtype=wanted)
+    if isinstance(value, list | tuple) and _holds_tensors(value):
+        return as_tensor(OPERATIONS["stack"](value), dtype)
+    return Tensor(dtypes.to_array(value, None if dtype is None else dtypes.as_dtype(dtype)))
+
+
+def _holds_tensors(values: Any) -> bool:
+    kinds = set(map(type, values))
+    if any(issubclass(kind, list | tuple) for kind in kinds):
+        kinds = set(map(type, tree.flatten(values)))
+    return any(issubclass(kind, HasValue) for kind in kinds)
+
+
+def as_float(value: Any) -> Tensor:
+    """`value` as a Tensor, in floatx unless it already holds floats."""
+    if isinstance(value, int):
+        value = float(value)
+    tensor = as_tensor(value)
+    return tensor if is_float(tensor.dtype) else as_tensor(tensor, dtypes.as_dtype(None))
+
+
+def promote(*values: Any, at_least: int = 0) -> list[Tensor]:
+    """The values as Tensors of one dtype, of at least this `dtypes.category`.
+
+    Python numbers, lists and 64-bit NumPy data adopt the dtype of the tensors beside them, so
+    `x * np.sqrt(2)` keeps the precision of `x`.
+    """
+    items: list[Any] = []
+    firm: list[DType] = []
+    loose: list[DType] = []
+    for value in values:
+        if isinstance(value, HasValue) or (
+            isinstance(value, list | tuple) and _holds_tensors(value)
+        ):
+            value = as_tensor(value)
+            firm.append(value.dtype)
+        else:
+            array = np.asarray(value)
+            if array.dtype.kind in "OSU":
+                dtypes.to_array(value)
+            (loose if array.itemsize == 8 else firm).append(dtypes.default_dtype(value, array))
+        items.append(value)
+    if not any(isinstance(item, Tensor) for item in items):
+        firm += [
+            item.dtype for item in items if getattr(item, "ndim", 0) and item.dtype == "float64"
+        ]
+    dtype = functools.reduce(dtypes.promote, firm or loose)
+    loose = [other for other in loose if dtypes.category(other) > dtypes.category(dtype)]
+    dtype = functools.reduce(dtypes.promote, loose, dtype)
+    if dtypes.category(dtype) < at_least:
+        dtype = dtypes.as_dtype(int if at_least == 1 else None)
+    return [as_tensor(item, dtype) for item in items]
+
+
+def filled(spec: Spec, fill: float = 0) -> Tensor:
+    return primitive("broadcast_to", Tensor(np.array(fill, spec.dtype)), shape=spec.shape)
