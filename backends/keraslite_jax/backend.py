@@ -1,0 +1,208 @@
+"""The contract, implemented on JAX."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import jaxlib
+import numpy as np
+from jax import lax
+from numpy.typing import NDArray
+
+from keraslite.backend.contract import Array, Arrays, Backend, Body, Shape, bits
+from keraslite.backend.contract.base import Branch, Function
+from keraslite_jax import windows
+
+
+def _wide(fn: Callable[..., Any]) -> Callable[..., Any]:
+    """Let `fn` keep 64-bit dtypes, without changing that setting for other users of JAX."""
+
+    @functools.wraps(fn)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        with jax.enable_x64(True):
+            return fn(*args, **kwargs)
+
+    return call
+
+
+def _op(fn: Callable[..., Any], *static: str) -> Any:
+    """A primitive. With `static`, its several operations are compiled into one dispatch."""
+    return staticmethod(_wide(jax.jit(fn, static_argnames=static, inline=True) if static else fn))
+
+
+def _random_bits(key: Array, *, shape: Shape) -> Array:
+    scrambled = bits.scramble(key, np.uint64)
+    low, high = scrambled.astype(np.uint32), (scrambled >> np.uint64(32)).astype(np.uint32)
+    return bits.hash_indices(lax.iota(np.uint32, math.prod(shape)).reshape(shape), low, high)
+
+
+def _dropout(x: Array, key: Array, threshold: Array, scale: Array, *, noise_shape: Shape) -> Array:
+    return jnp.where(_random_bits(key, shape=noise_shape) < threshold, x * scale, 0)
+
+
+def _scatter_add(updates: Array, indices: Array, *, rows: int) -> Array:
+    zeros = jnp.zeros((rows, *updates.shape[indices.ndim :]), updates.dtype)
+    return zeros.at[indices].add(updates, mode="clip", wrap_negative_indices=False)
+
+
+def _matmul(x: Array, y: Array) -> Array:
+    if x.ndim == y.ndim:
+        return jnp.matmul(x, y)
+    rows = jnp.reshape(x, (math.prod(x.shape[:-1]), x.shape[-1]))
+    return jnp.matmul(rows, y).reshape(*x.shape[:-1], y.shape[-1])
+
+
+class JaxBackend(Backend):
+    """Runs on JAX's default device."""
+
+    @_wide
+    def from_host(self, x: NDArray[Any], /) -> Array:
+        # Variables are placed on first use, which may come while JAX is tracing.
+        with jax.ensure_compile_time_eval():
+            return jax.device_put(x)
+
+    def to_host(self, x: Array, /) -> NDArray[Any]:
+        return np.asarray(jax.core.concrete_or_error(None, x))
+
+    def is_traced(self, x: Array, /) -> bool:
+        return isinstance(x, jax.core.Tracer)
+
+    def devices(self) -> list[str]:
+        return [f"{device.platform}:{device.id}" for device in jax.devices()]
+
+    def versions(self) -> dict[str, str]:
+        return {"numpy": np.__version__, "jax": jax.__version__, "jaxlib": jaxlib.__version__}
+
+    random_bits = _op(_random_bits, "shape")
+    dropout = _op(_dropout, "noise_shape")
+
+    def in_train_phase(self, training: bool | Array, train: Branch, test: Branch, /) -> Arrays:
+        if isinstance(training, bool):
+            return train() if training else test()
+        chosen: Arrays = self.cond(training, train, test)
+        return chosen
+
+    negative = _op(jnp.negative)
+    abs = _op(jnp.abs)
+    sign = _op(jnp.sign)
+    floor = _op(jnp.floor)
+    round = _op(jnp.round)
+    exp = _op(jnp.exp)
+    expm1 = _op(jnp.expm1)
+    log = _op(jnp.log)
+    log1p = _op(jnp.log1p)
+    sqrt = _op(jnp.sqrt)
+    sin = _op(jnp.sin)
+    cos = _op(jnp.cos)
+    arccos = _op(jnp.arccos)
+    tanh = _op(jnp.tanh)
+    add = _op(jnp.add)
+    subtract = _op(jnp.subtract)
+    multiply = _op(jnp.multiply)
+    divide = _op(jnp.divide)
+    floor_divide = _op(jnp.floor_divide)
+    power = _op(jnp.power)
+    maximum = _op(jnp.maximum)
+    minimum = _op(jnp.minimum)
+    equal = _op(jnp.equal)
+    not_equal = _op(jnp.not_equal)
+    less = _op(jnp.less)
+    less_equal = _op(jnp.less_equal)
+    where = _op(jnp.where)
+    erf = _op(lax.erf)
+    sigmoid = _op(jax.nn.sigmoid)
+    relu = _op(jax.nn.relu)
+    stop_gradient = _op(lax.stop_gradient)
+    cast = _op(lambda x, dtype: lax.convert_element_type(x, dtype))
+
+    sum = _op(lambda x, axes: jnp.sum(x, axes, promote_integers=False))
+    prod = _op(lambda x, axes: jnp.prod(x, axes, promote_integers=False))
+    max = _op(lambda x, axes: jnp.max(x, axes))
+    min = _op(lambda x, axes: jnp.min(x, axes))
+    argmax = _op(lambda x, axis: lax.argmax(x, axis, np.dtype("int32")))
+    argsort = _op(lambda x, axis: jnp.argsort(x, axis).astype(np.int32), "axis")
+    cumsum = _op(lambda x, axis: lax.cumsum(x, axis))
+
+    reshape = _op(lambda x, shape: lax.reshape(x, shape))
+    transpose = _op(lambda x, axes: lax.transpose(x, axes))
+    broadcast_to = _op(jnp.broadcast_to)
+    flip = _op(lambda x, axes: lax.rev(x, axes))
+    slice = _op(lambda x, starts, stops, steps: lax.slice(x, starts, stops, steps))
+    pad = _op(lambda x, widths: lax.pad(x, np.zeros((), x.dtype), widths))
+    concatenate = _op(lambda *xs, axis: lax.concatenate(xs, axis))
+    take = _op(lambda x, indices: jnp.take(x, indices, axis=0, mode="clip"))
+    scatter_add = _op(_scatter_add, "rows")
+
+    matmul = _op(_matmul)
+    conv = _op(windows.conv, "strides", "dilation", "groups")
+    conv_transpose = _op(windows.conv_transpose, "space", "strides", "dilation", "groups")
+    max_pool = _op(windows.max_pool, "window", "strides")
+
+    def compile(self, fn: Function, /) -> Function:
+        return _wide(jax.jit(fn))
+
+    @_wide
+    def gradient(self, fn: Function, xs: Arrays, /) -> tuple[Arrays, Arrays]:
+        def split(xs: Arrays) -> tuple[Array, Arrays]:
+            value, *aux = fn(xs)
+            return value, aux
+
+        (value, aux), gradients = jax.value_and_grad(split, has_aux=True)(xs)
+        return [value, *aux], gradients
+
+    @_wide
+    def custom_gradient(
+        self,
+        forward: Callable[[Arrays], tuple[Arrays, Arrays]],
+        backward: Callable[[Arrays, Arrays], Arrays],
+        xs: Arrays,
+        /,
+    ) -> Arrays:
+        floats = [jnp.issubdtype(x.dtype, jnp.floating) for x in xs]
+
+        def pull_back(saved: Arrays, upstream: Arrays) -> tuple[Arrays]:
+            # JAX gives integer outputs a cotangent of a dtype that nothing else knows.
+            upstream = [
+                np.zeros(g.shape, bool) if g.dtype == jax.dtypes.float0 else g for g in upstream
+            ]
+            gradients = zip(backward(saved, upstream), floats, strict=True)
+            return ([g if is_float else None for g, is_float in gradients],)
+
+        function = jax.custom_vjp(lambda xs: forward(xs)[0])
+        function.defvjp(forward, pull_back)
+        return function(xs)
+
+    @_wide
+    def cond(self, condition: Array, then: Branch, otherwise: Branch, /) -> Arrays:
+        chosen: Arrays = lax.cond(condition, then, otherwise)
+        return chosen
+
+    @_wide
+    def scan(
+        self, body: Body, carry: Arrays, xs: Arrays, /, *, reverse: bool
+    ) -> tuple[Arrays, Arrays]:
+        return lax.scan(body, carry, xs, reverse=reverse)
+
+    @_wide
+    def loop(
+        self, body: Body, carry: Arrays, xs: Arrays, start: Array, stop: Array, /
+    ) -> tuple[Arrays, Arrays]:
+        def row_of(x: Array, index: Array) -> Array:
+            return lax.dynamic_index_in_dim(x, index, keepdims=False, allow_negative_indices=False)
+
+        # Under jit the body is traced once, though it is needed for its shapes and then to run.
+        step = jax.jit(body, inline=True)
+        rows = [jax.ShapeDtypeStruct(x.shape[1:], x.dtype) for x in xs]
+        _, outputs = step.eval_shape(carry, rows)
+
+        def advance(index: Array, state: tuple[Arrays, Arrays]) -> tuple[Arrays, Arrays]:
+            carry, outputs = step(state[0], [row_of(x, index) for x in xs])
+            pairs = zip(state[1], outputs, strict=True)
+            return carry, [lax.dynamic_update_index_in_dim(*pair, index, 0) for pair in pairs]
+
+        stacked = [jnp.zeros((len(xs[0]), *output.shape), output.dtype) for output in outputs]
+        result: tuple[Arrays, Arrays] = lax.fori_loop(start, stop, advance, (carry, stacked))
+        return result

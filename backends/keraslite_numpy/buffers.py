@@ -1,0 +1,51 @@
+"""Planned memory: blocks that are handed out again as soon as their contents are dead."""
+
+import math
+
+import numpy as np
+
+from keraslite.backend.contract import Spec
+from keraslite_numpy.graph import Host, Value
+
+CACHE_LINE = 64
+# A block is not spent on an array this many times smaller, which might then hold it for long.
+_MOST_WASTE = 4
+
+
+class Storage:
+    """A block of memory, and the number of reads that are still to come from it."""
+
+    def __init__(self, size: int) -> None:
+        memory = np.empty(size + CACHE_LINE, np.uint8)
+        self.bytes = memory[-memory.ctypes.data % CACHE_LINE :][:size]
+        self.readers = 0
+        # Held by a loop for its carry, so never handed to anything else meanwhile.
+        self.reserved = False
+
+    def array(self, spec: Spec | Value) -> Host:
+        return self.bytes[: _size(spec)].view(spec.dtype).reshape(spec.shape)
+
+
+def _size(spec: Spec | Value) -> int:
+    return math.prod(spec.shape) * spec.dtype.itemsize
+
+
+class Pool:
+    def __init__(self) -> None:
+        self._free: dict[int, list[Storage]] = {}
+
+    def take(self, spec: Spec | Value) -> Storage:
+        """The smallest free block that fits; of those the latest, as it is likely in cache."""
+        needed = _size(spec)
+        fitting = [
+            size
+            for size, free in self._free.items()
+            if free and needed <= size <= needed * _MOST_WASTE
+        ]
+        return self._free[min(fitting)].pop() if fitting else Storage(needed)
+
+    def release(self, storage: Storage) -> None:
+        """Count one read as done."""
+        storage.readers -= 1
+        if not storage.readers and not storage.reserved:
+            self._free.setdefault(len(storage.bytes), []).append(storage)

@@ -1,0 +1,145 @@
+"""Kernels for arithmetic, reductions and matrix products."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from keraslite.backend.contract import Shape, Spec, is_float, shapes
+from keraslite_numpy.graph import Host, Kernel, define
+
+_SAME_NAME = (
+    *("negative", "abs", "sign", "floor", "exp", "expm1", "log", "log1p", "sqrt", "sin", "cos"),
+    *("arccos", "tanh", "add", "subtract", "multiply", "divide", "floor_divide", "power"),
+    *("maximum", "minimum", "equal", "not_equal", "less", "less_equal"),
+)
+_BLAS_DTYPES = (np.dtype("float32"), np.dtype("float64"))
+# Sums of rows longer than this go to NumPy's pairwise summation, which rounds less.
+_LONGEST_BLAS_ROW = 4096
+# Below this many multiplications `np.dot` wins by its lower overhead; above, it wastes a clear.
+_SMALL_PRODUCT = 1 << 19
+# erf(x) = tanh(x * P(x * x)), by a minimax fit of P on [0, 4]. Highest power first.
+_ERF_COEFFICIENTS = (
+    1.41893397e-07,
+    -5.66902229e-06,
+    8.76398327e-05,
+    -6.19789477e-04,
+    -1.91827035e-04,
+    0.102769055,
+    1.12837927,
+)
+
+
+def _define_ufunc(name: str, ufunc: Kernel) -> None:
+    define(name, elementwise=True)(lambda *_: ufunc)
+
+
+for _name in _SAME_NAME:
+    _define_ufunc(_name, getattr(np, _name))
+_define_ufunc("round", np.rint)
+
+
+@define("relu", elementwise=True)
+def _relu(result: Spec, x: Spec) -> Kernel:
+    zero = np.zeros((), x.dtype)
+    return lambda x, out: np.maximum(x, zero, out=out)
+
+
+@define("sigmoid", elementwise=True)
+def _sigmoid(result: Spec, x: Spec) -> Kernel:
+    one = np.ones((), x.dtype)
+
+    def kernel(x: Host, out: Host) -> None:
+        np.negative(x, out)
+        np.exp(out, out)
+        np.add(out, one, out)
+        np.divide(one, out, out)
+
+    return kernel
+
+
+@define("erf", elementwise=True)
+def _erf(result: Spec, x: Spec) -> Kernel:
+    def exact(x: Host, out: Host) -> None:
+        out[...] = np.frompyfunc(math.erf, 1, 1)(x)
+
+    def fitted(x: Host, out: Host) -> None:
+        x = np.clip(x.astype(np.float32, copy=False), -4, 4)
+        square = x * x
+        total = square * _ERF_COEFFICIENTS[0]
+        for coefficient in _ERF_COEFFICIENTS[1:-1]:
+            total += coefficient
+            total *= square
+        total += _ERF_COEFFICIENTS[-1]
+        total *= x
+        np.tanh(total, out=out, casting="unsafe")
+
+    return exact if x.dtype == np.float64 else fitted
+
+
+@define("cast", elementwise=True)
+def _cast(result: Spec, x: Spec, *, dtype: Any) -> Kernel:
+    return lambda x, out: np.copyto(out, x, "unsafe")
+
+
+@define("keep", lambda x, mask: shapes.elementwise(mask, x), elementwise=True)
+def _keep(result: Spec, x: Spec, mask: Spec) -> Kernel:
+    """`where(mask, x, 0)`. Multiplying the bit patterns has no branch, and zeroes inf and NaN."""
+    pattern = np.dtype(f"u{x.dtype.itemsize}")
+    return lambda x, mask, out: np.multiply(x.view(pattern), mask, out.view(pattern))
+
+
+@define("where", elementwise=True)
+def _where(result: Spec, *_: Spec) -> Kernel:
+    return lambda condition, x, y, out: np.copyto(out, np.where(condition, x, y))
+
+
+def _define_reduction(name: str, ufunc: np.ufunc) -> None:
+    define(name)(lambda _, x, axes: lambda x, out: ufunc.reduce(x, axes, None, out))
+
+
+_define_reduction("prod", np.multiply)
+_define_reduction("max", np.maximum)
+_define_reduction("min", np.minimum)
+
+
+@define("sum")
+def _sum(result: Spec, x: Spec, *, axes: Shape) -> Kernel:
+    """Leading or trailing axes are summed by a product with ones, several times faster."""
+    rank, kept = len(x.shape), math.prod(result.shape)
+    length = math.prod(x.shape[axis] for axis in axes)
+    if x.dtype in _BLAS_DTYPES and kept > 1 and length:
+        if axes == tuple(range(len(axes))):
+            ones = np.ones(length, x.dtype)
+            return lambda x, out: ones.dot(x.reshape(length, kept), out.reshape(kept))
+        if axes == tuple(range(rank - len(axes), rank)) and length <= _LONGEST_BLAS_ROW:
+            ones = np.ones(length, x.dtype)
+            return lambda x, out: x.reshape(kept, length).dot(ones, out.reshape(kept))
+    wide = np.dtype("float32") if is_float(x.dtype) and x.dtype.itemsize < 4 else None
+    if wide is not None:
+        return lambda x, out: np.copyto(out, np.add.reduce(x, axes, wide), "unsafe")
+    return lambda x, out: np.add.reduce(x, axes, x.dtype, out)
+
+
+@define("argmax")
+def _argmax(result: Spec, x: Spec, *, axis: int) -> Kernel:
+    return lambda x, out: np.copyto(out, x.argmax(axis))
+
+
+@define("argsort")
+def _argsort(result: Spec, x: Spec, *, axis: int) -> Kernel:
+    return lambda x, out: np.copyto(out, x.argsort(axis, kind="stable"))
+
+
+@define("cumsum")
+def _cumsum(result: Spec, x: Spec, *, axis: int) -> Kernel:
+    return lambda x, out: np.cumsum(x, axis, x.dtype, out)
+
+
+@define("matmul")
+def _matmul(result: Spec, x: Spec, y: Spec) -> Kernel:
+    if is_float(x.dtype) and x.dtype not in _BLAS_DTYPES:
+        return lambda x, y, out: np.copyto(out, x.astype("f") @ y.astype("f"), "unsafe")
+    if len(x.shape) == 2 and math.prod(x.shape) * y.shape[-1] < _SMALL_PRODUCT:
+        return np.ndarray.dot
+    return np.matmul

@@ -1,0 +1,81 @@
+"""The contract's random bits, hashed in place in blocks that stay in cache."""
+
+import functools
+import math
+
+import numpy as np
+
+from keraslite.backend.contract import Shape, Spec, bits
+from keraslite.backend.contract.shapes import BOOL
+from keraslite_numpy.graph import OPS, Host, Kernel, Value, apply, define
+
+BLOCK = 1 << 15
+# Ufuncs take arrays of no axes faster than they take scalars.
+_MULTIPLIERS = [np.array(value) for value in bits.MULTIPLIERS]
+_SHIFTS = [np.array(value) for value in bits.SHIFTS]
+
+
+@functools.cache
+def _spread_indices() -> Host:
+    return np.arange(BLOCK, dtype=np.uint32) * bits.INDEX_STEP
+
+
+def _hasher(size: int) -> Kernel:
+    """`hash_block(key, first, count)`: the words from index `first`, valid until the next call."""
+    length = min(size, BLOCK)
+    whole = _spread_indices()[:length], np.empty(length, np.uint32), np.empty(length, np.uint32)
+    low, high = np.empty((), np.uint32), np.empty((), np.uint32)
+    step = int(bits.INDEX_STEP)
+    shift, xor, multiply, add = np.right_shift, np.bitwise_xor, np.multiply, np.add
+
+    def hash_block(key: int, first: int, count: int) -> Host:
+        spread, x, shifted = whole if count == length else (array[:count] for array in whole)
+        low[()], high[()] = (key + first * step) & bits.MASK_32, key >> 32
+        add(spread, low, x)
+        xor(x, shift(x, _SHIFTS[0], shifted), x)
+        add(multiply(x, _MULTIPLIERS[0], x), high, x)
+        xor(x, shift(x, _SHIFTS[1], shifted), x)
+        multiply(x, _MULTIPLIERS[1], x)
+        xor(x, shift(x, _SHIFTS[2], shifted), x)
+        return x
+
+    return hash_block
+
+
+def _blocks(size: int) -> list[tuple[int, int]]:
+    return [(first, min(first + BLOCK, size)) for first in range(0, size, BLOCK)]
+
+
+@define("random_bits")
+def _random_bits(result: Spec, key: Spec, *, shape: Shape) -> Kernel:
+    hash_block, blocks = _hasher(math.prod(shape)), _blocks(math.prod(shape))
+
+    def kernel(key: Host, out: Host) -> None:
+        scrambled, flat = bits.scramble(int(key)), out.reshape(-1)
+        for first, last in blocks:
+            flat[first:last] = hash_block(scrambled, first, last - first)
+
+    return kernel
+
+
+@define("random_mask", lambda key, threshold, offset, shape: Spec(shape, BOOL))
+def _random_mask(result: Spec, *_: Spec, shape: Shape) -> Kernel:
+    """`random_bits < threshold`, for the elements from index `offset` on."""
+    hash_block, blocks = _hasher(math.prod(shape)), _blocks(math.prod(shape))
+
+    def kernel(key: Host, threshold: Host, offset: Host, out: Host) -> None:
+        scrambled, flat, start = bits.scramble(int(key)), out.reshape(-1), int(offset)
+        for first, last in blocks:
+            np.less(hash_block(scrambled, start + first, last - first), threshold, flat[first:last])
+
+    return kernel
+
+
+def dropout(x: Value, key: Value, threshold: Value, scale: Value, *, noise_shape: Shape) -> Value:
+    mask = apply("random_mask", key, threshold, np.array(0), shape=noise_shape)
+    if all(isinstance(operand, np.ndarray) for operand in (x, mask, scale)):
+        # Untraced, the product is ours alone, so it can be masked where it lies.
+        scaled = apply("multiply", x, scale)
+        OPS["keep"].prepare(scaled, scaled, mask)(scaled, mask, out=scaled)
+        return scaled
+    return apply("keep", apply("multiply", x, scale), mask)
