@@ -1,0 +1,25 @@
+"""Keras-style deep learning on NumPy or JAX, with one seed giving one run on both."""
+
+from keraslite import (
+    activations,
+    backend,
+    config,
+    constraints,
+    initializers,
+    layers,
+    mixed_precision,
+    models,
+    ops,
+    optimizers,
+    regularizers,
+    utils,
+)
+from keraslite.backend.compilation import jit
+from keraslite.backend.gradients import value_and_grad
+from keraslite.backend.tensor import Tensor
+from keraslite.backend.variables import Variable
+from keraslite.layers import Input, InputSpec, Layer
+from keraslite.models import Model, Sequential
+from keraslite.symbolic import KerasTensor
+
+__version__ = "0.1.0"

@@ -1,0 +1,26 @@
+"""Settings of the whole process."""
+
+from keraslite.backend.selection import backend, set_backend
+from keraslite.backend.settings import (
+    epsilon,
+    floatx,
+    image_data_format,
+    set_epsilon,
+    set_floatx,
+    set_image_data_format,
+)
+from keraslite.mixed_precision import global_policy as dtype_policy
+from keraslite.mixed_precision import set_global_policy as set_dtype_policy
+
+__all__ = [
+    "backend",
+    "dtype_policy",
+    "epsilon",
+    "floatx",
+    "image_data_format",
+    "set_backend",
+    "set_dtype_policy",
+    "set_epsilon",
+    "set_floatx",
+    "set_image_data_format",
+]

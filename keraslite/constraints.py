@@ -1,0 +1,5 @@
+"""Weight constraints."""
+
+from keraslite.serialization import lookup_functions
+
+get, serialize, deserialize = lookup_functions("constraints")

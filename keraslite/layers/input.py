@@ -1,0 +1,80 @@
+"""Where a functional model starts."""
+
+from typing import Any
+
+from keraslite import arguments
+from keraslite.backend import dtypes
+from keraslite.layers.layer import Layer
+from keraslite.symbolic import KerasTensor, Node
+
+
+class InputLayer(Layer):
+    """The source of a symbolic input. `Input` makes one and returns its output."""
+
+    def __init__(
+        self,
+        shape: Any = None,
+        batch_size: int | None = None,
+        dtype: Any = None,
+        sparse: bool | None = None,
+        ragged: bool | None = None,
+        batch_shape: Any = None,
+        input_tensor: Any = None,
+        optional: bool = False,
+        name: str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        arguments.refuse(
+            "Input", sparse=sparse, ragged=ragged, tensor=input_tensor, optional=optional
+        )
+        shape = kwargs.pop("input_shape", shape)
+        super().__init__(name=name, **kwargs)
+        if (shape is None) == (batch_shape is None) or (shape is None and batch_size is not None):
+            raise ValueError(
+                "Give an Input either `shape`, perhaps with `batch_size`, or `batch_shape`."
+            )
+        given = shape if batch_shape is None else batch_shape
+        if not isinstance(given, list | tuple):
+            raise ValueError(
+                f"An Input's shape must be a tuple such as ({given},); received {given!r}."
+            )
+        sizes = (batch_size, *shape) if batch_shape is None else batch_shape
+        self.batch_shape = tuple(
+            n if n is None else arguments.integer("shape", n, 0) for n in sizes
+        )
+        self._input_dtype = dtypes.standardize_dtype(dtype)
+        self.built = True
+        Node(self, (), {}, KerasTensor(self.batch_shape, self._input_dtype, self.name))
+
+    @property
+    def dtype(self) -> str:
+        return self._input_dtype
+
+    def get_config(self) -> dict[str, Any]:
+        return {
+            "batch_shape": self.batch_shape,
+            "dtype": self.dtype,
+            "sparse": False,
+            "name": self.name,
+        }
+
+
+def Input(
+    shape: Any = None,
+    batch_size: int | None = None,
+    dtype: Any = None,
+    sparse: bool | None = None,
+    ragged: bool | None = None,
+    batch_shape: Any = None,
+    name: str | None = None,
+    tensor: Any = None,
+    optional: bool = False,
+) -> Any:
+    """A symbolic tensor that stands for a model's input. `shape` leaves out the batch axis.
+
+    >>> Input((28, 28)).shape
+    (None, 28, 28)
+    """
+    return InputLayer(
+        shape, batch_size, dtype, sparse, ragged, batch_shape, tensor, optional, name
+    ).output

@@ -1,0 +1,52 @@
+"""What a layer requires of its inputs."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from keraslite.backend import dtypes, tree
+
+
+@dataclass
+class InputSpec:
+    """Set as a layer's `input_spec`, or one for each input in a list. `axes` maps axis to size."""
+
+    dtype: Any = None
+    shape: Any = None
+    ndim: int | None = None
+    max_ndim: int | None = None
+    min_ndim: int | None = None
+    axes: dict[int, int | None] | None = None
+
+    def unmet(self, x: Any) -> str | None:
+        """The first requirement that `x` fails, in words."""
+        rank = len(x.shape)
+        exact = self.ndim if self.shape is None else len(self.shape)
+        if exact is not None and rank != exact:
+            return f"{exact} axes"
+        if self.min_ndim is not None and rank < self.min_ndim:
+            return f"at least {self.min_ndim} axes"
+        if self.max_ndim is not None and rank > self.max_ndim:
+            return f"at most {self.max_ndim} axes"
+        for axis, size in {**dict(enumerate(self.shape or ())), **(self.axes or {})}.items():
+            if size is not None and x.shape[axis] not in (size, None):
+                return f"size {size} on axis {axis}"
+        if self.dtype is not None and x.dtype != dtypes.standardize_dtype(self.dtype):
+            return f"dtype {self.dtype}"
+        return None
+
+
+def check_inputs(specs: Any, inputs: Any, layer_name: str) -> None:
+    expected, given = tree.flatten(specs), tree.flatten(inputs)
+    if len(expected) != len(given):
+        raise ValueError(
+            f"Layer {layer_name!r} expects {len(expected)} input(s), but received {len(given)}."
+        )
+    for position, (spec, x) in enumerate(zip(expected, given, strict=True)):
+        if spec is not None and x is not None:
+            if not hasattr(x, "shape"):
+                raise TypeError(f"Layer {layer_name!r} expects tensors, but received {x!r:.80}.")
+            if problem := spec.unmet(x):
+                raise ValueError(
+                    f"Input {position} of layer {layer_name!r} must have {problem}, "
+                    f"but it is {x.dtype} of shape {tuple(x.shape)}."
+                )

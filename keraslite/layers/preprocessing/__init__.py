@@ -1,0 +1,1 @@
+"""Layers that turn raw text, categories, numbers and images into model inputs."""

@@ -1,0 +1,1 @@
+"""Embeddings, masking and recurrent layers."""

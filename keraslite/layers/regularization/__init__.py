@@ -1,0 +1,3 @@
+"""The dropout family."""
+
+from keraslite.layers.regularization.dropout import Dropout

@@ -1,0 +1,3 @@
+"""Layers that rearrange their input."""
+
+from keraslite.layers.reshaping.flatten import Flatten

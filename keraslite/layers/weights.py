@@ -1,0 +1,168 @@
+"""The part of a layer that owns things: its weights, its sublayers, and whether they train."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from keraslite import arguments, constraints, initializers, regularizers
+from keraslite.backend import dtypes
+from keraslite.backend.contract import is_float
+from keraslite.backend.seeds import SeedGenerator
+from keraslite.backend.variables import Variable, transaction
+from keraslite.backend.watching import members
+from keraslite.mixed_precision import DTypePolicy
+from keraslite.serialization import Configurable
+
+
+class WeightOwner(Configurable):
+    """Finds Variables and sublayers among its attributes, also inside lists, tuples and dicts."""
+
+    _unwatched = Configurable._unwatched | {"_adopted", "built"}
+
+    name: str
+    built: bool
+    dtype_policy: DTypePolicy
+
+    def __init__(self, trainable: bool) -> None:
+        # Each own Variable, and whether it trains when the layer does.
+        self._adopted: dict[Variable, bool] = {}
+        self._trainable = bool(trainable)
+
+    def add_weight(
+        self,
+        shape: Any = None,
+        initializer: Any = None,
+        dtype: Any = None,
+        trainable: bool = True,
+        autocast: bool = True,
+        regularizer: Any = None,
+        constraint: Any = None,
+        aggregation: str = "none",
+        overwrite_with_gradient: bool = False,
+        layout: Any = None,
+        name: str | None = None,
+    ) -> Variable:
+        """Create a weight. Floats start as `glorot_uniform` by default, and others as zeros."""
+        arguments.refuse(
+            "add_weight", overwrite_with_gradient=overwrite_with_gradient, layout=layout
+        )
+        if isinstance(shape, str):
+            raise ValueError(
+                f"The first argument of add_weight is the shape. Write name={shape!r}."
+            )
+        dtype = dtype or self.dtype_policy.variable_dtype
+        if initializer is None:
+            initializer = "glorot_uniform" if is_float(dtypes.as_dtype(dtype)) else "zeros"
+        shape = () if shape is None else shape
+        variable = Variable(
+            initializers.get(initializer), shape, dtype, trainable, autocast, aggregation, name=name
+        )
+        variable.regularizer = regularizers.get(regularizer)
+        variable.constraint = constraints.get(constraint)
+        self._adopt(variable)
+        return variable
+
+    def _add_configured_weight(
+        self, name: str, shape: Any, role: str | None = None, **options: Any
+    ) -> Variable:
+        """`add_weight` with the layer's `<role>_initializer`, `_regularizer` and `_constraint`."""
+        for kind in ("initializer", "regularizer", "constraint"):
+            options.setdefault(kind, getattr(self, f"{role or name}_{kind}", None))
+        return self.add_weight(shape, name=name, **options)
+
+    def _adopt(self, variable: Variable) -> None:
+        self._adopted[variable] = variable.trainable
+        if variable.path == variable.name:
+            variable.path = f"{self.name}/{variable.name}"
+        if not self._trainable:
+            variable.trainable = False
+
+    def _own_weights(self) -> list[Variable]:
+        """In Keras's order: those made trainable, then the others."""
+        for variable in members(self, Variable):
+            if variable not in self._adopted:
+                self._adopt(variable)
+        return sorted(self._adopted, key=lambda variable: not self._adopted[variable])
+
+    def _sublayers(self) -> list[Any]:
+        return list(dict.fromkeys(members(self, WeightOwner)))
+
+    def _flatten_layers(self, include_self: bool = True) -> list[Self]:
+        """This layer and all within it, each once, parents first."""
+        found: dict[Any, None] = {}
+        pending = [self]
+        while pending:
+            layer = pending.pop()
+            if layer not in found:
+                found[layer] = None
+                pending.extend(reversed(layer._sublayers()))
+        return list(found)[0 if include_self else 1 :]
+
+    @property
+    def weights(self) -> list[Variable]:
+        """The weights of this layer, then those of its sublayers."""
+        self._watch()
+        return list({w: None for layer in self._flatten_layers() for w in layer._own_weights()})
+
+    @property
+    def trainable_weights(self) -> list[Variable]:
+        """The weights that training changes by their gradients."""
+        return [weight for weight in self.weights if weight.trainable and self._trainable]
+
+    @property
+    def non_trainable_weights(self) -> list[Variable]:
+        """The other weights: frozen ones, and statistics."""
+        return [weight for weight in self.weights if not (weight.trainable and self._trainable)]
+
+    @property
+    def variables(self) -> list[Variable]:
+        """The weights, and the states of the layers' random generators."""
+        layers = self._flatten_layers()
+        states = {seed.state: None for layer in layers for seed in members(layer, SeedGenerator)}
+        return [*self.weights, *states]
+
+    @property
+    def trainable_variables(self) -> list[Variable]:
+        return self.trainable_weights
+
+    @property
+    def non_trainable_variables(self) -> list[Variable]:
+        trained = set(self.trainable_weights)
+        return [variable for variable in self.variables if variable not in trained]
+
+    @property
+    def trainable(self) -> bool:
+        """Setting it freezes or thaws every layer within, from the next step on."""
+        return self._trainable
+
+    @trainable.setter
+    def trainable(self, value: bool) -> None:
+        for layer in self._flatten_layers():
+            for weight in layer._own_weights():
+                weight.trainable = bool(value) and layer._adopted[weight]
+            layer._trainable = bool(value)
+
+    def get_weights(self) -> list[NDArray[Any]]:
+        """NumPy copies of `weights`."""
+        return [weight.numpy() for weight in self.weights]
+
+    def set_weights(self, weights: Sequence[Any]) -> None:
+        """Assign all of `weights` or, if one does not fit, none."""
+        own = self.weights
+        if len(own) != len(weights):
+            raise ValueError(
+                f"Layer {self.name!r} has {len(own)} weights, but received {len(weights)}."
+            )
+        with transaction():
+            for weight, value in zip(own, weights, strict=True):
+                weight.assign(np.asarray(value))
+
+    def count_params(self) -> int:
+        """The number of scalars in `weights`."""
+        if not self.built:
+            raise ValueError(
+                f"Layer {self.name!r} has no weights yet. Call it, or build it, first."
+            )
+        return sum(weight.size for weight in self.weights)

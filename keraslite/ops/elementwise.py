@@ -1,0 +1,315 @@
+"""Operations on each element. Operands broadcast, and are promoted to one dtype."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from keraslite.backend import checks
+from keraslite.backend.contract import is_float
+from keraslite.backend.operators import OPERATIONS
+from keraslite.backend.tensor import Tensor, as_float, as_tensor, primitive, promote
+from keraslite.symbolic import operation
+
+_NUMBERS, _FLOATS = 1, 2
+# Whole powers up to this are repeated products, which are faster and allow negative bases.
+_LARGEST_UNROLLED_POWER = 8
+
+
+@operation
+def exp(x: Any) -> Tensor:
+    """e ** x."""
+    return primitive("exp", as_float(x))
+
+
+@operation
+def expm1(x: Any) -> Tensor:
+    """e ** x - 1, accurate near 0."""
+    return primitive("expm1", as_float(x))
+
+
+@operation
+def log(x: Any) -> Tensor:
+    """The natural logarithm."""
+    return primitive("log", as_float(x))
+
+
+@operation
+def log1p(x: Any) -> Tensor:
+    """log(1 + x), accurate near 0."""
+    return primitive("log1p", as_float(x))
+
+
+@operation
+def sqrt(x: Any) -> Tensor:
+    """The square root."""
+    return primitive("sqrt", as_float(x))
+
+
+@operation
+def sin(x: Any) -> Tensor:
+    """The sine."""
+    return primitive("sin", as_float(x))
+
+
+@operation
+def cos(x: Any) -> Tensor:
+    """The cosine."""
+    return primitive("cos", as_float(x))
+
+
+@operation
+def arccos(x: Any) -> Tensor:
+    """The inverse cosine."""
+    return primitive("arccos", as_float(x))
+
+
+@operation
+def tanh(x: Any) -> Tensor:
+    """The hyperbolic tangent."""
+    return primitive("tanh", as_float(x))
+
+
+@operation
+def erf(x: Any) -> Tensor:
+    """The error function."""
+    return primitive("erf", as_float(x))
+
+
+@operation
+def floor(x: Any) -> Tensor:
+    """The largest whole number not above `x`, as a float."""
+    return primitive("floor", as_float(x))
+
+
+@operation
+def subtract(x1: Any, x2: Any) -> Tensor:
+    """x1 - x2."""
+    return primitive("subtract", *promote(x1, x2, at_least=_NUMBERS))
+
+
+@operation
+def divide(x1: Any, x2: Any) -> Tensor:
+    """x1 / x2, as floats."""
+    return primitive("divide", *promote(x1, x2, at_least=_FLOATS))
+
+
+@operation
+def maximum(x1: Any, x2: Any) -> Tensor:
+    """The larger of each pair."""
+    return primitive("maximum", *promote(x1, x2))
+
+
+@operation
+def minimum(x1: Any, x2: Any) -> Tensor:
+    """The smaller of each pair."""
+    return primitive("minimum", *promote(x1, x2))
+
+
+@operation
+def equal(x1: Any, x2: Any) -> Tensor:
+    """x1 == x2."""
+    return primitive("equal", *promote(x1, x2))
+
+
+@operation
+def not_equal(x1: Any, x2: Any) -> Tensor:
+    """x1 != x2."""
+    return primitive("not_equal", *promote(x1, x2))
+
+
+@operation
+def less(x1: Any, x2: Any) -> Tensor:
+    """x1 < x2."""
+    return primitive("less", *promote(x1, x2))
+
+
+@operation
+def less_equal(x1: Any, x2: Any) -> Tensor:
+    """x1 <= x2."""
+    return primitive("less_equal", *promote(x1, x2))
+
+
+@operation
+def greater(x1: Any, x2: Any) -> Tensor:
+    """x1 > x2."""
+    return less(x2, x1)
+
+
+@operation
+def greater_equal(x1: Any, x2: Any) -> Tensor:
+    """x1 >= x2."""
+    return less_equal(x2, x1)
+
+
+@operation
+def logical_and(x1: Any, x2: Any) -> Tensor:
+    """Whether both are non-zero."""
+    return minimum(as_tensor(x1, "bool"), as_tensor(x2, "bool"))
+
+
+@operation
+def logical_or(x1: Any, x2: Any) -> Tensor:
+    """Whether either is non-zero."""
+    return maximum(as_tensor(x1, "bool"), as_tensor(x2, "bool"))
+
+
+@operation
+def logical_xor(x1: Any, x2: Any) -> Tensor:
+    """Whether exactly one is non-zero."""
+    return not_equal(as_tensor(x1, "bool"), as_tensor(x2, "bool"))
+
+
+@operation
+def logical_not(x: Any) -> Tensor:
+    """Whether `x` is zero."""
+    return equal(as_tensor(x, "bool"), False)
+
+
+@operation
+def add(x1: Any, x2: Any) -> Tensor:
+    """x1 + x2. On booleans, or."""
+    a, b = promote(x1, x2)
+    return primitive("maximum" if a.dtype.kind == "b" else "add", a, b)
+
+
+@operation
+def multiply(x1: Any, x2: Any) -> Tensor:
+    """x1 * x2. On booleans, and."""
+    a, b = promote(x1, x2)
+    return primitive("minimum" if a.dtype.kind == "b" else "multiply", a, b)
+
+
+@operation
+def floor_divide(x1: Any, x2: Any) -> Tensor:
+    """x1 / x2, rounded down."""
+    a, b = promote(x1, x2, at_least=_NUMBERS)
+    if is_float(a.dtype):
+        return floor(a / b)
+    checks.require(b != 0, lambda: ZeroDivisionError("Integer division by zero."))
+    return primitive("floor_divide", a, b)
+
+
+@operation
+def mod(x1: Any, x2: Any) -> Tensor:
+    """The remainder of `floor_divide`, with the sign of `x2`."""
+    a, b = promote(x1, x2, at_least=_NUMBERS)
+    return subtract(a, floor_divide(a, b) * b)
+
+
+@operation
+def power(x1: Any, x2: Any) -> Tensor:
+    """x1 ** x2."""
+    base, exponent = promote(x1, x2, at_least=_NUMBERS)
+    if isinstance(x2, int | float) and 1 <= x2 <= _LARGEST_UNROLLED_POWER and x2 == int(x2):
+        return math.prod([base] * (int(x2) - 1), start=base)
+    if is_float(base.dtype):
+        return primitive("power", base, exponent)
+    checks.require(exponent >= 0, lambda: ValueError("An integer has no negative integer power."))
+    exact = primitive("power", as_tensor(base, "float64"), as_tensor(exponent, "float64"))
+    return as_tensor(round(exact), base.dtype)
+
+
+@operation
+def divide_no_nan(x1: Any, x2: Any) -> Tensor:
+    """x1 / x2, but 0, with a finite gradient, where `x2` is 0."""
+    a, b = promote(x1, x2, at_least=_FLOATS)
+    usable = b != 0
+    return where(usable, a / where(usable, b, 1), 0)
+
+
+@operation
+def negative(x: Any) -> Tensor:
+    """-x."""
+    return primitive("negative", *promote(x, at_least=_NUMBERS))
+
+
+@operation
+def absolute(x: Any) -> Tensor:
+    """|x|."""
+    x = as_tensor(x)
+    return x if x.dtype.kind in "bu" else primitive("abs", x)
+
+
+abs = OPERATIONS["abs"] = absolute
+
+
+@operation
+def sign(x: Any) -> Tensor:
+    """-1, 0 or 1."""
+    return primitive("sign", *promote(x, at_least=_NUMBERS))
+
+
+@operation
+def ceil(x: Any) -> Tensor:
+    """The smallest whole number not below `x`, as a float."""
+    return negative(floor(negative(as_float(x))))
+
+
+@operation
+def round(x: Any, decimals: int = 0) -> Tensor:
+    """Round to `decimals` places; halves go to the even neighbour."""
+    x = as_tensor(x)
+    if decimals >= 0 and not is_float(x.dtype):
+        return as_tensor(x)
+    if decimals == 0:
+        return primitive("round", x)
+    factor = 10.0**decimals
+    if decimals < 0:
+        return as_tensor(round(x / 10**-decimals) * 10**-decimals, x.dtype)
+    return divide(round(x * factor), factor)
+
+
+@operation
+def square(x: Any) -> Tensor:
+    """x * x."""
+    return power(x, 2)
+
+
+@operation
+def reciprocal(x: Any) -> Tensor:
+    """1 / x."""
+    return divide(1, x)
+
+
+@operation
+def rsqrt(x: Any) -> Tensor:
+    """1 / sqrt(x)."""
+    return reciprocal(sqrt(x))
+
+
+@operation
+def clip(x: Any, x_min: Any, x_max: Any) -> Tensor:
+    """`x` limited to the range from `x_min` to `x_max`. A limit of None is no limit."""
+    raised = as_tensor(x) if x_min is None else maximum(x, x_min)
+    return raised if x_max is None else minimum(raised, x_max)
+
+
+@operation
+def isnan(x: Any) -> Tensor:
+    """Whether `x` is NaN."""
+    x = as_tensor(x)
+    return not_equal(x, x)
+
+
+@operation
+def isinf(x: Any) -> Tensor:
+    """Whether `x` is infinite."""
+    return equal(absolute(as_float(x)), math.inf)
+
+
+@operation
+def isfinite(x: Any) -> Tensor:
+    """Whether `x` is neither infinite nor NaN."""
+    return less(absolute(as_float(x)), math.inf)
+
+
+@operation
+def where(condition: Any, x1: Any = None, x2: Any = None) -> Tensor:
+    """`x1` where `condition` holds, else `x2`. With neither, its indices, a row an axis."""
+    condition = as_tensor(condition, "bool")
+    if x1 is None and x2 is None:
+        return as_tensor(np.stack(condition.host().nonzero()))
+    if x1 is None or x2 is None:
+        raise ValueError("Give `where` both x1 and x2, or neither.")
+    return primitive("where", condition, *promote(x1, x2))

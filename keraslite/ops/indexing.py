@@ -1,0 +1,197 @@
+"""Picking elements. An index out of range is an error on every backend, compiled or not."""
+
+import builtins
+import math
+import operator
+from typing import Any
+
+import numpy as np
+
+from keraslite.backend import checks
+from keraslite.backend.contract import shapes
+from keraslite.backend.tensor import Tensor, as_tensor, is_array, primitive
+from keraslite.ops.axes import one_axis, sizes
+from keraslite.ops.creation import arange, cast
+from keraslite.ops.elementwise import where
+from keraslite.ops.shaping import (
+    expand_dims,
+    flip,
+    gather,
+    moveaxis,
+    narrow,
+    ravel,
+    reshape,
+    transpose,
+)
+from keraslite.symbolic import operation
+
+
+def _positions(indices: Any, size: int, axis: int) -> Tensor:
+    """Checked indices, with negative ones counted from the end."""
+    tensor = as_tensor(indices, "int32" if isinstance(indices, list) and not indices else None)
+    if tensor.dtype.kind not in "iu":
+        raise TypeError(f"Indices must be integers, not {tensor.dtype}. Use ops.cast.")
+    checks.require_in_range(
+        tensor,
+        -size,
+        size,
+        lambda bad: f"Index {bad} is out of range for axis {axis} of size {size}.",
+    )
+    if tensor.backend is None and tensor.is_known:
+        return as_tensor(np.asarray(tensor.raw, np.int64) % max(size, 1))
+    tensor = cast(tensor, "int32")
+    return where(tensor < 0, tensor + size, tensor)
+
+
+@operation
+def take(x: Any, indices: Any, axis: int | None = None) -> Tensor:
+    """The slices of `x` at `indices` along `axis`, or the elements of the flattened tensor."""
+    x = ravel(x) if axis is None else as_tensor(x)
+    axis = one_axis(axis or 0, x.ndim)
+    return gather(x, _positions(indices, x.shape[axis], axis), axis)
+
+
+def _pick(x: Tensor, positions: list[Tensor]) -> Tensor:
+    """Index the leading axes of `x` together, by positions that broadcast and are in range."""
+    leading, rest = x.shape[: len(positions)], x.shape[len(positions) :]
+    flat = positions[0]
+    for size, position in zip(leading[1:], positions[1:], strict=True):
+        flat = flat * size + position
+    return primitive("take", reshape(x, (math.prod(leading), *rest)), flat)
+
+
+def pick_along(x: Tensor, positions: Tensor, axis: int) -> Tensor:
+    """`take_along_axis` for a non-negative axis, and positions that are known to be in range."""
+    shapes.broadcast(*[(*t.shape[:axis], 1, *t.shape[axis + 1 :]) for t in (x, positions)])
+    grid = np.indices((*x.shape[:axis], 1, *x.shape[axis + 1 :]), sparse=True)
+    return _pick(
+        x, [positions if index == axis else as_tensor(grid[index]) for index in range(x.ndim)]
+    )
+
+
+@operation
+def take_along_axis(x: Any, indices: Any, axis: int | None = None) -> Tensor:
+    """For each line of `x` along `axis`, the elements at that line of `indices`."""
+    x = ravel(x) if axis is None else as_tensor(x)
+    axis = one_axis(axis or 0, x.ndim)
+    positions = _positions(indices, x.shape[axis], axis)
+    if positions.ndim != x.ndim:
+        raise ValueError(f"Indices {positions.shape} need as many axes as the tensor {x.shape}.")
+    return pick_along(x, positions, axis)
+
+
+@operation
+def slice(inputs: Any, start_indices: Any, shape: Any) -> Tensor:
+    """The box of this `shape` whose corner is at `start_indices`. A size of -1 runs to the end."""
+    x = as_tensor(inputs)
+    if not len(start_indices) == len(shape) == x.ndim:
+        raise ValueError(f"A slice of shape {x.shape} needs a start and a size for each axis.")
+    for axis, (start, size) in enumerate(zip(start_indices, sizes(shape), strict=True)):
+        if isinstance(start, Tensor) and not (start.backend is None and start.is_known):
+            x = take(x, start + arange(size), axis)
+        else:
+            first = operator.index(start)
+            first += x.shape[axis] if first < 0 else 0
+            x = narrow(x, axis, first, x.shape[axis] if size == -1 else first + size)
+    return x
+
+
+@operation
+def one_hot(
+    x: Any, num_classes: int, axis: int = -1, dtype: Any = None, sparse: bool = False
+) -> Tensor:
+    """1 at each label's place along a new `axis`. A negative label, used for padding, is all 0."""
+    if sparse:
+        raise ValueError("keraslite has no `sparse` tensors.")
+    labels = cast(x, "int32")
+    checks.require_in_range(
+        labels,
+        np.iinfo("int32").min,
+        num_classes,
+        lambda bad: (
+            f"one_hot received {bad}, but {num_classes} classes run from 0 to {num_classes - 1}."
+        ),
+    )
+    return moveaxis(cast(expand_dims(labels, -1) == arange(num_classes), dtype), -1, axis)
+
+
+@operation
+def get_item(x: Any, key: Any) -> Tensor:
+    """`x[key]`, by NumPy's rules. A boolean mask needs known values, so it cannot be compiled."""
+    x = as_tensor(x)
+    entries, together = _expand(key, x.shape)
+    x = _apply_slices(x, [entry for entry in entries if entry is not None])
+    x = expand_dims(x, [axis for axis, entry in enumerate(entries) if entry is None])
+    picked = {axis: entry for axis, entry in enumerate(entries) if isinstance(entry, Tensor)}
+    if not picked:
+        return reshape(
+            x, [n for n, entry in zip(x.shape, entries, strict=True) if not isinstance(entry, int)]
+        )
+    # Beside an index array, NumPy treats a plain integer as one too.
+    picked |= {axis: as_tensor(0) for axis, entry in enumerate(entries) if isinstance(entry, int)}
+    axes = sorted(picked)
+    others = [axis for axis in range(x.ndim) if axis not in picked]
+    result = _pick(transpose(x, axes + others), [picked[axis] for axis in axes])
+    rank = result.ndim - len(others)
+    return moveaxis(result, range(rank), range(axes[0], axes[0] + rank)) if together else result
+
+
+def _expand(key: Any, shape: shapes.Shape) -> tuple[list[Any], bool]:
+    """A slice, an integer or positions for each axis, with None for new axes.
+
+    Also whether the index arrays stand side by side, which decides where their axes go.
+    """
+    given: list[Any] = []
+    for entry in key if isinstance(key, tuple) else (key,):
+        if isinstance(entry, np.integer):
+            entry = int(entry)
+        if isinstance(entry, list | range | tuple) or is_array(entry):
+            entry = as_tensor(list(entry) if isinstance(entry, range) else entry)
+            entry = cast(entry, "int32") if not entry.size and entry.dtype.kind == "f" else entry
+        elif isinstance(entry, bool) or not (
+            entry is None or entry is ... or isinstance(entry, int | builtins.slice)
+        ):
+            raise TypeError(f"Cannot index a tensor with {entry!r}.")
+        given.append(entry)
+
+    def width(entry: Any) -> int:
+        is_mask = isinstance(entry, Tensor) and entry.dtype.kind == "b"
+        return 0 if entry is None or entry is ... else entry.ndim if is_mask else 1
+
+    spare, ellipses = len(shape) - sum(map(width, given)), sum(entry is ... for entry in given)
+    if spare < 0 or ellipses > 1:
+        raise IndexError(f"The index {key!r} does not fit a tensor of shape {shape}.")
+    arrays = [place for place, entry in enumerate(given) if isinstance(entry, Tensor | int)]
+    entries: list[Any] = []
+    for entry in given if ellipses else [*given, ...]:
+        axis = sum(earlier is not None for earlier in entries)
+        if entry is ...:
+            entries += [builtins.slice(None)] * spare
+        elif isinstance(entry, Tensor) and entry.dtype.kind == "b":
+            if entry.shape != shape[axis : axis + entry.ndim]:
+                raise IndexError(f"A mask of shape {entry.shape} does not fit shape {shape}.")
+            entries += map(as_tensor, entry.host().nonzero())
+        elif isinstance(entry, Tensor | int):
+            positions = _positions(entry, shape[axis], axis)
+            entries.append(int(positions) if isinstance(entry, int) else positions)
+        else:
+            entries.append(entry)
+    return entries, not arrays or arrays[-1] - arrays[0] == len(arrays) - 1
+
+
+def _apply_slices(x: Tensor, entries: list[Any]) -> Tensor:
+    spans = [
+        range(size)[entry]
+        if isinstance(entry, builtins.slice)
+        else range(entry, entry + 1)
+        if isinstance(entry, int)
+        else range(size)
+        for entry, size in zip(entries, x.shape, strict=True)
+    ]
+    backwards = [axis for axis, span in enumerate(spans) if span.step < 0]
+    spans = [(span[::-1] if span.step < 0 else span) or range(0) for span in spans]
+    if tuple(map(len, spans)) != x.shape:
+        starts, steps = tuple(span.start for span in spans), tuple(span.step for span in spans)
+        stops = tuple(span[-1] + 1 if span else 0 for span in spans)
+        x = primitive("slice", x, starts=starts, stops=stops, steps=steps)
+    return flip(x, backwards) if backwards else x

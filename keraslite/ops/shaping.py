@@ -1,0 +1,223 @@
+"""Rearranging, joining and splitting."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from keraslite.backend.tensor import Tensor, as_tensor, primitive, promote
+from keraslite.ops.axes import listed_axes, one_axis, sizes
+from keraslite.symbolic import operation
+
+
+@operation
+def reshape(x: Any, newshape: Any) -> Tensor:
+    """The same elements in a new shape. One size may be -1, for whatever is left."""
+    x, shape = as_tensor(x), sizes(newshape)
+    if shape.count(-1) == 1:
+        rest = -math.prod(shape)
+        if rest > 0 and x.size % rest == 0:
+            shape = tuple(x.size // rest if size == -1 else size for size in shape)
+    return _same(x) if shape == x.shape else primitive("reshape", x, shape=shape)
+
+
+def _same(x: Tensor) -> Tensor:
+    """`x` without its mask and logits, which no rearrangement keeps."""
+    return Tensor(x.raw, x.backend)
+
+
+@operation
+def ravel(x: Any) -> Tensor:
+    """All elements along one axis."""
+    x = as_tensor(x)
+    return reshape(x, x.size)
+
+
+@operation
+def expand_dims(x: Any, axis: Any) -> Tensor:
+    """`x` with a new axis of size 1 at each position in `axis`."""
+    x = as_tensor(x)
+    rank = x.ndim + len(sizes(axis))
+    new, old = listed_axes(axis, rank), iter(x.shape)
+    return reshape(x, [1 if index in new else next(old) for index in range(rank)])
+
+
+@operation
+def squeeze(x: Any, axis: Any = None) -> Tensor:
+    """`x` without the given axes of size 1, or without all of them."""
+    x = as_tensor(x)
+    axes = listed_axes(axis, x.ndim)
+    if axis is not None and any(x.shape[index] != 1 for index in axes):
+        raise ValueError(f"Cannot squeeze axis {axis} of shape {x.shape}: its size is not 1.")
+    return reshape(
+        x, [size for index, size in enumerate(x.shape) if size != 1 or index not in axes]
+    )
+
+
+@operation
+def transpose(x: Any, axes: Any = None) -> Tensor:
+    """`x` with its axes in the given order, or reversed."""
+    x = as_tensor(x)
+    order = listed_axes(axes, x.ndim)[:: -1 if axes is None else 1]
+    return _same(x) if order == tuple(range(x.ndim)) else primitive("transpose", x, axes=order)
+
+
+@operation
+def swapaxes(x: Any, axis1: int, axis2: int) -> Tensor:
+    """`x` with two axes exchanged."""
+    x = as_tensor(x)
+    a, b = one_axis(axis1, x.ndim), one_axis(axis2, x.ndim)
+    return transpose(x, [{a: b, b: a}.get(axis, axis) for axis in range(x.ndim)])
+
+
+@operation
+def moveaxis(x: Any, source: Any, destination: Any) -> Tensor:
+    """`x` with the `source` axes at `destination`, and the others in their order."""
+    x = as_tensor(x)
+    moved = dict(zip(listed_axes(destination, x.ndim), listed_axes(source, x.ndim), strict=True))
+    others = (axis for axis in range(x.ndim) if axis not in moved.values())
+    return transpose(x, [moved[axis] if axis in moved else next(others) for axis in range(x.ndim)])
+
+
+@operation
+def broadcast_to(x: Any, shape: Any) -> Tensor:
+    """`x` repeated along new and unit axes."""
+    x, shape = as_tensor(x), sizes(shape)
+    return _same(x) if shape == x.shape else primitive("broadcast_to", x, shape=shape)
+
+
+@operation
+def flip(x: Any, axis: Any = None) -> Tensor:
+    """`x` reversed along `axis`, or along all axes."""
+    x = as_tensor(x)
+    return primitive("flip", x, axes=tuple(sorted(listed_axes(axis, x.ndim))))
+
+
+def _joinable(xs: Any) -> list[Tensor]:
+    if not len(xs):
+        raise ValueError("There is nothing to join: the list of tensors is empty.")
+    return promote(*xs)
+
+
+@operation
+def concatenate(xs: Sequence[Any], axis: int | None = 0) -> Tensor:
+    """The tensors joined along an existing axis, or flattened and joined for None."""
+    tensors = _joinable(xs)
+    if axis is None:
+        tensors, axis = [ravel(x) for x in tensors], 0
+    return primitive("concatenate", *tensors, axis=one_axis(axis, tensors[0].ndim))
+
+
+@operation
+def stack(x: Sequence[Any], axis: int = 0) -> Tensor:
+    """Tensors of one shape, joined along a new axis."""
+    tensors = _joinable(x)
+    if len({tensor.shape for tensor in tensors}) > 1:
+        raise ValueError(f"Only equal shapes stack; received {[t.shape for t in tensors]}.")
+    return concatenate([expand_dims(tensor, axis) for tensor in tensors], axis)
+
+
+def narrow(x: Tensor, axis: int, start: int, stop: int) -> Tensor:
+    """`x[start:stop]` along a non-negative axis, with bounds that are in range."""
+    starts = tuple(start if index == axis else 0 for index in range(x.ndim))
+    stops = (*x.shape[:axis], stop, *x.shape[axis + 1 :])
+    return primitive("slice", x, starts=starts, stops=stops, steps=(1,) * x.ndim)
+
+
+def gather(x: Tensor, indices: Tensor, axis: int) -> Tensor:
+    """`take` along a non-negative axis, for indices that are known to be in range."""
+    rows = primitive("take", moveaxis(x, axis, 0), indices)
+    return moveaxis(rows, range(indices.ndim), range(axis, axis + indices.ndim))
+
+
+@operation
+def split(x: Any, indices_or_sections: Any, axis: int = 0) -> list[Tensor]:
+    """`x` cut into that many equal parts, or at those positions."""
+    x = as_tensor(x)
+    axis = one_axis(axis, x.ndim)
+    length, cuts = x.shape[axis], sizes(indices_or_sections)
+    if not np.ndim(indices_or_sections):
+        if cuts[0] <= 0 or length % cuts[0]:
+            raise ValueError(f"An axis of size {length} does not split into {cuts[0]} equal parts.")
+        cuts = tuple(part * length // cuts[0] for part in range(1, cuts[0]))
+    spans = [range(length)[a:b] for a, b in itertools.pairwise((0, *cuts, length))]
+    return [narrow(x, axis, span.start, span.start + len(span)) for span in spans]
+
+
+@operation
+def unstack(x: Any, num: int | None = None, axis: int = 0) -> list[Tensor]:
+    """The slices of `x` along `axis`, which they lose."""
+    x = as_tensor(x)
+    axis = one_axis(axis, x.ndim)
+    if num not in (None, x.shape[axis]):
+        raise ValueError(f"`num` is {num}, but axis {axis} of shape {x.shape} has another size.")
+    return [squeeze(narrow(x, axis, index, index + 1), axis) for index in range(x.shape[axis])]
+
+
+@operation
+def tile(x: Any, repeats: Any) -> Tensor:
+    """`x` laid end to end `repeats` times along each axis."""
+    x, counts = as_tensor(x), sizes(repeats)
+    rank = max(x.ndim, len(counts))
+    pairs = list(
+        zip((1,) * (rank - len(counts)) + counts, (1,) * (rank - x.ndim) + x.shape, strict=True)
+    )
+    spaced = reshape(x, [size for _, length in pairs for size in (1, length)])
+    return reshape(broadcast_to(spaced, list(itertools.chain(*pairs))), list(map(math.prod, pairs)))
+
+
+@operation
+def repeat(x: Any, repeats: Any, axis: int | None = None) -> Tensor:
+    """Each element `repeats` times along `axis`, or along the flattened tensor."""
+    x = ravel(x) if axis is None else as_tensor(x)
+    axis, counts = one_axis(axis or 0, x.ndim), sizes(repeats)
+    if len(counts) != 1:
+        return gather(x, as_tensor(np.repeat(np.arange(x.shape[axis]), counts)), axis)
+    before, length, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
+    spread = broadcast_to(expand_dims(x, axis + 1), (*before, length, counts[0], *after))
+    return reshape(spread, (*before, length * counts[0], *after))
+
+
+@operation
+def roll(x: Any, shift: Any, axis: Any = None) -> Tensor:
+    """`x` shifted along `axis`, with what falls off one end coming in at the other."""
+    tensor = as_tensor(x)
+    if axis is None:
+        return reshape(roll(ravel(tensor), shift, 0), tensor.shape)
+    for steps, index in zip(*np.broadcast_arrays(sizes(shift), sizes(axis)), strict=True):
+        along = one_axis(index, tensor.ndim)
+        cut = int(-steps) % max(tensor.shape[along], 1)
+        tensor = concatenate(split(tensor, [cut], along)[::-1], along)
+    return tensor
+
+
+@operation
+def pad(x: Any, pad_width: Any, mode: str = "constant", constant_values: Any = None) -> Tensor:
+    """`x` with (before, after) elements added on each axis.
+
+    `mode` is "constant", "edge", "reflect", "symmetric" or "wrap", as in NumPy.
+    """
+    tensor = as_tensor(x)
+    try:
+        widths = np.broadcast_to(np.asarray(pad_width), (tensor.ndim, 2)).tolist()
+    except ValueError:
+        raise ValueError(f"pad_width {pad_width} does not fit shape {tensor.shape}.") from None
+    if mode == "constant":
+        return _pad_constant(tensor, tuple((*pair, 0) for pair in widths), constant_values)
+    if mode not in ("edge", "reflect", "symmetric", "wrap") or constant_values is not None:
+        raise ValueError(f"Cannot pad with mode={mode!r} and constant_values={constant_values}.")
+    for axis, pair in enumerate(widths):
+        if any(pair):
+            positions = np.pad(np.arange(tensor.shape[axis]), pair, mode)  # type: ignore[call-overload]
+            tensor = gather(tensor, as_tensor(positions), axis)
+    return tensor
+
+
+def _pad_constant(x: Tensor, widths: Any, value: Any) -> Tensor:
+    padded = primitive("pad", x, widths=widths)
+    if value is None or (isinstance(value, int | float) and value == 0):
+        return padded
+    inside = primitive("pad", broadcast_to(True, x.shape), widths=widths)
+    return primitive("where", inside, padded, as_tensor(value, x.dtype))

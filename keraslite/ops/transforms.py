@@ -1,0 +1,86 @@
+"""Gradients and control flow."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from keraslite.backend import control_flow, gradients, tree
+from keraslite.backend.tensor import Tensor, as_tensor, primitive
+from keraslite.ops.creation import zeros
+from keraslite.ops.reductions import sum
+from keraslite.symbolic import operation
+
+
+@operation
+def stop_gradient(variable: Any) -> Tensor:
+    """The same values, through which no gradient flows."""
+    return primitive("stop_gradient", as_tensor(variable))
+
+
+def grad(f: Callable[..., Any], argnums: Any = 0) -> Callable[..., Any]:
+    """A function giving the gradient of `f` in the argument, or tuple of arguments, `argnums`.
+
+    >>> float(grad(grad(lambda x: x**3))(2.0))
+    12.0
+    """
+    positions = [argnums] if isinstance(argnums, int) else list(argnums)
+
+    @functools.wraps(f)
+    def gradient(*args: Any, **kwargs: Any) -> Any:
+        leaves, structure = tree.split([args[position] for position in positions])
+
+        def at(points: list[Tensor]) -> tuple[Any, None]:
+            arguments = list(args)
+            for position, value in zip(positions, tree.join(structure, points), strict=True):
+                arguments[position] = value
+            return sum(f(*arguments, **kwargs)), None
+
+        slopes = tree.join(structure, gradients.differentiate(at, list(map(as_tensor, leaves)))[2])
+        return slopes[0] if isinstance(argnums, int) else tuple(slopes)
+
+    return gradient
+
+
+def custom_gradient(f: Callable[..., tuple[Any, Callable[..., Any]]]) -> Callable[..., Any]:
+    """Give a function its own gradient.
+
+    `f(*args)` returns its output and `grad(*args, upstream)`, which returns a gradient for each
+    argument. Every tensor and variable that `f` uses must be among its arguments.
+    """
+
+    def backward(args: Any, upstream: Any) -> Any:
+        return f(*args)[1](*args, upstream=upstream)
+
+    @operation
+    @functools.wraps(f)
+    def function(*args: Any) -> Any:
+        return gradients.with_gradient(lambda *xs: (f(*xs)[0], xs), backward, *args)
+
+    return function
+
+
+@operation
+def cond(pred: Any, true_fn: Callable[[], Any], false_fn: Callable[[], Any]) -> Any:
+    """`true_fn()` if the scalar `pred` holds, else `false_fn()`. Only that one takes effect."""
+    if (condition := as_tensor(pred)).size != 1:
+        raise ValueError(f"cond needs one condition, not shape {condition.shape}. Use ops.where.")
+    return control_flow.switch(condition, true_fn, false_fn)
+
+
+@operation
+def scan(
+    f: Callable[[Any, Any], tuple[Any, Any]],
+    init: Any,
+    xs: Any = None,
+    length: int | None = None,
+    reverse: bool = False,
+    unroll: int | bool = 1,
+) -> tuple[Any, Any]:
+    """Fold `f(carry, x) -> (carry, y)` over the first axis of `xs`; return the carry and all `y`.
+
+    With no `xs`, it takes `length` steps. `unroll` changes no result, and the backend decides it.
+    """
+    if xs is None and length is None:
+        raise ValueError("scan needs `xs` or `length`.")
+    steps = () if length is None else zeros(length, "bool")
+    return control_flow.scan(lambda carry, row: f(carry, row[0]), init, (xs, steps), reverse)

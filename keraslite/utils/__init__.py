@@ -1,0 +1,4 @@
+"""Utilities."""
+
+from keraslite.backend.naming import clear_session
+from keraslite.utils.seeding import set_random_seed
