@@ -65,7 +65,8 @@ class JaxBackend(Backend):
             return jax.device_put(x)
 
     def to_host(self, x: Array, /) -> NDArray[Any]:
-        return np.asarray(jax.core.concrete_or_error(None, x))
+        known = x.to_concrete_value() if isinstance(x, jax.core.Tracer) else x
+        return np.asarray(x if known is None else known)
 
     def is_traced(self, x: Array, /) -> bool:
         return isinstance(x, jax.core.Tracer)

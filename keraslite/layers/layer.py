@@ -61,6 +61,8 @@ class Layer(WeightOwner):
     input_spec: Any = None
     # False for layers that take host data, such as strings or 64-bit integers, as it comes.
     _converts_inputs = True
+    # True for layers that compute in Python, and so must run before a compiled step.
+    _runs_on_host = False
     # True for layers that Monte Carlo prediction must leave in inference mode.
     _inference_when_sampling = False
 
@@ -287,6 +289,31 @@ class Layer(WeightOwner):
             added += latest.losses.get(layer, []) if latest else []
         penalized = [weight for weight in self.trainable_weights if weight.regularizer is not None]
         return added + [ops.convert_to_tensor(w.regularizer(w.read())) for w in penalized]
+
+    def get_build_config(self) -> dict[str, Any] | None:
+        """The shapes that the layer was built for, as `build_from_config` takes them."""
+        shapes = self._build_shapes
+        if not shapes:
+            return None
+        return (
+            {"input_shape": next(iter(shapes.values()))}
+            if len(shapes) == 1
+            else {"shapes_dict": shapes}
+        )
+
+    def build_from_config(self, config: dict[str, Any] | None) -> None:
+        """Create the weights of this layer, and of those within it, for the recorded shapes."""
+        if not config or self.built:
+            return
+        shapes = calls.map_shapes(
+            tuple, config.get("shapes_dict") or {"input_shape": config["input_shape"]}
+        )
+        if len(calls.signature_of(self.build).names) > 1:
+            self.build(**shapes)
+            return
+        self.build(next(iter(shapes.values())))
+        if not all(layer.built for layer in self._flatten_layers()):
+            self.compute_output_shape(*(shape for shape in shapes.values() if shape is not None))
 
     def _first_node(self) -> Node:
         if not self._inbound_nodes:

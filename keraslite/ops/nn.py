@@ -131,7 +131,7 @@ def categorical_crossentropy(
     target, axis = as_tensor(target, output.dtype), one_axis(axis, output.ndim)
     if target.shape != output.shape:
         raise ValueError(
-            f"categorical_crossentropy needs one-hot targets shaped like the outputs {output.shape}, "
+            f"categorical_crossentropy needs one-hot targets shaped like outputs {output.shape}, "
             f"but they have shape {target.shape}. For integer labels, use "
             "sparse_categorical_crossentropy."
         )
