@@ -3,6 +3,7 @@
 from keraslite import (
     activations,
     backend,
+    callbacks,
     config,
     constraints,
     initializers,

@@ -1,0 +1,120 @@
+"""The base of all callbacks."""
+
+import sys
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+Logs: TypeAlias = dict[str, Any] | None
+Hook: TypeAlias = Callable[..., Any] | None
+
+# A number of steps: the callback is content with whichever batch ends the trainer reports.
+UNLIMITED = sys.maxsize
+
+
+class Callback:
+    """Override the hooks that you need. `self.model` and `self.params` are set before the first.
+
+    `logs` maps each metric's name to its value so far in the epoch. Epochs and batches count
+    from 0. A batch hook makes the trainer return to Python after every step, which is slower.
+    """
+
+    # Class attributes, for subclasses that do not call `super().__init__()`.
+    model: Any = None
+    params: Any = None
+
+    def set_model(self, model: Any) -> None:
+        self.model = model
+
+    def set_params(self, params: dict[str, Any]) -> None:
+        self.params = params
+
+    def on_train_begin(self, logs: Logs = None) -> None:
+        """At the start of `fit`."""
+
+    def on_train_end(self, logs: Logs = None) -> None:
+        """At the end of `fit`, with the last epoch's logs."""
+
+    def on_epoch_begin(self, epoch: int, logs: Logs = None) -> None:
+        """Before an epoch of `fit`."""
+
+    def on_epoch_end(self, epoch: int, logs: Logs = None) -> None:
+        """After an epoch and its validation. Later callbacks see what this one adds to `logs`."""
+
+    def on_batch_begin(self, batch: int, logs: Logs = None) -> None:
+        """An older name of `on_train_batch_begin`."""
+
+    def on_batch_end(self, batch: int, logs: Logs = None) -> None:
+        """An older name of `on_train_batch_end`."""
+
+    def on_train_batch_begin(self, batch: int, logs: Logs = None) -> None:
+        """Before a training step."""
+        self.on_batch_begin(batch, logs)
+
+    def on_train_batch_end(self, batch: int, logs: Logs = None) -> None:
+        """After a training step."""
+        self.on_batch_end(batch, logs)
+
+    def on_test_begin(self, logs: Logs = None) -> None:
+        """At the start of `evaluate`, or of validation."""
+
+    def on_test_end(self, logs: Logs = None) -> None:
+        """At the end of `evaluate`, or of validation."""
+
+    def on_test_batch_begin(self, batch: int, logs: Logs = None) -> None:
+        """Before a step of `evaluate`, or of validation."""
+
+    def on_test_batch_end(self, batch: int, logs: Logs = None) -> None:
+        """After a step of `evaluate`, or of validation."""
+
+    def on_predict_begin(self, logs: Logs = None) -> None:
+        """At the start of `predict`."""
+
+    def on_predict_end(self, logs: Logs = None) -> None:
+        """At the end of `predict`."""
+
+    def on_predict_batch_begin(self, batch: int, logs: Logs = None) -> None:
+        """Before a step of `predict`."""
+
+    def on_predict_batch_end(self, batch: int, logs: Logs = None) -> None:
+        """After a step of `predict`. `logs["outputs"]` has the batch's predictions."""
+
+    def _steps_until_needed(self, mode: str, step: int) -> int:
+        """How many steps of "train", "test" or "predict" may run, from `step`, between hooks."""
+        hooks = [f"on_{mode}_batch_begin", f"on_{mode}_batch_end"]
+        hooks += ["on_batch_begin", "on_batch_end"] if mode == "train" else []
+        # A subclass of a built-in callback, or an instance, may add a hook of its own.
+        authors = (getattr(getattr(self, hook), "__module__", None) or "" for hook in hooks)
+        return UNLIMITED if all(name.startswith("keraslite.callbacks.") for name in authors) else 1
+
+
+class LambdaCallback(Callback):
+    """A callback from plain functions, each taking the arguments of the hook that it is given as.
+
+    >>> LambdaCallback(on_epoch_end=lambda epoch, logs: print(epoch)).on_epoch_end(3, {})
+    3
+    """
+
+    def __init__(
+        self,
+        on_epoch_begin: Hook = None,
+        on_epoch_end: Hook = None,
+        on_train_begin: Hook = None,
+        on_train_end: Hook = None,
+        on_train_batch_begin: Hook = None,
+        on_train_batch_end: Hook = None,
+        **kwargs: Any,
+    ) -> None:
+        hooks = {
+            "on_epoch_begin": on_epoch_begin,
+            "on_epoch_end": on_epoch_end,
+            "on_train_begin": on_train_begin,
+            "on_train_end": on_train_end,
+            "on_train_batch_begin": on_train_batch_begin,
+            "on_train_batch_end": on_train_batch_end,
+            **kwargs,
+        }
+        for name, hook in hooks.items():
+            if name.startswith("on_") and not hasattr(Callback, name):
+                raise ValueError(f"Callbacks have no hook named {name!r}.")
+            if hook is not None:
+                setattr(self, name, hook)

@@ -1,0 +1,18 @@
+"""Printing text that users chose, such as names, without letting it act on a terminal."""
+
+import sys
+
+
+def printable(text: object) -> str:
+    """`text` with line breaks, escape codes and other control characters spelled out."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
+
+
+def write(text: str) -> None:
+    """Print at once. A character that the stream's encoding lacks is spelled out."""
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    print(text.encode(encoding, "backslashreplace").decode(encoding), end="", flush=True)
+
+
+def say(line: str) -> None:
+    write(printable(line) + "\n")
