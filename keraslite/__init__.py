@@ -12,6 +12,7 @@ from keraslite import (
     models,
     ops,
     optimizers,
+    random,
     regularizers,
     utils,
 )
@@ -21,6 +22,7 @@ from keraslite.backend.tensor import Tensor
 from keraslite.backend.variables import Variable
 from keraslite.layers import Input, InputSpec, Layer
 from keraslite.models import Model, Sequential
+from keraslite.regularizers import Regularizer
 from keraslite.symbolic import KerasTensor
 
 __version__ = "0.1.0"

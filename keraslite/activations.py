@@ -1,4 +1,4 @@
-"""Activation functions."""
+"""Activation functions, which layers take by name or as themselves."""
 
 from typing import Any
 
@@ -18,9 +18,67 @@ def linear(x: Any) -> Any:
     return x
 
 
-def relu(x: Any) -> Any:
-    """max(x, 0)."""
-    return ops.relu(x)
+def relu(
+    x: Any, negative_slope: float = 0.0, max_value: float | None = None, threshold: float = 0.0
+) -> Any:
+    """x above `threshold`, capped at `max_value`; below, negative_slope * (x - threshold).
+
+    >>> relu([-2.0, 1.0, 9.0], negative_slope=0.5, max_value=6).tolist()
+    [-1.0, 1.0, 6.0]
+    """
+    if max_value is None and not threshold:
+        return ops.leaky_relu(x, negative_slope) if negative_slope else ops.relu(x)
+    result = ops.where(ops.less_equal(x, threshold), 0, x) if threshold else ops.relu(x)
+    if max_value is not None:
+        result = ops.where(result >= max_value, max_value, result)
+    if negative_slope:
+        result = result - negative_slope * ops.relu(ops.subtract(threshold, x))
+    return result
+
+
+def exponential(x: Any) -> Any:
+    """e ** x."""
+    return ops.exp(x)
+
+
+def mish(x: Any) -> Any:
+    """x * tanh(softplus(x))."""
+    return ops.multiply(x, ops.tanh(ops.softplus(x)))
+
+
+def elu(x: Any, alpha: float = 1.0) -> Any:
+    """x above 0, else alpha * (exp(x) - 1)."""
+    return ops.elu(x, alpha)
+
+
+def celu(x: Any, alpha: float = 1.0) -> Any:
+    """x above 0, else alpha * (exp(x / alpha) - 1)."""
+    return ops.celu(x, alpha)
+
+
+def selu(x: Any) -> Any:
+    """`elu`, scaled so that it keeps a mean of 0 and a variance of 1."""
+    return ops.selu(x)
+
+
+def leaky_relu(x: Any, negative_slope: float = 0.2) -> Any:
+    """x, times `negative_slope` below 0."""
+    return ops.leaky_relu(x, negative_slope)
+
+
+def relu6(x: Any) -> Any:
+    """min(max(x, 0), 6)."""
+    return ops.relu6(x)
+
+
+def gelu(x: Any, approximate: bool = False) -> Any:
+    """x * P(N(0, 1) <= x), or its approximation by tanh."""
+    return ops.gelu(x, approximate)
+
+
+def glu(x: Any, axis: int = -1) -> Any:
+    """The first half of `x` along `axis`, times the sigmoid of the second half."""
+    return ops.glu(x, axis)
 
 
 def sigmoid(x: Any) -> Any:
@@ -28,11 +86,54 @@ def sigmoid(x: Any) -> Any:
     return ops.sigmoid(x)
 
 
-def softmax(x: Any, axis: int = -1) -> Any:
+def hard_sigmoid(x: Any) -> Any:
+    """x / 6 + 0.5, limited to the range from 0 to 1."""
+    return ops.hard_sigmoid(x)
+
+
+def log_sigmoid(x: Any) -> Any:
+    """log(sigmoid(x)), without underflow."""
+    return ops.log_sigmoid(x)
+
+
+def silu(x: Any) -> Any:
+    """x * sigmoid(x)."""
+    return ops.silu(x)
+
+
+def hard_silu(x: Any) -> Any:
+    """x * hard_sigmoid(x)."""
+    return ops.hard_silu(x)
+
+
+def softmax(x: Any, axis: Any = -1) -> Any:
     """exp(x) / sum(exp(x)) along `axis`."""
     return ops.softmax(x, axis)
+
+
+def log_softmax(x: Any, axis: Any = -1) -> Any:
+    """log(softmax(x)), without underflow."""
+    return ops.log_softmax(x, axis)
+
+
+def softplus(x: Any) -> Any:
+    """log(1 + exp(x))."""
+    return ops.softplus(x)
+
+
+def softsign(x: Any) -> Any:
+    """x / (1 + |x|)."""
+    return ops.softsign(x)
 
 
 def tanh(x: Any) -> Any:
     """The hyperbolic tangent."""
     return ops.tanh(x)
+
+
+def hard_tanh(x: Any) -> Any:
+    """x, limited to the range from -1 to 1."""
+    return ops.hard_tanh(x)
+
+
+swish, hard_swish = silu, hard_silu

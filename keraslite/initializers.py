@@ -1,16 +1,34 @@
 """Initial weights. They are drawn on the host, so every backend starts from the same bits."""
 
 import math
-from typing import Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from keraslite.backend import seeds
+from keraslite import arguments
+from keraslite.backend import dtypes, seeds
+from keraslite.backend.contract import Shape
 from keraslite.backend.operators import OPERATIONS
-from keraslite.backend.tensor import Tensor, as_tensor
+from keraslite.backend.tensor import Tensor, as_tensor, is_array
+from keraslite.ops.axes import listed_axes, sizes
 from keraslite.serialization import Configurable, lookup_functions
 
-get, serialize, deserialize = lookup_functions("initializers")
+if TYPE_CHECKING:
+    from numpy.random import Generator
+
+_get, serialize, deserialize = lookup_functions("initializers")
+
+# The standard deviation of a standard normal that is cut off at -2 and 2.
+_TRUNCATED_STDDEV = math.sqrt(1 - 4 * math.exp(-2) / math.sqrt(2 * math.pi) / math.erf(2**0.5))
+
+
+def get(identifier: Any) -> Any:
+    """The initializer for a name, a config, a class or an array of values."""
+    return Constant(identifier) if is_array(identifier) else _get(identifier)
+
+
 OPERATIONS["get_initializer"] = get
 
 
@@ -21,31 +39,231 @@ class Initializer(Configurable):
         pass
 
     def __call__(self, shape: Any, dtype: Any = None) -> Tensor:
+        return as_tensor(self._values(sizes(shape)), dtypes.as_dtype(dtype))
+
+    def _values(self, shape: Shape) -> NDArray[Any]:
         raise NotImplementedError(f"{type(self).__name__} must implement __call__(shape, dtype).")
+
+    def clone(self) -> "Initializer":
+        """An equal initializer, with values of its own unless a seed was given."""
+        return type(self).from_config(self.get_config())
 
 
 class Zeros(Initializer):
     """All zeros."""
 
-    def __call__(self, shape: Any, dtype: Any = None) -> Tensor:
-        return as_tensor(np.zeros(shape), dtype or float)
+    def _values(self, shape: Shape) -> NDArray[Any]:
+        return np.broadcast_to(0, shape)
 
 
 class Ones(Initializer):
     """All ones."""
 
-    def __call__(self, shape: Any, dtype: Any = None) -> Tensor:
-        return as_tensor(np.ones(shape), dtype or float)
+    def _values(self, shape: Shape) -> NDArray[Any]:
+        return np.broadcast_to(1, shape)
 
 
-class GlorotUniform(Initializer):
-    """Uniform within sqrt(6 / (fan_in + fan_out))."""
+class Constant(Initializer):
+    """One number everywhere, or an array that broadcasts to the shape."""
+
+    def __init__(self, value: Any = 0.0) -> None:
+        self.value = value
+
+    def _values(self, shape: Shape) -> NDArray[Any]:
+        values = np.asarray(self.value)
+        try:
+            return np.broadcast_to(values, shape)
+        except ValueError:
+            raise ValueError(f"A constant of shape {values.shape} does not fit {shape}.") from None
+
+
+class Identity(Initializer):
+    """`gain` on the diagonal of a matrix."""
+
+    def __init__(self, gain: float = 1.0) -> None:
+        self.gain = gain
+
+    def _values(self, shape: Shape) -> NDArray[Any]:
+        if len(shape) != 2:
+            raise ValueError(f"Identity makes only matrices; received shape {shape}.")
+        return self.gain * np.eye(shape[0], shape[1])
+
+
+class _Random(Initializer):
+    """As in Keras, one instance repeats its values unless its seed is a SeedGenerator."""
 
     def __init__(self, seed: seeds.Seed = None) -> None:
-        self.seed = seed
+        self.seed = seeds.checked(seed)
+        self._default_seed = seeds.fresh_seed()
 
-    def __call__(self, shape: Any, dtype: Any = None) -> Tensor:
-        limit = math.sqrt(6 / (math.prod(shape[:-2]) * sum(shape[-2:])))
-        return as_tensor(
-            seeds.host_generator(self.seed).uniform(-limit, limit, shape), dtype or float
-        )
+    def _generator(self) -> "Generator":
+        return seeds.host_generator(self._default_seed if self.seed is None else self.seed)
+
+    def _truncated_normal(self, shape: Shape) -> NDArray[Any]:
+        generator = self._generator()
+        values = generator.standard_normal(math.prod(shape))
+        outside = np.flatnonzero(np.abs(values) > 2)
+        while outside.size:
+            values[outside] = generator.standard_normal(outside.size)
+            outside = outside[np.abs(values[outside]) > 2]
+        return values.reshape(shape)
+
+
+class RandomNormal(_Random):
+    """Normal values."""
+
+    def __init__(self, mean: float = 0.0, stddev: float = 0.05, seed: seeds.Seed = None) -> None:
+        super().__init__(seed)
+        self.mean, self.stddev = mean, stddev
+
+    def _values(self, shape: Shape) -> NDArray[Any]:
+        return self.mean + self.stddev * self._generator().standard_normal(shape)
+
+
+class TruncatedNormal(RandomNormal):
+    """Normal values, drawn again while more than two `stddev` from the mean."""
+
+    def _values(self, shape: Shape) -> NDArray[Any]:
+        return self.mean + self.stddev * self._truncated_normal(shape)
+
+
+class RandomUniform(_Random):
+    """Uniform values from `minval` to `maxval`."""
+
+    def __init__(
+        self, minval: float = -0.05, maxval: float = 0.05, seed: seeds.Seed = None
+    ) -> None:
+        super().__init__(seed)
+        if np.any(np.greater(minval, maxval)):
+            raise ValueError(f"`minval` {minval} must not exceed `maxval` {maxval}.")
+        self.minval, self.maxval = minval, maxval
+
+    def _values(self, shape: Shape) -> NDArray[Any]:
+        return self._generator().uniform(self.minval, self.maxval, shape)
+
+
+class Orthogonal(_Random):
+    """`gain` times a random matrix with orthonormal rows or columns; leading axes are its rows."""
+
+    def __init__(self, gain: float = 1.0, seed: seeds.Seed = None) -> None:
+        super().__init__(seed)
+        self.gain = gain
+
+    def _values(self, shape: Shape) -> NDArray[Any]:
+        if len(shape) < 2:
+            raise ValueError(f"Orthogonal needs at least two axes; received shape {shape}.")
+        rows, columns = math.prod(shape[:-1]), shape[-1]
+        tall = self._generator().standard_normal((max(rows, columns), min(rows, columns)))
+        basis, triangle = np.linalg.qr(tall)
+        # QR alone favours some signs, so it would not be uniform over the rotations.
+        basis *= self.gain * np.sign(np.diagonal(triangle))
+        return np.reshape(basis.T if rows < columns else basis, shape)
+
+
+class VarianceScaling(_Random):
+    """Values of variance `scale / fan`, where `mode` says which fan: in, out or their mean.
+
+    The last two axes are the input and the output, unless `input_axes` and `output_axes` say.
+    """
+
+    def __init__(
+        self,
+        scale: float = 1.0,
+        mode: str = "fan_in",
+        distribution: str = "truncated_normal",
+        seed: seeds.Seed = None,
+        input_axes: Sequence[int] | None = None,
+        output_axes: Sequence[int] | None = None,
+    ) -> None:
+        super().__init__(seed)
+        if not scale > 0:
+            raise ValueError(f"`scale` must be positive; received {scale!r}.")
+        if (input_axes is None) != (output_axes is None):
+            raise ValueError("Give both `input_axes` and `output_axes`, or neither.")
+        self.scale, self.input_axes, self.output_axes = scale, input_axes, output_axes
+        self.mode = arguments.one_of("mode", mode, ("fan_in", "fan_out", "fan_avg"))
+        kinds = ("truncated_normal", "untruncated_normal", "uniform", "normal")
+        kind = arguments.one_of("distribution", distribution, kinds)
+        self.distribution = "truncated_normal" if kind == "normal" else kind
+
+    def _fans(self, shape: Shape) -> list[int]:
+        if self.input_axes is not None:
+            sides = (listed_axes(axes, len(shape)) for axes in (self.input_axes, self.output_axes))
+            return [math.prod(shape[axis] for axis in axes) for axes in sides]
+        if len(shape) < 2:
+            return [math.prod(shape)] * 2
+        return [math.prod(shape[:-2]) * size for size in shape[-2:]]
+
+    def _values(self, shape: Shape) -> NDArray[Any]:
+        fan_in, fan_out = self._fans(shape)
+        fan = {"fan_in": fan_in, "fan_out": fan_out, "fan_avg": (fan_in + fan_out) / 2}[self.mode]
+        stddev = math.sqrt(self.scale / max(fan, 1))
+        if self.distribution == "uniform":
+            limit = math.sqrt(3) * stddev
+            return self._generator().uniform(-limit, limit, shape)
+        if self.distribution == "truncated_normal":
+            return stddev / _TRUNCATED_STDDEV * self._truncated_normal(shape)
+        return self._generator().normal(0, stddev, shape)
+
+
+class _NamedScaling(VarianceScaling):
+    """`VarianceScaling` with its scale, mode and distribution fixed."""
+
+    _recipe: tuple[float, str, str]
+
+    def __init__(
+        self,
+        seed: seeds.Seed = None,
+        input_axes: Sequence[int] | None = None,
+        output_axes: Sequence[int] | None = None,
+    ) -> None:
+        super().__init__(*self._recipe, seed, input_axes, output_axes)
+
+
+class GlorotUniform(_NamedScaling):
+    """Uniform, with variance 2 / (fan_in + fan_out)."""
+
+    _recipe = (1.0, "fan_avg", "uniform")
+
+
+class GlorotNormal(_NamedScaling):
+    """Truncated normal, with variance 2 / (fan_in + fan_out)."""
+
+    _recipe = (1.0, "fan_avg", "truncated_normal")
+
+
+class HeUniform(_NamedScaling):
+    """Uniform, with variance 2 / fan_in."""
+
+    _recipe = (2.0, "fan_in", "uniform")
+
+
+class HeNormal(_NamedScaling):
+    """Truncated normal, with variance 2 / fan_in."""
+
+    _recipe = (2.0, "fan_in", "truncated_normal")
+
+
+class LecunUniform(_NamedScaling):
+    """Uniform, with variance 1 / fan_in."""
+
+    _recipe = (1.0, "fan_in", "uniform")
+
+
+class LecunNormal(_NamedScaling):
+    """Truncated normal, with variance 1 / fan_in."""
+
+    _recipe = (1.0, "fan_in", "truncated_normal")
+
+
+zeros = zero = Zeros
+ones = one = Ones
+constant = Constant
+identity = IdentityInitializer = Identity
+orthogonal = OrthogonalInitializer = Orthogonal
+random_normal = normal = RandomNormal
+random_uniform = uniform = RandomUniform
+truncated_normal, variance_scaling = TruncatedNormal, VarianceScaling
+glorot_uniform, glorot_normal = GlorotUniform, GlorotNormal
+he_uniform, he_normal = HeUniform, HeNormal
+lecun_uniform, lecun_normal = LecunUniform, LecunNormal

@@ -67,6 +67,14 @@ Seed: TypeAlias = int | SeedGenerator | None
 global_generator = SeedGenerator()
 
 
+def checked(seed: Any) -> Seed:
+    """`seed` itself, once it is known to be an integer, a SeedGenerator or None."""
+    if seed is None or isinstance(seed, SeedGenerator):
+        return seed
+    key_of(seed)
+    return int(seed)
+
+
 def restart(seed: int) -> None:
     """Make every later unseeded layer, initializer and draw follow from `seed`."""
     global _sequence

@@ -72,19 +72,7 @@ from keraslite.ops.elementwise import (
     where,
 )
 from keraslite.ops.indexing import get_item, one_hot, slice, take, take_along_axis
-from keraslite.ops.nn import (
-    binary_crossentropy,
-    categorical_crossentropy,
-    gelu,
-    log_sigmoid,
-    log_softmax,
-    relu,
-    sigmoid,
-    silu,
-    softmax,
-    softplus,
-    sparse_categorical_crossentropy,
-)
+from keraslite.ops.nn import *
 from keraslite.ops.products import dot, matmul, outer, tensordot
 from keraslite.ops.reductions import (
     all,

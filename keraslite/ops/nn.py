@@ -1,166 +1,33 @@
-"""The activations and cross-entropies that other code builds on."""
+"""The neural-network part of `keraslite.ops`, which Keras also offers under this name."""
 
-import math
-from typing import Any
+# ruff: noqa: F401
 
-from keraslite.backend import checks, settings
-from keraslite.backend.tensor import Tensor, as_float, as_tensor, primitive
-from keraslite.ops import elementwise, reductions
-from keraslite.ops.axes import one_axis
-from keraslite.ops.creation import arange
-from keraslite.ops.elementwise import clip, erf, exp, log, log1p, multiply, negative, tanh, where
-from keraslite.ops.indexing import pick_along
-from keraslite.ops.shaping import expand_dims, moveaxis, squeeze
-from keraslite.symbolic import operation
-
-# Up to this many classes, a comparison with each is cheaper than a gather and its scatter.
-_MOST_COMPARED_CLASSES = 64
-
-
-@operation
-def relu(x: Any) -> Tensor:
-    """max(x, 0)."""
-    x = as_tensor(x)
-    return x if x.dtype.kind in "bu" else primitive("relu", x)
-
-
-@operation
-def sigmoid(x: Any) -> Tensor:
-    """1 / (1 + exp(-x)). The result remembers `x`, so that a cross-entropy of it stays exact."""
-    x = as_float(x)
-    result = primitive("sigmoid", x)
-    result.logits = ("sigmoid", None, Tensor(x.raw, x.backend))
-    return result
-
-
-@operation
-def softplus(x: Any) -> Tensor:
-    """log(1 + exp(x)), without overflow."""
-    x = as_float(x)
-    # Both terms take the same side at 0, so every derivative is right there too.
-    positive = x > 0
-    return elementwise.add(where(positive, x, 0), log1p(exp(where(positive, -x, x))))
-
-
-@operation
-def log_sigmoid(x: Any) -> Tensor:
-    """log(sigmoid(x)), without underflow."""
-    return negative(softplus(negative(as_float(x))))
-
-
-@operation
-def silu(x: Any) -> Tensor:
-    """x * sigmoid(x)."""
-    x = as_float(x)
-    return multiply(x, sigmoid(x))
-
-
-@operation
-def gelu(x: Any, approximate: bool = True) -> Tensor:
-    """x * P(N(0, 1) <= x), or its approximation by tanh."""
-    x = as_float(x)
-    if approximate:
-        return multiply(0.5 * x, 1 + tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3)))
-    return multiply(0.5 * x, 1 + erf(x * math.sqrt(0.5)))
-
-
-def _below_peak(x: Tensor, axis: Any) -> Tensor:
-    peak = reductions.max(primitive("stop_gradient", x), axis, keepdims=True)
-    return elementwise.subtract(reductions.widened(x), peak)
-
-
-@operation
-def softmax(x: Any, axis: Any = -1) -> Tensor:
-    """exp(x) / sum(exp(x)). The result remembers `x`, so that a cross-entropy of it stays exact."""
-    x = as_float(x)
-    weights = exp(_below_peak(x, axis))
-    result = as_tensor(weights * (1 / reductions.sum(weights, axis, keepdims=True)), x.dtype)
-    if isinstance(axis, int):
-        result.logits = ("softmax", one_axis(axis, x.ndim), Tensor(x.raw, x.backend))
-    return result
-
-
-@operation
-def log_softmax(x: Any, axis: Any = -1) -> Tensor:
-    """log(softmax(x)), without underflow."""
-    x = as_float(x)
-    shifted = _below_peak(x, axis)
-    return as_tensor(shifted - log(reductions.sum(exp(shifted), axis, keepdims=True)), x.dtype)
-
-
-def _logits(output: Tensor, from_logits: bool, activation: str, axis: int | None) -> Tensor | None:
-    """The logits behind `output`, if it is them or remembers them."""
-    if from_logits:
-        return output
-    if output.logits is not None and output.logits[:2] == (activation, axis):
-        return as_tensor(output.logits[2], output.dtype)
-    return None
-
-
-def _clipped(probabilities: Tensor) -> Tensor:
-    return clip(probabilities, settings.epsilon(), 1 - settings.epsilon())
-
-
-def _log_probabilities(output: Tensor, from_logits: bool, axis: int) -> Tensor:
-    logits = _logits(output, from_logits, "softmax", axis)
-    if logits is not None:
-        return log_softmax(logits, axis)
-    return log(_clipped(output / reductions.sum(output, axis, keepdims=True)))
-
-
-@operation
-def binary_crossentropy(target: Any, output: Any, from_logits: bool = False) -> Tensor:
-    """-(target * log(p) + (1 - target) * log(1 - p)), for each element."""
-    output = as_float(output)
-    target = as_tensor(target, output.dtype)
-    if target.shape != output.shape:
-        raise ValueError(f"Targets {target.shape} and outputs {output.shape} must have one shape.")
-    logits = _logits(output, from_logits, "sigmoid", None)
-    if logits is not None:
-        return negative(target * log_sigmoid(logits) + (1 - target) * log_sigmoid(-logits))
-    output = _clipped(output)
-    return negative(target * log(output) + (1 - target) * log(1 - output))
-
-
-@operation
-def categorical_crossentropy(
-    target: Any, output: Any, from_logits: bool = False, axis: int = -1
-) -> Tensor:
-    """-sum(target * log(p)) over the classes on `axis`."""
-    output = as_float(output)
-    target, axis = as_tensor(target, output.dtype), one_axis(axis, output.ndim)
-    if target.shape != output.shape:
-        raise ValueError(
-            f"categorical_crossentropy needs one-hot targets shaped like outputs {output.shape}, "
-            f"but they have shape {target.shape}. For integer labels, use "
-            "sparse_categorical_crossentropy."
-        )
-    # A class that is masked out by a logit of -inf must add 0, not 0 * inf.
-    log_p = _log_probabilities(output, from_logits, axis)
-    log_p = where((target == 0) & (log_p == -math.inf), 0, log_p)
-    return negative(reductions.sum(target * log_p, axis))
-
-
-@operation
-def sparse_categorical_crossentropy(
-    target: Any, output: Any, from_logits: bool = False, axis: int = -1
-) -> Tensor:
-    """-log(p[target]), for integer labels of the classes on `axis`."""
-    output, labels = as_float(output), as_tensor(target)
-    axis = one_axis(axis, output.ndim)
-    log_p = moveaxis(_log_probabilities(output, from_logits, axis), axis, -1)
-    classes = log_p.shape[-1]
-    if labels.ndim == output.ndim and labels.shape[axis] == 1:
-        labels = squeeze(labels, axis)
-    if labels.shape != log_p.shape[:-1]:
-        raise ValueError(
-            f"sparse_categorical_crossentropy needs labels of shape {log_p.shape[:-1]} for "
-            f"outputs {output.shape}, but they have shape {labels.shape}. For one-hot targets, use "
-            "categorical_crossentropy."
-        )
-    labels = expand_dims(
-        checks.as_indices(labels, classes, "label", f"the model has {classes} output classes"), -1
-    )
-    if classes > _MOST_COMPARED_CLASSES:
-        return negative(squeeze(pick_along(log_p, labels, log_p.ndim - 1), -1))
-    return negative(reductions.sum(where(labels == arange(classes), log_p, 0), -1))
+from keraslite.ops.activations import (
+    celu,
+    elu,
+    gelu,
+    glu,
+    hard_sigmoid,
+    hard_silu,
+    hard_swish,
+    hard_tanh,
+    leaky_relu,
+    log_sigmoid,
+    log_softmax,
+    relu,
+    relu6,
+    selu,
+    sigmoid,
+    silu,
+    softmax,
+    softplus,
+    softsign,
+    swish,
+)
+from keraslite.ops.crossentropy import (
+    binary_crossentropy,
+    categorical_crossentropy,
+    sparse_categorical_crossentropy,
+)
+from keraslite.ops.indexing import one_hot
+from keraslite.ops.reductions import normalize
