@@ -6,6 +6,7 @@ from keraslite import (
     callbacks,
     config,
     constraints,
+    datasets,
     initializers,
     layers,
     mixed_precision,

@@ -1,4 +1,5 @@
 """Utilities."""
 
 from keraslite.backend.naming import clear_session
+from keraslite.utils.downloads import get_file
 from keraslite.utils.seeding import set_random_seed

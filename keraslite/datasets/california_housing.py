@@ -1,0 +1,32 @@
+"""California house prices in the 1990 census, by R. Kelley Pace and Ronald Barry."""
+
+import numpy as np
+
+from keraslite import arguments
+from keraslite.datasets import sources
+
+CHECKSUM = "1a2e3a52e0398de6463aebe6f4a8da34fb21fbb6b934cf88c3425e766f2a1a6f"
+_ROWS = {"large": None, "small": 600}
+
+
+def load_data(
+    version: str = "large",
+    path: sources.Location = "california_housing.npz",
+    test_split: float = 0.2,
+    seed: int | None = 113,
+    *,
+    folder: sources.Location | None = None,
+) -> sources.Splits:
+    """Districts (N, 8) and their median house values in dollars (N,), shuffled by `seed`.
+
+    `"large"` has 20,640 districts and `"small"` 600. `path` names the file in the cache, or in
+    `folder`, with which nothing is downloaded.
+    """
+    rows = _ROWS[arguments.one_of("version", version, _ROWS)]
+    if not 0 <= test_split < 1:
+        raise ValueError(f"`test_split` must be at least 0 and below 1; received {test_split!r}.")
+    file = sources.locate("california_housing.npz", CHECKSUM, path, folder)
+    x, y = sources.read_npz(file, "x", "y")
+    order = np.random.RandomState(seed).permutation(len(x[:rows]))
+    train, test = np.split(order, [int(len(order) * (1 - test_split))])
+    return (x[train], y[train]), (x[test], y[test])
