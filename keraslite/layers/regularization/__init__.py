@@ -1,3 +1,13 @@
 """The dropout family."""
 
-from keraslite.layers.regularization.dropout import Dropout
+from keraslite.layers.regularization.concrete import ConcreteDropout
+from keraslite.layers.regularization.drop_block import DropBlock2D
+from keraslite.layers.regularization.dropout import (
+    AlphaDropout,
+    Dropout,
+    SpatialDropout1D,
+    SpatialDropout2D,
+    SpatialDropout3D,
+    StochasticDepth,
+)
+from keraslite.layers.regularization.gaussian import GaussianDropout, GaussianNoise

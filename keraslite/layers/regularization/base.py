@@ -1,0 +1,61 @@
+"""What the layers that add noise in training share."""
+
+from typing import Any
+
+from keraslite import backend as K
+from keraslite import ops
+from keraslite.backend.seeds import SeedGenerator
+from keraslite.backend.tensor import Tensor
+from keraslite.layers.layer import Layer
+
+
+class NoiseLayer(Layer):
+    """Has a generator of its own, and keeps its input's shape, mask and dtype."""
+
+    supports_masking = True
+
+    def __init__(self, seed: int | None = None, **kwargs: Any) -> None:
+        super().__init__(**{"autocast": False, **kwargs})
+        self.seed = seed
+        self.seed_generator = SeedGenerator(seed)
+
+
+class RateLayer(NoiseLayer):
+    """Noise whose strength is a rate, which is an input of the compiled step."""
+
+    def __init__(self, rate: Any, seed: int | None = None, **kwargs: Any) -> None:
+        super().__init__(seed, **kwargs)
+        self._rate = K.DropRate(0)
+        self.rate = rate
+
+    @property
+    def rate(self) -> float:
+        """The share dropped. Setting it takes effect at the next step."""
+        return float(self._rate)
+
+    @rate.setter
+    def rate(self, rate: float) -> None:
+        self._check_rate(rate)
+        self._rate.set(rate)
+
+    p = rate
+
+    @property
+    def uses_learning_phase(self) -> bool:
+        """Whether training and inference differ."""
+        return self._rate.active
+
+    def _check_rate(self, rate: float) -> None:
+        """Refuse a rate from 0 to 1 that this layer's formula cannot take."""
+
+    def _kept_share(self) -> Tensor:
+        """1 - rate, as a float64 scalar."""
+        return ops.divide_no_nan(1, self._rate.scale.read())
+
+    def _noisy(self, inputs: Tensor) -> Any:
+        raise NotImplementedError
+
+    def call(self, inputs: Any, training: Any = None) -> Any:
+        if not self.uses_learning_phase:
+            return inputs
+        return K.in_train_phase(lambda: self._noisy(inputs), inputs, training)
