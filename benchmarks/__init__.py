@@ -1,0 +1,1 @@
+"""Speed and memory beside PyTorch and Keras. Run `python -m benchmarks --help`."""

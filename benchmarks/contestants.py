@@ -1,0 +1,86 @@
+"""Who is timed, and how: each contestant in a process of its own."""
+
+import importlib
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+OURS = ("jax", "numpy")
+KERAS = ("keras", "keras-32")
+PEERS = ("torch", *KERAS)
+LABELS = {
+    "jax": "keraslite JAX",
+    "numpy": "keraslite NumPy",
+    "torch": "PyTorch",
+    "torch-compile": "torch.compile",
+    "keras": "Keras",
+    "keras-32": "Keras, 32 steps a call",
+}
+
+
+def library(contestant: str) -> Any:
+    """The module that a Keras script would import."""
+    return importlib.import_module("keraslite" if contestant in OURS else "keras")
+
+
+def compile_options(contestant: str) -> dict[str, int]:
+    return {"steps_per_execution": 32} if contestant == "keras-32" else {}
+
+
+def best_time(action: Callable[[], Any], repeats: int = 3, at_least: float = 0.3) -> float:
+    """The seconds of the fastest call after a first one, which may compile."""
+    action()
+    times: list[float] = []
+    while len(times) < repeats or sum(times) < at_least:
+        start = time.perf_counter()
+        action()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def measure(
+    task: Callable[..., dict[str, float]], contestant: str, *arguments: str
+) -> dict[str, float]:
+    """`task(contestant, *arguments)` in a new process, with no cache left from others."""
+    with tempfile.TemporaryDirectory() as home:
+        environment = {
+            **os.environ,
+            "KERAS_HOME": home,
+            "KERAS_BACKEND": "numpy" if contestant == "numpy" else "jax",
+            "KERASLITE_BACKEND": "",
+            "BENCHMARK_STARTED": repr(time.time()),
+        }
+        command = [
+            sys.executable,
+            "-m",
+            __name__,
+            task.__module__,
+            task.__name__,
+            contestant,
+            *arguments,
+        ]
+        output = subprocess.check_output(command, env=environment, cwd=Path(__file__).parents[1])
+    return json.loads(output.splitlines()[-1])
+
+
+def race(
+    task: Callable[..., dict[str, float]], contestants: Sequence[str], rounds: int, *arguments: str
+) -> dict[str, dict[str, float]]:
+    """Each contestant's best figures over alternating rounds."""
+    best: dict[str, dict[str, float]] = {name: {} for name in contestants}
+    for _ in range(rounds):
+        for name in contestants:
+            for key, value in measure(task, name, *arguments).items():
+                best[name][key] = min(value, best[name].get(key, value))
+    return best
+
+
+if __name__ == "__main__":
+    module, function, *rest = sys.argv[1:]
+    print(json.dumps(getattr(importlib.import_module(module), function)(*rest)))

@@ -1,0 +1,96 @@
+"""The workloads in PyTorch at its fastest: fused Adam, channels last, and no DataLoader."""
+
+from typing import Any
+
+import torch
+from torch import nn
+
+from benchmarks.workloads import CLASSES, Workload
+
+
+def _dense_stack(spec: Workload, rate: float) -> list[nn.Module]:
+    return [part for n in spec.widths for part in (nn.LazyLinear(n), nn.ReLU(), nn.Dropout(rate))]
+
+
+class _Apply(nn.Module):
+    def __init__(self, function: Any) -> None:
+        super().__init__()
+        self.function = function
+
+    def forward(self, x: Any) -> Any:
+        return self.function(x)
+
+
+def _body(spec: Workload) -> list[nn.Module]:
+    if spec.kind == "tabular":
+        return _dense_stack(spec, 0.2)
+    if spec.kind == "mlp":
+        return [nn.Dropout(0.2), *_dense_stack(spec, 0.5)]
+    if spec.kind == "convnet":
+        stages = [
+            (nn.LazyConv2d(n, 3, padding=spec.padding), nn.ReLU(), nn.MaxPool2d(2))
+            for n in spec.widths
+        ]
+        parts = [part for stage in stages for part in stage]
+        return [_Apply(lambda x: x.permute(0, 3, 1, 2)), *parts, nn.Flatten(), nn.Dropout(0.5)]
+    width, hidden = spec.widths
+    embedding = nn.Embedding(spec.vocabulary, width)
+    if spec.kind == "lstm":
+        # Like Keras's, the input mask is shared by all steps.
+        shared = _Apply(lambda x: x * drop(x.new_ones(len(x), 1, width)))
+        shared.drop = drop = nn.Dropout(0.2)
+        recurrent = getattr(nn, spec.cell)(width, hidden, batch_first=True)
+        return [embedding, shared, recurrent, _Apply(lambda result: result[0][:, -1])]
+    blocks = [
+        nn.TransformerEncoderLayer(width, spec.heads, hidden, 0.1, batch_first=True)
+        for _ in range(spec.blocks)
+    ]
+    for block in blocks:
+        block.dropout = nn.Identity()  # The workload has none inside the feed-forward part.
+    return [embedding, *blocks, _Apply(lambda x: x.mean(1))]
+
+
+class TorchModel:
+    """As much of Keras's interface as the benchmarks call."""
+
+    def __init__(self, spec: Workload, example: Any, compiled: bool) -> None:
+        module = nn.Sequential(*_body(spec), nn.LazyLinear(CLASSES))
+        module(torch.from_numpy(example))
+        self.module = module.to(memory_format=torch.channels_last)
+        self.forward = torch.compile(self.module) if compiled else self.module
+        self.optimizer = torch.optim.Adam(self.module.parameters(), eps=1e-7, fused=True)
+
+    def _score(self, x: Any, y: Any) -> tuple[Any, Any]:
+        logits = self.forward(x)
+        return nn.functional.cross_entropy(logits, y), (logits.argmax(1) == y).sum()
+
+    def fit(self, x: Any, y: Any, batch_size: int, verbose: int) -> tuple[float, float]:
+        self.module.train()
+        x, y, total, correct = torch.from_numpy(x), torch.from_numpy(y).long(), 0, 0
+        for rows in torch.randperm(len(x)).split(batch_size):
+            loss, hits = self._score(x[rows], y[rows])
+            self.optimizer.zero_grad()
+            loss.backward()
+            self.optimizer.step()
+            total, correct = total + loss.detach(), correct + hits
+        return float(total), float(correct)
+
+    @torch.inference_mode()
+    def evaluate(self, x: Any, y: Any, batch_size: int, verbose: int) -> list[float]:
+        self.module.eval()
+        pairs = zip(
+            torch.from_numpy(x).split(batch_size),
+            torch.from_numpy(y).long().split(batch_size),
+            strict=True,
+        )
+        return [
+            float(sum(column))
+            for column in zip(*(self._score(*pair) for pair in pairs), strict=True)
+        ]
+
+    @torch.inference_mode()
+    def predict(self, x: Any, batch_size: int, verbose: int) -> Any:
+        self.module.eval()
+        return torch.cat(
+            [self.forward(batch).softmax(1) for batch in torch.from_numpy(x).split(batch_size)]
+        ).numpy()
