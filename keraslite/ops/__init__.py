@@ -1,5 +1,6 @@
 """A NumPy-style API for tensors, the same on every backend, eager, compiled or symbolic."""
 
+from keraslite.ops import image
 from keraslite.ops.creation import (
     arange,
     array,
@@ -112,3 +113,11 @@ from keraslite.ops.shaping import (
 )
 from keraslite.ops.sorting import argsort, sort, top_k
 from keraslite.ops.transforms import cond, custom_gradient, grad, scan, stop_gradient
+from keraslite.ops.windows import (
+    average_pool,
+    conv,
+    conv_transpose,
+    depthwise_conv,
+    max_pool,
+    separable_conv,
+)

@@ -1,0 +1,197 @@
+"""Operations on images, one or a batch of them."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from keraslite import arguments
+from keraslite.backend.contract import DType, Shape
+from keraslite.backend.tensor import Tensor, as_float, as_tensor
+from keraslite.ops import elementwise, reductions
+from keraslite.ops.axes import sizes
+from keraslite.ops.products import matmul
+from keraslite.ops.shaping import (
+    expand_dims,
+    gather,
+    moveaxis,
+    narrow,
+    pad,
+    reshape,
+    squeeze,
+    transpose,
+)
+from keraslite.ops.windows import Window, from_channels_last, to_channels_last
+from keraslite.symbolic import operation
+
+__all__ = ["extract_patches", "resize"]
+
+Host = NDArray[Any]
+
+# A product with a mostly zero matrix beats gathering taps until the matrix is this much larger.
+_MOST_PIXELS_A_TAP = 128
+
+
+def _cubic(distance: Host) -> Host:
+    """Keys' cubic with a = -1/2."""
+    near = 1 + distance**2 * (1.5 * distance - 2.5)
+    return np.where(distance < 1, near, -0.5 * (distance - 1) * (distance - 2) ** 2)
+
+
+def _lanczos(radius: int, distance: Host) -> Host:
+    weights: Host = np.sinc(distance) * np.sinc(distance / radius)
+    return weights
+
+
+# Each filter's radius, and its weight at a distance within that radius.
+_FILTERS: dict[str, tuple[int, Callable[[Host], Host]]] = {
+    "bilinear": (1, lambda distance: 1 - distance),
+    "bicubic": (2, _cubic),
+    "lanczos3": (3, functools.partial(_lanczos, 3)),
+    "lanczos5": (5, functools.partial(_lanczos, 5)),
+}
+INTERPOLATIONS = ("nearest", *_FILTERS)
+
+
+def _on_batch(
+    fn: Callable[[Tensor], Tensor], images: Any, rank: int, data_format: str | None
+) -> Tensor:
+    """Apply `fn`, which takes a batch with its channels last, to one image or a batch."""
+    x = as_tensor(images)
+    if x.ndim not in (rank + 1, rank + 2):
+        raise ValueError(
+            f"Expected an image with {rank + 1} axes, or a batch of them; received shape {x.shape}."
+        )
+    single = x.ndim == rank + 1
+    result = fn(to_channels_last(expand_dims(x, 0) if single else x, data_format))
+    result = from_channels_last(result, data_format)
+    return squeeze(result, 0) if single else result
+
+
+@operation
+def extract_patches(
+    images: Any,
+    size: Any,
+    strides: Any = None,
+    dilation_rate: Any = 1,
+    padding: str = "valid",
+    data_format: str | None = None,
+) -> Tensor:
+    """Each window, flattened in the order (row, column, channel), as the channels of one pixel.
+
+    Three sizes take patches of volumes.
+
+    >>> extract_patches(np.ones((2, 20, 20, 3)), 5).shape
+    (2, 4, 4, 75)
+    """
+    rank = 3 if len(sizes(size)) == 3 else 2
+
+    def extract(x: Tensor) -> Tensor:
+        window = Window.over(x, size, strides, padding, dilation_rate)
+        x = functools.reduce(window.unfolded, range(rank, 0, -1), window.padded(x))
+        x = transpose(x, (0, *range(1, 2 * rank, 2), *range(2, 2 * rank + 1, 2), -1))
+        return reshape(x, (*x.shape[: rank + 1], math.prod(x.shape[rank + 1 :])))
+
+    return _on_batch(extract, images, rank, data_format)
+
+
+@operation
+def resize(
+    images: Any,
+    size: Any,
+    interpolation: str = "bilinear",
+    antialias: bool = False,
+    crop_to_aspect_ratio: bool = False,
+    pad_to_aspect_ratio: bool = False,
+    fill_mode: str = "constant",
+    fill_value: float = 0.0,
+    data_format: str | None = None,
+) -> Tensor:
+    """The images at `size`, (height, width), in their own dtype: integers are rounded and clipped.
+
+    `interpolation` is "nearest", "bilinear", "bicubic", "lanczos3" or "lanczos5". `antialias`
+    widens the filter when shrinking. To avoid distortion, first crop the images around their
+    centre or pad them with `fill_value`.
+
+    >>> resize(np.array([[[0.0], [4.0]]]), (1, 4))[0, :, 0].tolist()
+    [0.0, 1.0, 3.0, 4.0]
+    """
+    interpolation = arguments.one_of("interpolation", interpolation, INTERPOLATIONS)
+    arguments.one_of("fill_mode", fill_mode, ("constant",))
+    target = arguments.integers("size", sizes(size), 2)
+    if crop_to_aspect_ratio and pad_to_aspect_ratio:
+        raise ValueError("Choose one of `crop_to_aspect_ratio` and `pad_to_aspect_ratio`.")
+
+    def resized(x: Tensor) -> Tensor:
+        if 0 in x.shape[1:3]:
+            raise ValueError(f"Cannot resize an empty image of size {x.shape[1:3]}.")
+        dtype = x.dtype
+        if crop_to_aspect_ratio:
+            x = _cropped_like(x, target)
+        if pad_to_aspect_ratio:
+            x = _padded_like(x, target, fill_value)
+        for axis, length in enumerate(target, start=1):
+            if length == x.shape[axis]:
+                continue
+            if interpolation == "nearest":
+                centres = (2 * np.arange(length) + 1) * x.shape[axis] // (2 * length)
+                x = gather(x, as_tensor(centres), axis)
+            else:
+                taps = _filter_taps(x.shape[axis], length, interpolation, antialias)
+                x = _filtered(reductions.widened(as_float(x)), axis, *taps)
+        return _saturated(x, dtype)
+
+    return _on_batch(resized, images, 2, data_format)
+
+
+def _proportional(x: Tensor, target: Shape) -> tuple[int, int]:
+    """The height that suits the images' width at the target's aspect ratio, and the converse."""
+    return x.shape[2] * target[0] // target[1], x.shape[1] * target[1] // target[0]
+
+
+def _cropped_like(x: Tensor, target: Shape) -> Tensor:
+    for axis, length in enumerate(_proportional(x, target), start=1):
+        kept = min(max(length, 1), x.shape[axis])
+        start = (x.shape[axis] - kept) // 2
+        x = narrow(x, axis, start, start + kept)
+    return x
+
+
+def _padded_like(x: Tensor, target: Shape, fill: float) -> Tensor:
+    pairs = zip(_proportional(x, target), x.shape[1:3], strict=True)
+    margins = [(max(wanted - length, 0) // 2,) * 2 for wanted, length in pairs]
+    return pad(x, [(0, 0), *margins, (0, 0)], constant_values=fill)
+
+
+def _filter_taps(old: int, new: int, interpolation: str, antialias: bool) -> tuple[Host, Host]:
+    """For each new pixel, the old pixels that it mixes and their weights: both (new, taps)."""
+    radius, weigh = _FILTERS[interpolation]
+    stretch = max(old / new, 1) if antialias else 1
+    centres = (np.arange(new)[:, None] + 0.5) * old / new - 0.5
+    reach = math.ceil(radius * stretch)
+    sources = np.floor(centres).astype(int) + np.arange(1 - reach, reach + 1)
+    distance = np.abs(sources - centres) / stretch
+    weights = np.where((distance < radius) & (sources >= 0) & (sources < old), weigh(distance), 0)
+    return sources.clip(0, old - 1), weights / weights.sum(axis=1, keepdims=True)
+
+
+def _filtered(x: Tensor, axis: int, sources: Host, weights: Host) -> Tensor:
+    new, taps = sources.shape
+    if x.shape[axis] > _MOST_PIXELS_A_TAP * taps:
+        spread = weights.reshape(new, taps, *[1] * (x.ndim - axis - 1))
+        return reductions.sum(gather(x, as_tensor(sources), axis) * spread, axis + 1)
+    matrix = np.zeros((x.shape[axis], new))
+    np.add.at(matrix, (sources, np.arange(new)[:, None]), weights)
+    return moveaxis(matmul(moveaxis(x, axis, -1), matrix), -1, axis)
+
+
+def _saturated(x: Tensor, dtype: DType) -> Tensor:
+    if x.dtype != dtype and dtype.kind in "iub":
+        low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+        # The float nearest to a large integer limit lies past it.
+        ceiling = np.floor(np.nextafter(x.dtype.type(high + 1), 0))
+        x = elementwise.clip(elementwise.round(x), float(low), float(ceiling))
+    return as_tensor(x, dtype)
