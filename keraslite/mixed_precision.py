@@ -1,6 +1,6 @@
 """Dtype policies: which dtype layers keep their weights in, and which they compute in."""
 
-from typing import Any
+from typing import Any, Self
 
 from keraslite.backend import dtypes, settings
 
@@ -19,6 +19,13 @@ class DTypePolicy:
         self.compute_dtype = dtypes.standardize_dtype(_MIXED[name] if mixed else name)
         self.variable_dtype = "float32" if mixed else self.compute_dtype
         self.name: str = name if mixed else self.compute_dtype
+
+    def get_config(self) -> dict[str, Any]:
+        return {"name": self.name}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        return cls(config["name"])
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, DTypePolicy) and other.name == self.name
@@ -44,3 +51,6 @@ def set_global_policy(policy: str | DTypePolicy | None) -> None:
     """Set the policy of layers made from now on. None goes back to floatx."""
     global _global_policy
     _global_policy = None if policy is None else DTypePolicy(policy)
+
+
+dtype_policy, set_dtype_policy = global_policy, set_global_policy

@@ -6,7 +6,7 @@ Each function here does what all backends share, then hands over to the active o
 from keraslite.backend.contract import Backend
 from keraslite.backend.control_flow import switch
 from keraslite.backend.dropping import DropRate, dropout
-from keraslite.backend.dtypes import result_type, standardize_dtype
+from keraslite.backend.dtypes import is_float_dtype, is_int_dtype, result_type, standardize_dtype
 from keraslite.backend.naming import clear_session
 from keraslite.backend.phase import (
     in_test_phase,

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from keraslite.backend.contract import is_float
-from keraslite.backend.frames import Mode, mode
+from keraslite.backend.frames import Mode, mode, observer
 from keraslite.backend.tensor import Tensor, as_tensor, primitive
 from keraslite.backend.variables import Variable
 
@@ -16,7 +16,7 @@ ALL_PASSED = Variable(np.True_, trainable=False, name="checks_passed")
 
 def require(condition: Tensor, explain: Callable[[], Exception]) -> None:
     """Raise `explain()` unless `condition` holds everywhere. `explain` may read tensor values."""
-    if not condition.size:
+    if not condition.size or observer.get():  # A check changes no result, so it goes unobserved.
         return
     if mode() is Mode.EAGER:
         if not condition.host().all():
@@ -34,7 +34,7 @@ def require_in_range(indices: Tensor, low: int, high: int, describe: Callable[[i
         values = indices.host()
         return IndexRangeError(describe(values[(values < low) | (values >= high)][0].item()))
 
-    if indices.backend is None and indices.is_known:
+    if indices.is_constant:
         if indices.size and not low <= indices.raw.min().item() <= indices.raw.max().item() < high:
             raise explain()
         return
@@ -49,18 +49,24 @@ class IndexRangeError(IndexError, ValueError):
     """An index or a label is out of range. NumPy users expect the one, Keras users the other."""
 
 
+def require_whole(values: Tensor, noun: str, count: int) -> None:
+    """Require floats that stand for indices below `count` to have no fraction."""
+
+    def explain() -> Exception:
+        host = values.host()
+        bad = host[host != np.floor(host)][0]
+        return ValueError(f"The {noun} {bad} is not a whole number from 0 to {count - 1}.")
+
+    if is_float(values.dtype):
+        require(values == primitive("floor", values), explain)
+
+
 def as_indices(values: Tensor, count: int, noun: str, reason: str) -> Tensor:
     """`values` as int32, required to be whole numbers from 0 to `count - 1`."""
 
     def describe(bad: float) -> str:
         return f"The {noun} {bad} is outside the valid range, 0 to {count - 1}: {reason}."
 
-    def explain_fraction() -> Exception:
-        host = values.host()
-        bad = host[host != np.floor(host)][0]
-        return ValueError(f"The {noun} {bad} is not a whole number from 0 to {count - 1}.")
-
-    if is_float(values.dtype):
-        require(values == primitive("floor", values), explain_fraction)
+    require_whole(values, noun, count)
     require_in_range(values, 0, count, describe)
     return as_tensor(values, "int32")

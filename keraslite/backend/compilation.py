@@ -13,8 +13,8 @@ from keraslite.backend.frames import Frame, Mode, current_frame
 from keraslite.backend.packing import Layout, pack, unwrap, wrap
 from keraslite.backend.phase import current_phase, sampling
 from keraslite.backend.selection import active
-from keraslite.backend.tensor import Tensor, as_tensor
-from keraslite.backend.variables import Variable, commit
+from keraslite.backend.tensor import Tensor, as_tensor, is_array
+from keraslite.backend.variables import Variable, autocast_dtype, commit
 
 MAX_SIGNATURES = 64
 MAX_TRACES_A_SIGNATURE = 4
@@ -40,6 +40,11 @@ class _Identity:
 def _prepare(leaf: Any) -> Any:
     if isinstance(leaf, float):
         return as_tensor(leaf)
+    if type(leaf).__hash__ is None and not is_array(leaf):
+        raise TypeError(
+            f"A compiled function cannot take {leaf!r:.80}: its arguments are arrays of numbers, "
+            "hashable values, and lists, tuples and dicts of those."
+        )
     return _Identity(leaf) if isinstance(leaf, Variable) else leaf
 
 
@@ -61,7 +66,8 @@ class _Trace:
         self._fn, self._arguments = fn, arguments
         with Frame(Mode.ABSTRACT) as frame:
             self._call([Tensor(tensor.spec) for tensor in tensors])
-        self._reads: list[Variable] = list(frame.reads)
+        # A branch on a constant may turn out not to write, and then the old value passes through.
+        self._reads: list[Variable] = list(frame.reads | frame.writes)
         self._writes: list[Variable] = list(frame.writes)
         self._edits = [(item, dict(watching.edits(item))) for item in frame.watched.values()]
         self._valid_at = watching.edit_count
@@ -75,12 +81,12 @@ class _Trace:
         tensors, count = wrap(arrays), len(self._reads)
         with Frame(Mode.STAGED, dict(zip(self._reads, tensors[:count], strict=True))) as frame:
             outputs = self._call(tensors[count:])
-        if frame.writes.keys() != set(self._writes) or frame.reads.keys() - set(self._reads):
+        if frame.writes.keys() - set(self._writes) or frame.reads.keys() - set(self._reads):
             raise RuntimeError(
                 "A compiled function used different variables when it was run again. "
                 "Create layers and variables once, in __init__ or build, not on each call."
             )
-        return unwrap([*(frame.writes[variable] for variable in self._writes), *outputs])
+        return unwrap([*(frame.values[variable] for variable in self._writes), *outputs])
 
     def is_current(self) -> bool:
         count = watching.edit_count
@@ -131,9 +137,11 @@ class Compiled:
         key = (
             backend,
             layout,
+            tuple(map(type, layout.leaves)),  # 1 and True are equal, but are not the same argument.
             tuple([(tensor.raw.shape, tensor.raw.dtype) for tensor in tensors]),
             current_phase.get(),
             sampling.get(),
+            autocast_dtype.get(),
             *settings.current().values(),
         )
         return self._find(key, layout, tensors).run(backend, tensors)

@@ -9,11 +9,11 @@ from typing import Any
 
 from keraslite.backend import tree
 from keraslite.backend.contract import Arrays, Spec
-from keraslite.backend.frames import Frame, Mode, mode
+from keraslite.backend.frames import Frame, Mode, mode, observer
 from keraslite.backend.operators import OPERATIONS
 from keraslite.backend.packing import Layout, numbers_to_tensors, pack, unwrap, wrap
 from keraslite.backend.selection import active
-from keraslite.backend.tensor import Tensor, as_tensor, filled, is_array, promote
+from keraslite.backend.tensor import Tensor, as_tensor, filled, promote
 from keraslite.backend.variables import Variable, commit
 
 Step = Callable[[Any, Any], tuple[Any, Any]]
@@ -42,7 +42,7 @@ def _evaluate(option: Any) -> Any:
 
 def branch(choose: Callable[..., Arrays], condition: Any, then: Any, else_: Any) -> Any:
     """Evaluate one of two options through `choose(condition, then, else_)`."""
-    if is_array(condition) or isinstance(condition, list | tuple):
+    if not isinstance(condition, int | float):
         condition = as_tensor(condition, "bool")
         if condition.size != 1:
             return _select(condition, _evaluate(then), _evaluate(else_))
@@ -83,6 +83,12 @@ def _staged_branch(choose: Callable[..., Arrays], condition: Tensor, then: Any, 
 def _common_result(*results: tuple[list[Any], tree.Structure]) -> tuple[list[Spec], Layout]:
     """The shapes and promoted dtypes of what both branches return."""
     (first, structure), (second, _) = results
+    nestings = [tree.join(nesting, ["*"] * len(leaves)) for leaves, nesting in results]
+    if nestings[0] != nestings[1]:
+        raise ValueError(
+            "With a traced condition, both branches must return the same nesting; "
+            f"one gives {nestings[0]} and the other {nestings[1]}."
+        )
     with Frame(Mode.ABSTRACT):
         shapes = [
             [None if leaf is None else as_tensor(leaf).shape for leaf in leaves]
@@ -123,6 +129,8 @@ class _Loop:
             shapes = [x.shape for x in self.xs]
             raise ValueError(f"A loop needs tensors of one length to run over; received {shapes}.")
         self.length = len(self.xs[0])
+        if observe := observer.get():
+            observe("scan", self.xs, {}, None)
 
     def scan(self, reverse: bool) -> tuple[Any, Any]:
         rows = range(self.length)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from keraslite.backend import dtypes
+from keraslite.backend import checks, dtypes
 from keraslite.backend.contract import Shape, bits
 from keraslite.backend.seeds import Seed, draw_key
 from keraslite.backend.tensor import HasValue, Tensor, as_float, as_tensor, primitive
@@ -27,6 +27,18 @@ def _threshold_and_scale(rate: float) -> tuple[Tensor, Tensor]:
     threshold = min(round((1 - rate) * 2**32), bits.MASK_32)
     scale = 1 / (1 - rate) if rate < 1 else 0.0
     return Tensor(np.array(threshold, np.uint32)), Tensor(np.array(scale))
+
+
+def _level_error(level: Any) -> ValueError:
+    return ValueError(f"The dropout level must satisfy 0 <= level < 1; received {level!r}.")
+
+
+def _traced_threshold_and_scale(level: HasValue) -> tuple[Tensor, Tensor]:
+    rate = as_tensor(level, "float64")
+    checks.require((rate >= 0) & (rate < 1), lambda: _level_error(rate.item()))
+    scaled = primitive("round", (1 - rate) * 2**32)
+    threshold = primitive("minimum", scaled, as_tensor(bits.MASK_32, "float64"))
+    return as_tensor(threshold, "uint32"), 1 / (1 - rate)
 
 
 class DropRate(Watched):
@@ -72,7 +84,7 @@ def resolve_noise_shape(noise_shape: Sequence[Any] | None, shape: tuple[Any, ...
 
 
 def dropout(
-    x: Any, level: float | DropRate, noise_shape: Sequence[Any] | None = None, seed: Seed = None
+    x: Any, level: Any, noise_shape: Sequence[Any] | None = None, seed: Seed = None
 ) -> Tensor:
     """Zero each element with probability `level`, and multiply the rest by 1 / (1 - level).
 
@@ -83,17 +95,19 @@ def dropout(
     >>> sorted(set(dropout(np.ones(100, "float32"), 0.5, seed=1).tolist()))
     [0.0, 2.0]
     """
-    if not isinstance(level, DropRate) and not 0 <= _number(level) < 1:
-        raise ValueError(f"The dropout level must satisfy 0 <= level < 1; received {level!r}.")
-    x = as_tensor(x)
-    mask_shape = resolve_noise_shape(noise_shape, x.shape)
     if isinstance(level, DropRate):
         level._watch()
-        threshold, scale = level.threshold.read(), level.scale.read()
+        threshold, scale, is_zero = level.threshold.read(), level.scale.read(), not level.active
+    elif isinstance(level, HasValue) and not level.shape:
+        (threshold, scale), is_zero = _traced_threshold_and_scale(level), False
+    elif 0 <= _number(level) < 1:
+        (threshold, scale), is_zero = _threshold_and_scale(_number(level)), level == 0
     else:
-        threshold, scale = _threshold_and_scale(_number(level))
-    if float(level) == 0:
-        return as_tensor(x)
+        raise _level_error(level)
+    x = as_tensor(x)
+    mask_shape = resolve_noise_shape(noise_shape, x.shape)
+    if is_zero:
+        return Tensor(x.raw, x.backend)
     x = as_float(x)
     # Half precision would round the scale itself, and bias every output the same way.
     wide = as_tensor(x, dtypes.promote(x.dtype, dtypes.FLOAT32))

@@ -11,6 +11,7 @@ from keraslite.backend.contract import DType, is_float
 from keraslite.backend.contract.shapes import BOOL, INT32
 
 FLOAT32: DType = np.dtype("float32")
+_HALF_MAX = 65504
 
 
 def as_dtype(dtype: Any) -> DType:
@@ -47,6 +48,16 @@ def standardize_dtype(dtype: Any) -> str:
     return as_dtype(dtype).name
 
 
+def is_float_dtype(dtype: Any) -> bool:
+    """Whether this is a float dtype, bfloat16 included."""
+    return "float" in standardize_dtype(dtype)
+
+
+def is_int_dtype(dtype: Any) -> bool:
+    """Whether this is a signed or unsigned integer dtype."""
+    return "int" in standardize_dtype(dtype)
+
+
 def category(dtype: DType) -> int:
     """Booleans, then integers, then floats."""
     return 0 if dtype.kind == "b" else 1 if dtype.kind in "iu" else 2
@@ -75,14 +86,24 @@ def default_dtype(value: Any, array: NDArray[Any]) -> DType:
     return INT32 if array.dtype == np.int64 else as_dtype(array.dtype)
 
 
-def to_array(value: Any, dtype: DType | None = None) -> NDArray[Any]:
-    """A private, contiguous copy of host data. Integers that `dtype` cannot hold are refused."""
+def numbers_in(value: Any) -> NDArray[Any]:
+    """Host data as an array, possibly sharing its memory."""
     array = np.asarray(value)
     if not (array.dtype.kind in "biu" or is_float(array.dtype)):
         raise TypeError(
             f"Cannot make a tensor of {type(value).__name__} {value!r:.80}: "
             f"it holds {array.dtype} values, not numbers."
         )
+    return array
+
+
+def to_array(value: Any, dtype: DType | None = None) -> NDArray[Any]:
+    """A private, contiguous copy of host data. Integers that `dtype` cannot hold are refused."""
+    if type(value) in (float, int) and dtype is not None and dtype.kind == "f":
+        if abs(value) < _HALF_MAX:
+            return np.array(value, dtype)
+        value = float(value)
+    array = numbers_in(value)
     if dtype is None:
         dtype = default_dtype(value, array)
     if dtype.kind in "iu" and array.size and not np.can_cast(array.dtype, dtype):

@@ -5,7 +5,7 @@ its effects be committed only on success.
 """
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from enum import IntEnum
 from typing import Any, Self
@@ -53,6 +53,8 @@ class Frame:
 
 
 current_frame: ContextVar[Frame | None] = ContextVar("frame", default=None)
+# Told of each primitive and loop of an abstract run: (name, operands, params, result's spec).
+observer: ContextVar[Callable[..., None] | None] = ContextVar("observer", default=None)
 
 
 def mode() -> Mode:

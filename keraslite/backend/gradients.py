@@ -1,6 +1,7 @@
 """Gradients of stateful code."""
 
 import functools
+import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -96,8 +97,12 @@ def split_aux(result: Any, has_aux: bool) -> tuple[Any, Any]:
     if has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
         raise TypeError("With has_aux=True the function must return a pair: (value, aux).")
     pair = tuple(result) if has_aux else (result, None)
-    value, aux = tree.map_structure(lambda x: x.value if isinstance(x, Variable) else x, pair)
+    value, aux = _values_of(pair)
     return value, aux
+
+
+def _values_of(nested: Any) -> Any:
+    return tree.map_structure(lambda x: x.value if isinstance(x, Variable) else x, nested)
 
 
 def with_gradient(
@@ -144,3 +149,39 @@ def with_gradient(
 
     outputs = active().custom_gradient(run_forward, run_backward, unwrap(tensors))
     return layouts["outputs"].fill(wrap(outputs))
+
+
+def with_returned_gradient(f: Callable[..., tuple[Any, Callable[..., Any]]], args: Any) -> Any:
+    """`with_gradient` for a stateful `f(*args) -> (outputs, function giving the gradients)`."""
+    args = _values_of(args)
+    with Frame(Mode.ABSTRACT) as probe:
+        probe.reads = {}
+        outputs, rule = f(*args)
+        if lost := [variable.path for variable in probe.reads if variable.trainable]:
+            raise ValueError(
+                f"A function with a custom gradient uses the trainable variables {lost}, which "
+                "would get no gradient. Pass them to it as arguments."
+            )
+        written = list(probe.writes)
+        _apply_rule(rule, args, outputs)
+    used = list(probe.reads | probe.writes)
+
+    def forward(args: Any, state: list[Tensor]) -> tuple[Any, Any]:
+        with Frame(values=dict(zip(used, state, strict=True))):
+            return (f(*args)[0], [variable.read() for variable in written]), (args, state)
+
+    def backward(saved: Any, upstream: Any) -> Any:
+        args, state = saved
+        with Frame(values=dict(zip(used, state, strict=True))):
+            return _apply_rule(f(*args)[1], args, upstream[0]), [None] * len(state)
+
+    outputs, values = with_gradient(forward, backward, args, [variable.read() for variable in used])
+    commit(dict(zip(written, values, strict=True)))
+    return outputs
+
+
+def _apply_rule(rule: Callable[..., Any], args: Any, upstream: Any) -> Any:
+    """Keras's backends spell it `rule(upstream)` and `rule(*args, upstream)`."""
+    if "upstream" in inspect.getfullargspec(rule).kwonlyargs:
+        return rule(*args, upstream=upstream)
+    return rule(upstream)

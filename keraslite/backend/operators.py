@@ -15,6 +15,11 @@ def _both_ways(name: str) -> tuple[Callable[..., Any], Callable[..., Any]]:
     return _method(name), lambda self, other: OPERATIONS[name](other, self)
 
 
+def _on_flags(name: str) -> Callable[..., Any]:
+    """A logical operator. NumPy's are bitwise, which is the same only for 0 and 1."""
+    return lambda *operands: OPERATIONS[name](*map(OPERATIONS["as_flags"], operands))
+
+
 def _equality(name: str) -> Callable[..., Any]:
     def compare(self: Any, other: Any) -> Any:
         return NotImplemented if other is None or isinstance(other, str) else equal(self, other)
@@ -31,7 +36,10 @@ def _numpy_reduction(name: str) -> Callable[..., Any]:
     ) -> Any:
         if out is not None:
             raise TypeError(f"Tensors are immutable, so {name} takes no `out`.")
-        return OPERATIONS[name](self if dtype is None else self.astype(dtype), axis, **kwargs)
+        x, ddof = self if dtype is None else self.astype(dtype), kwargs.pop("ddof", 0)
+        if ddof:
+            raise TypeError(f"A tensor's {name} takes no `ddof`. Call .numpy() first.")
+        return OPERATIONS[name](x, axis, **kwargs)
 
     return reduce
 
@@ -77,17 +85,18 @@ class Operators:
     __mod__, __rmod__ = _both_ways("mod")
     __pow__, __rpow__ = _both_ways("power")
     __matmul__, __rmatmul__ = _both_ways("matmul")
-    __and__, __rand__ = _both_ways("logical_and")
-    __or__, __ror__ = _both_ways("logical_or")
-    __xor__, __rxor__ = _both_ways("logical_xor")
+    __and__ = __rand__ = _on_flags("logical_and")
+    __or__ = __ror__ = _on_flags("logical_or")
+    __xor__ = __rxor__ = _on_flags("logical_xor")
+    __invert__ = _on_flags("logical_not")
     __lt__, __le__ = _method("less"), _method("less_equal")
     __gt__, __ge__ = _method("greater"), _method("greater_equal")
     __eq__, __ne__ = _equality("equal"), _equality("not_equal")
     __hash__ = object.__hash__
-    __neg__, __abs__, __invert__ = _method("negative"), _method("absolute"), _method("logical_not")
+    __neg__, __pos__, __abs__ = _method("negative"), _method("copy"), _method("absolute")
     __getitem__ = _method("get_item")
 
-    astype, squeeze = _method("cast"), _method("squeeze")
+    astype, squeeze, copy = _method("cast"), _method("squeeze"), _method("copy")
     flatten = ravel = _method("ravel")
     sum, prod, mean = _numpy_reduction("sum"), _numpy_reduction("prod"), _numpy_reduction("mean")
     max, min = _numpy_reduction("max"), _numpy_reduction("min")

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from keraslite.backend.control_flow import branch
+from keraslite.backend.operators import Operators
 from keraslite.backend.selection import active
 from keraslite.backend.tensor import HasValue
 
@@ -53,7 +54,13 @@ def in_train_phase(x: Any, alt: Any, training: Any = None) -> Any:
     'clean'
     """
     condition = learning_phase() if training is None else training
-    return branch(active().in_train_phase, condition, x, alt)
+    result = branch(active().in_train_phase, condition, x, alt)
+    if training is None and isinstance(result, Operators) and not isinstance(result, HasValue):
+        raise TypeError(
+            "On symbolic tensors the phase would be fixed now, while the model is being built. "
+            "Choose by the phase inside a layer's `call`, or in a Lambda layer."
+        )
+    return result
 
 
 def in_test_phase(x: Any, alt: Any, training: Any = None) -> Any:

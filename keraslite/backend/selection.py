@@ -53,8 +53,9 @@ def _choose(value: object, source: str) -> Choice:
         ) from error
     if implementation is None:
         names = ", ".join(installed()) or "none: install keraslite with pip to register them"
+        hint = " KERASLITE_BACKEND chooses one without affecting Keras." * (name in KERAS_ONLY)
         raise ValueError(
-            f"Unknown backend {value!r}, named by {source}. Choose an installed one: {names}."
+            f"Unknown backend {value!r}, named by {source}. Choose an installed one: {names}.{hint}"
         )
     return Choice(name, source, implementation)
 
@@ -67,11 +68,12 @@ def _choose_from_environment() -> Choice:
     name = value.strip().lower() if isinstance(value, str) else value
     source = f'"backend" in {settings.config_path()}'
     if name in KERAS_ONLY and name not in installed():
-        warnings.warn(
-            f"{source} is {value!r}, which only Keras has; keraslite uses {DEFAULT}. "
-            "Set KERASLITE_BACKEND to choose.",
-            stacklevel=1,
+        message = (
+            f"The backend {value!r} is only in Keras, so keraslite uses {DEFAULT}. "
+            "Set KERASLITE_BACKEND to choose."
         )
+        # Blamed on the file, the warning is one line, with no Python source quoted under it.
+        warnings.warn_explicit(message, UserWarning, str(settings.config_path()), 0)
         return _choose(DEFAULT, f"the default, since only Keras has {value!r} ({source})")
     return _choose(DEFAULT, "the default") if name in (None, "") else _choose(value, source)
 

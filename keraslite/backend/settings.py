@@ -39,6 +39,9 @@ def config_file() -> dict[str, Any]:
         raise ValueError(f"{path} is larger than the limit of 1 MiB. {remedy}")
     try:
         entries = json.loads(content)
+    except json.JSONDecodeError as error:
+        near = error.doc[max(error.pos - 30, 0) : error.pos + 30]
+        raise ValueError(f"{path} is not valid JSON: {error}, near {near!r}. {remedy}") from None
     except (ValueError, RecursionError) as error:
         raise ValueError(f"{path} is not valid JSON: {error}. {remedy}") from None
     if not isinstance(entries, dict):

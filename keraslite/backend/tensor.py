@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from keraslite.backend import dtypes, tree
 from keraslite.backend.contract import PRIMITIVES, Array, Backend, DType, Shape, Spec, is_float
-from keraslite.backend.frames import Mode, mode
+from keraslite.backend.frames import Mode, mode, observer
 from keraslite.backend.operators import OPERATIONS, Operators
 from keraslite.backend.selection import active
 
@@ -108,8 +108,13 @@ class Tensor(HasValue):
     def is_known(self) -> bool:
         """Whether Python can read the values now."""
         if self.backend is None:
-            return not isinstance(self.raw, Spec)
+            return self.is_constant
         return mode() is Mode.EAGER or not self.backend.is_traced(self.raw)
+
+    @property
+    def is_constant(self) -> bool:
+        """Whether the values are on the host, the same in every run of a compiled function."""
+        return self.backend is None and type(self.raw) is not Spec
 
     def with_mask(self, mask: Any) -> "Tensor":
         """A fresh wrapper of the same values, so that no other holder sees the mask change."""
@@ -149,6 +154,8 @@ def primitive(name: str, /, *operands: Tensor, **params: Any) -> Tensor:
     """Check a call against the contract, then run it on the active backend."""
     spec = PRIMITIVES[name](*[x.raw for x in operands], **params)
     if mode() is Mode.ABSTRACT:
+        if observe := observer.get():
+            observe(name, operands, params, spec)
         return Tensor(spec)
     backend = active()
     return Tensor(getattr(backend, name)(*[x.on(backend) for x in operands], **params), backend)
@@ -163,11 +170,13 @@ def is_array(value: object) -> bool:
 
 def as_tensor(value: Any, dtype: Any = None) -> Tensor:
     """`value` as a Tensor. Host data is copied, so changing it later changes no tensor."""
+    if type(value) is Tensor and (dtype is None or dtype is value.raw.dtype):
+        return value
     if isinstance(value, HasValue):
         tensor = value.value
         if dtype is None or tensor.dtype == (wanted := dtypes.as_dtype(dtype)):
             return tensor
-        if tensor.backend is None and tensor.is_known and not tensor.shape:
+        if tensor.is_constant and not tensor.shape:
             with np.errstate(all="ignore"):  # A constant needs no trip to the backend.
                 return Tensor(tensor.raw.astype(wanted))
         return primitive("cast", tensor, dtype=wanted)
@@ -185,9 +194,10 @@ def _holds_tensors(values: Any) -> bool:
 
 def as_float(value: Any) -> Tensor:
     """`value` as a Tensor, in floatx unless it already holds floats."""
-    if isinstance(value, int):
-        value = float(value)
-    tensor = as_tensor(value)
+    holds_integers = isinstance(value, int) or (
+        isinstance(value, np.ndarray) and value.dtype.kind in "biu"
+    )
+    tensor = as_tensor(value, float if holds_integers else None)
     return tensor if is_float(tensor.dtype) else as_tensor(tensor, dtypes.as_dtype(None))
 
 
@@ -197,31 +207,37 @@ def promote(*values: Any, at_least: int = 0) -> list[Tensor]:
     Python numbers, lists and 64-bit NumPy data adopt the dtype of the tensors beside them, so
     `x * np.sqrt(2)` keeps the precision of `x`.
     """
-    items: list[Any] = []
-    firm: list[DType] = []
-    loose: list[DType] = []
-    for value in values:
-        if isinstance(value, HasValue) or (
-            isinstance(value, list | tuple) and _holds_tensors(value)
-        ):
-            value = as_tensor(value)
-            firm.append(value.dtype)
-        else:
-            array = np.asarray(value)
-            if array.dtype.kind in "OSU":
-                dtypes.to_array(value)
-            (loose if array.itemsize == 8 else firm).append(dtypes.default_dtype(value, array))
-        items.append(value)
-    if not any(isinstance(item, Tensor) for item in items):
-        firm += [
-            item.dtype for item in items if getattr(item, "ndim", 0) and item.dtype == "float64"
-        ]
-    dtype = functools.reduce(dtypes.promote, firm or loose)
-    loose = [other for other in loose if dtypes.category(other) > dtypes.category(dtype)]
-    dtype = functools.reduce(dtypes.promote, loose, dtype)
-    if dtypes.category(dtype) < at_least:
-        dtype = dtypes.as_dtype(int if at_least == 1 else None)
+    items = [_as_tensor_if_any(value) for value in values]
+    firm = {item.raw.dtype for item in items if type(item) is Tensor}
+    plain = _PLAIN_OPERANDS.issuperset(map(type, items))
+    if not (plain and len(firm) == 1 and is_float(dtype := firm.pop())):
+        dtype = _common_dtype(items)
+        if dtypes.category(dtype) < at_least:
+            dtype = dtypes.as_dtype(int if at_least == 1 else None)
     return [as_tensor(item, dtype) for item in items]
+
+
+_PLAIN_OPERANDS = frozenset({Tensor, float, int})
+
+
+def _as_tensor_if_any(value: Any) -> Any:
+    if isinstance(value, HasValue):
+        return value.value
+    return as_tensor(value) if isinstance(value, list | tuple) and _holds_tensors(value) else value
+
+
+def _common_dtype(items: list[Any]) -> DType:
+    firm = [item.dtype for item in items if type(item) is Tensor]
+    only_host_data, loose = not firm, []
+    for item in items:
+        if type(item) is not Tensor:
+            array = dtypes.numbers_in(item)
+            dtype = dtypes.default_dtype(item, array)
+            asked_for = only_host_data and array.ndim and dtype == np.float64
+            (firm if array.itemsize < 8 or asked_for else loose).append(dtype)
+    dtype = functools.reduce(dtypes.promote, firm or loose)
+    higher = [other for other in loose if dtypes.category(other) > dtypes.category(dtype)]
+    return functools.reduce(dtypes.promote, higher, dtype)
 
 
 def filled(spec: Spec, fill: float = 0) -> Tensor:

@@ -1,15 +1,16 @@
 """Variables: the only mutable state."""
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from keraslite.backend import dtypes
 from keraslite.backend.contract import Array, Backend, DType, Shape, is_float
-from keraslite.backend.frames import Frame, current_frame, outside_frames
+from keraslite.backend.frames import Frame, Mode, current_frame, outside_frames
 from keraslite.backend.operators import OPERATIONS
 from keraslite.backend.selection import active
 from keraslite.backend.tensor import HasValue, Tensor, as_tensor
@@ -17,6 +18,8 @@ from keraslite.backend.watching import Watched
 
 # Under mixed precision, the dtype in which the running layer reads its weights.
 autocast_dtype: ContextVar[DType | None] = ContextVar("autocast", default=None)
+# While a model loads, `(variable, initializer, shape, dtype)` gives a new Variable's first value.
+stand_in: ContextVar[Callable[..., NDArray[Any]] | None] = ContextVar("stand_in", default=None)
 
 
 class Variable(HasValue, Watched):
@@ -53,7 +56,10 @@ class Variable(HasValue, Watched):
                 if shape is None:
                     raise ValueError("A variable made by an initializer needs a `shape`.")
                 dtype = dtypes.standardize_dtype(dtype)
-                initializer = initializer(shape, dtype=dtype)
+                if hook := stand_in.get():
+                    initializer = Tensor(hook(self, initializer, shape, dtype))
+                else:
+                    initializer = initializer(shape, dtype=dtype)
             self._stored = Tensor(as_tensor(initializer, dtype).host())
         if shape is not None and shape != self.shape:
             raise ValueError(f"The initial value has shape {self.shape}, not the given {shape}.")
@@ -85,11 +91,14 @@ class Variable(HasValue, Watched):
     def read(self) -> Tensor:
         """The current value in the variable's own dtype, also under mixed precision."""
         frame = current_frame.get()
-        if frame is None:
-            self.placed(active())
-            return self._stored
-        override: Tensor | None = frame.lookup(self)
-        return self._stored if override is None else override
+        override: Tensor | None = frame.lookup(self) if frame else None
+        if frame and frame.mode is Mode.ABSTRACT:
+            # With a value to look at, a branch would hide the state that its other side uses.
+            return Tensor(self._stored.spec)
+        if override is not None:
+            return override
+        backend = active()
+        return Tensor(self.placed(backend), backend)
 
     def placed(self, backend: Backend) -> Array:
         """The committed value on `backend`. It moves there, through the host, on first use."""

@@ -1,5 +1,6 @@
 """Operations on each element. Operands broadcast, and are promoted to one dtype."""
 
+import builtins
 import math
 from typing import Any
 
@@ -9,7 +10,7 @@ from keraslite.backend import checks
 from keraslite.backend.contract import is_float
 from keraslite.backend.operators import OPERATIONS
 from keraslite.backend.tensor import Tensor, as_float, as_tensor, primitive, promote
-from keraslite.symbolic import operation
+from keraslite.symbolic import KerasTensor, operation
 
 _NUMBERS, _FLOATS = 1, 2
 # Whole powers up to this are repeated products, which are faster and allow negative bases.
@@ -106,28 +107,38 @@ def minimum(x1: Any, x2: Any) -> Tensor:
     return primitive("minimum", *promote(x1, x2))
 
 
+def _compare(name: str, x1: Any, x2: Any) -> Tensor:
+    """Unlike arithmetic, `bytes < 256` makes sense although 256 is not a byte."""
+    for number, other in ((x1, x2), (x2, x1)):
+        if type(number) is int and not 0 <= number < 128 and type(other) not in (int, float):
+            dtype = as_tensor(other).dtype
+            if dtype.kind in "iu" and not np.iinfo(dtype).min <= number <= np.iinfo(dtype).max:
+                return primitive(name, as_tensor(x1, "float64"), as_tensor(x2, "float64"))
+    return primitive(name, *promote(x1, x2))
+
+
 @operation
 def equal(x1: Any, x2: Any) -> Tensor:
     """x1 == x2."""
-    return primitive("equal", *promote(x1, x2))
+    return _compare("equal", x1, x2)
 
 
 @operation
 def not_equal(x1: Any, x2: Any) -> Tensor:
     """x1 != x2."""
-    return primitive("not_equal", *promote(x1, x2))
+    return _compare("not_equal", x1, x2)
 
 
 @operation
 def less(x1: Any, x2: Any) -> Tensor:
     """x1 < x2."""
-    return primitive("less", *promote(x1, x2))
+    return _compare("less", x1, x2)
 
 
 @operation
 def less_equal(x1: Any, x2: Any) -> Tensor:
     """x1 <= x2."""
-    return primitive("less_equal", *promote(x1, x2))
+    return _compare("less_equal", x1, x2)
 
 
 @operation
@@ -140,6 +151,20 @@ def greater(x1: Any, x2: Any) -> Tensor:
 def greater_equal(x1: Any, x2: Any) -> Tensor:
     """x1 >= x2."""
     return less_equal(x2, x1)
+
+
+def as_flags(x: Any) -> Any:
+    """An operand of `&`, `|`, `^` or `~`, which work on truth values and not on bits."""
+    if isinstance(x, KerasTensor):
+        return x
+    x = as_tensor(x)
+    if x.dtype.kind != "b":
+        message = "The operators &, |, ^ and ~ are logical: they take booleans, or 0 and 1."
+        checks.require(logical_or(x == 0, x == 1), lambda: ValueError(message))
+    return x
+
+
+OPERATIONS["as_flags"] = as_flags
 
 
 @operation
@@ -180,21 +205,30 @@ def multiply(x1: Any, x2: Any) -> Tensor:
     return primitive("minimum" if a.dtype.kind == "b" else "multiply", a, b)
 
 
+def _divmod(x1: Any, x2: Any) -> tuple[Tensor, Tensor]:
+    a, b = promote(x1, x2, at_least=_NUMBERS)
+    if not is_float(a.dtype):
+        if not (b.is_constant and b.raw.all()):
+            checks.require(b != 0, lambda: ZeroDivisionError("Integer division by zero."))
+        quotient = primitive("floor_divide", a, b)
+        return quotient, a - quotient * b
+    # A quotient that rounds up to a whole number would leave a remainder of the wrong sign.
+    wide_a, wide_b = as_tensor(a, "float64"), as_tensor(b, "float64")
+    quotient = floor(wide_a / wide_b)
+    quotient = where((wide_a - quotient * wide_b) * sign(wide_b) < 0, quotient - 1, quotient)
+    return as_tensor(quotient, a.dtype), as_tensor(wide_a - quotient * wide_b, a.dtype)
+
+
 @operation
 def floor_divide(x1: Any, x2: Any) -> Tensor:
     """x1 / x2, rounded down."""
-    a, b = promote(x1, x2, at_least=_NUMBERS)
-    if is_float(a.dtype):
-        return floor(a / b)
-    checks.require(b != 0, lambda: ZeroDivisionError("Integer division by zero."))
-    return primitive("floor_divide", a, b)
+    return _divmod(x1, x2)[0]
 
 
 @operation
 def mod(x1: Any, x2: Any) -> Tensor:
     """The remainder of `floor_divide`, with the sign of `x2`."""
-    a, b = promote(x1, x2, at_least=_NUMBERS)
-    return subtract(a, floor_divide(a, b) * b)
+    return _divmod(x1, x2)[1]
 
 
 @operation
@@ -232,6 +266,7 @@ def absolute(x: Any) -> Tensor:
 
 
 abs = OPERATIONS["abs"] = absolute
+true_divide = OPERATIONS["true_divide"] = divide
 
 
 @operation
@@ -254,10 +289,10 @@ def round(x: Any, decimals: int = 0) -> Tensor:
         return as_tensor(x)
     if decimals == 0:
         return primitive("round", x)
-    factor = 10.0**decimals
-    if decimals < 0:
-        return as_tensor(round(x / 10**-decimals) * 10**-decimals, x.dtype)
-    return divide(round(x * factor), factor)
+    wide = as_tensor(x, "float32" if x.dtype == "float32" else "float64")
+    factor = 10.0 ** builtins.abs(decimals)
+    rounded = round(wide * factor) / factor if decimals > 0 else round(wide / factor) * factor
+    return as_tensor(rounded, x.dtype)
 
 
 @operation

@@ -9,7 +9,7 @@ import numpy as np
 
 from keraslite.backend import checks
 from keraslite.backend.contract import shapes
-from keraslite.backend.tensor import Tensor, as_tensor, is_array, primitive
+from keraslite.backend.tensor import HasValue, Tensor, as_tensor, is_array, primitive
 from keraslite.ops.axes import one_axis, sizes
 from keraslite.ops.creation import arange, cast
 from keraslite.ops.elementwise import where
@@ -37,7 +37,7 @@ def _positions(indices: Any, size: int, axis: int) -> Tensor:
         size,
         lambda bad: f"Index {bad} is out of range for axis {axis} of size {size}.",
     )
-    if tensor.backend is None and tensor.is_known:
+    if tensor.is_constant:
         return as_tensor(np.asarray(tensor.raw, np.int64) % max(size, 1))
     tensor = cast(tensor, "int32")
     return where(tensor < 0, tensor + size, tensor)
@@ -80,6 +80,20 @@ def take_along_axis(x: Any, indices: Any, axis: int | None = None) -> Tensor:
     return pick_along(x, positions, axis)
 
 
+def box_positions(start: Any, size: int, length: int) -> Tensor:
+    """`size` positions from `start`, which may be traced, or counted from the end."""
+    first = as_tensor(start, "int32")
+    first = where(first < 0, first + length, first)
+    checks.require(
+        (first >= 0) & (first + size <= length),
+        lambda: checks.IndexRangeError(
+            f"{size} elements from position {int(start)} do not fit an axis of size {length}."
+        ),
+    )
+    positions: Tensor = first + arange(size)
+    return positions
+
+
 @operation
 def slice(inputs: Any, start_indices: Any, shape: Any) -> Tensor:
     """The box of this `shape` whose corner is at `start_indices`. A size of -1 runs to the end."""
@@ -87,8 +101,8 @@ def slice(inputs: Any, start_indices: Any, shape: Any) -> Tensor:
     if not len(start_indices) == len(shape) == x.ndim:
         raise ValueError(f"A slice of shape {x.shape} needs a start and a size for each axis.")
     for axis, (start, size) in enumerate(zip(start_indices, sizes(shape), strict=True)):
-        if isinstance(start, Tensor) and not (start.backend is None and start.is_known):
-            x = take(x, start + arange(size), axis)
+        if isinstance(start, HasValue) and size != -1:
+            x = gather(x, box_positions(start, size, x.shape[axis]), axis)
         else:
             first = operator.index(start)
             first += x.shape[axis] if first < 0 else 0
@@ -103,7 +117,8 @@ def one_hot(
     """1 at each label's place along a new `axis`. A negative label, used for padding, is all 0."""
     if sparse:
         raise ValueError("keraslite has no `sparse` tensors.")
-    labels = cast(x, "int32")
+    labels = as_tensor(x)
+    checks.require_whole(labels, "label", num_classes)
     checks.require_in_range(
         labels,
         np.iinfo("int32").min,
@@ -112,7 +127,8 @@ def one_hot(
             f"one_hot received {bad}, but {num_classes} classes run from 0 to {num_classes - 1}."
         ),
     )
-    return moveaxis(cast(expand_dims(labels, -1) == arange(num_classes), dtype), -1, axis)
+    hot = expand_dims(cast(labels, "int32"), -1) == arange(num_classes)
+    return moveaxis(cast(hot, dtype), -1, axis)
 
 
 @operation
@@ -121,7 +137,8 @@ def get_item(x: Any, key: Any) -> Tensor:
     x = as_tensor(x)
     entries, together = _expand(key, x.shape)
     x = _apply_slices(x, [entry for entry in entries if entry is not None])
-    x = expand_dims(x, [axis for axis, entry in enumerate(entries) if entry is None])
+    if new_axes := [axis for axis, entry in enumerate(entries) if entry is None]:
+        x = expand_dims(x, new_axes)
     picked = {axis: entry for axis, entry in enumerate(entries) if isinstance(entry, Tensor)}
     if not picked:
         return reshape(
@@ -171,9 +188,10 @@ def _expand(key: Any, shape: shapes.Shape) -> tuple[list[Any], bool]:
             if entry.shape != shape[axis : axis + entry.ndim]:
                 raise IndexError(f"A mask of shape {entry.shape} does not fit shape {shape}.")
             entries += map(as_tensor, entry.host().nonzero())
+        elif isinstance(entry, int) and -shape[axis] <= entry < shape[axis]:
+            entries.append(entry % shape[axis])
         elif isinstance(entry, Tensor | int):
-            positions = _positions(entry, shape[axis], axis)
-            entries.append(int(positions) if isinstance(entry, int) else positions)
+            entries.append(_positions(entry, shape[axis], axis))
         else:
             entries.append(entry)
     return entries, not arrays or arrays[-1] - arrays[0] == len(arrays) - 1

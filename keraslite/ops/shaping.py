@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from keraslite.backend.tensor import Tensor, as_tensor, primitive, promote
+from keraslite.backend.tensor import HasValue, Tensor, as_tensor, primitive, promote
 from keraslite.ops.axes import listed_axes, one_axis, sizes
 from keraslite.symbolic import operation
 
@@ -186,6 +186,11 @@ def roll(x: Any, shift: Any, axis: Any = None) -> Tensor:
     tensor = as_tensor(x)
     if axis is None:
         return reshape(roll(ravel(tensor), shift, 0), tensor.shape)
+    if isinstance(shift, HasValue) and not shift.shape:
+        for along in listed_axes(axis, tensor.ndim):
+            length = tensor.shape[along]
+            tensor = gather(tensor, (np.arange(length) - shift) % max(length, 1), along)
+        return tensor
     for steps, index in zip(*np.broadcast_arrays(sizes(shift), sizes(axis)), strict=True):
         along = one_axis(index, tensor.ndim)
         cut = int(-steps) % max(tensor.shape[along], 1)
@@ -205,7 +210,7 @@ def pad(x: Any, pad_width: Any, mode: str = "constant", constant_values: Any = N
     except ValueError:
         raise ValueError(f"pad_width {pad_width} does not fit shape {tensor.shape}.") from None
     if mode == "constant":
-        return _pad_constant(tensor, tuple((*pair, 0) for pair in widths), constant_values)
+        return _pad_constant(tensor, tuple((*sizes(pair), 0) for pair in widths), constant_values)
     if mode not in ("edge", "reflect", "symmetric", "wrap") or constant_values is not None:
         raise ValueError(f"Cannot pad with mode={mode!r} and constant_values={constant_values}.")
     for axis, pair in enumerate(widths):
@@ -219,5 +224,7 @@ def _pad_constant(x: Tensor, widths: Any, value: Any) -> Tensor:
     padded = primitive("pad", x, widths=widths)
     if value is None or (isinstance(value, int | float) and value == 0):
         return padded
+    if np.ndim(value):
+        raise ValueError(f"`constant_values` must be one number; received {value}.")
     inside = primitive("pad", broadcast_to(True, x.shape), widths=widths)
     return primitive("where", inside, padded, as_tensor(value, x.dtype))

@@ -26,8 +26,8 @@ def sort(x: Any, axis: int | None = -1) -> Tensor:
 
 
 @operation
-def top_k(x: Any, k: int, sorted: bool = True) -> tuple[Tensor, Tensor]:
-    """The `k` largest values along the last axis, and their indices. They always come sorted."""
+def top_k(x: Any, k: int, sorted: bool = True, is_stable: bool = True) -> tuple[Tensor, Tensor]:
+    """The `k` largest values along the last axis, and their indices; always sorted and stable."""
     x = as_tensor(x)
     if not x.ndim or not 0 <= k <= x.shape[-1]:
         raise ValueError(f"Cannot take the top {k} along the last axis of shape {x.shape}.")

@@ -8,7 +8,7 @@ from keraslite.backend import control_flow, gradients, tree
 from keraslite.backend.tensor import Tensor, as_tensor, primitive
 from keraslite.ops.creation import zeros
 from keraslite.ops.reductions import sum
-from keraslite.symbolic import operation
+from keraslite.symbolic import Operation, has_symbolic, operation
 
 
 @operation
@@ -44,17 +44,20 @@ def grad(f: Callable[..., Any], argnums: Any = 0) -> Callable[..., Any]:
 def custom_gradient(f: Callable[..., tuple[Any, Callable[..., Any]]]) -> Callable[..., Any]:
     """Give a function its own gradient.
 
-    `f(*args)` returns its output and `grad(*args, upstream)`, which returns a gradient for each
-    argument. Every tensor and variable that `f` uses must be among its arguments.
+    `f(*args)` returns its output and a function, `grad(upstream)` or `grad(*args, upstream)`,
+    that returns a gradient for each argument. Gradients flow to the arguments alone, so every
+    tensor and trainable variable that the output depends on must be among them.
+
+    >>> reverse = custom_gradient(lambda x: (x, lambda upstream: -upstream))
+    >>> float(grad(reverse)(3.0))
+    -1.0
     """
 
-    def backward(args: Any, upstream: Any) -> Any:
-        return f(*args)[1](*args, upstream=upstream)
-
-    @operation
     @functools.wraps(f)
     def function(*args: Any) -> Any:
-        return gradients.with_gradient(lambda *xs: (f(*xs)[0], xs), backward, *args)
+        if has_symbolic(args, {}):
+            return Operation(function)(*args)
+        return gradients.with_returned_gradient(f, args)
 
     return function
 
