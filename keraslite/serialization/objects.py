@@ -1,16 +1,16 @@
-"""Configs from constructor arguments, and objects from configs."""
+"""Configs from constructor arguments, and the `get` of each family of objects."""
 
 import functools
 import inspect
 from collections.abc import Callable, Mapping
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
-import numpy as np
-
-from keraslite.backend import tree
-from keraslite.backend.tensor import HasValue
 from keraslite.backend.watching import Watched
-from keraslite.serialization import registry
+from keraslite.serialization import reading, registry
+from keraslite.serialization.reading import deserialize_keras_object
+from keraslite.serialization.writing import recording, serialize_keras_object
+
+T = TypeVar("T")
 
 _NAMED = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
 
@@ -53,7 +53,9 @@ class Configurable(Watched):
                 name for name in _parameters(own[0].__init__) if name not in self._config_omits
             ]
             config |= {name: getattr(self, name) for name in names}
-        return {name: _config_value(value) for name, value in config.items()}
+            config |= {name: _abbreviated(config[name]) for name in names if "activation" in name}
+        serialized: dict[str, Any] = serialize_keras_object(config)
+        return serialized
 
     def _given_arguments(
         self, constructor: Callable[..., None], extras: dict[str, Any]
@@ -70,94 +72,35 @@ class Configurable(Watched):
     @classmethod
     def from_config(cls, config: Mapping[str, Any]) -> Self:
         """The inverse of `get_config`."""
-        return cls(**{name: deserialize_keras_object(value) for name, value in config.items()})
+        with reading.session():
+            return cls(**{name: deserialize_keras_object(value) for name, value in config.items()})
 
 
-def _config_value(value: Any) -> Any:
-    def convert(leaf: Any) -> Any:
-        if inspect.isfunction(leaf) and registry.family_of(leaf):
-            return leaf.__name__
-        return serialize_keras_object(leaf)
-
-    return tree.map_structure(convert, value)
+def _abbreviated(value: Any) -> Any:
+    return value.__name__ if inspect.isfunction(value) and registry.family_of(value) else value
 
 
-def serialize_keras_object(obj: Any) -> Any:
-    """`obj` as plain data that `json.dumps` accepts and `deserialize_keras_object` inverts."""
-    if isinstance(obj, np.generic):
-        return obj.item()
-    if obj is None or isinstance(obj, bool | int | float | str):
-        return obj
-    if isinstance(obj, tuple):
-        return {"class_name": "__tuple__", "config": {"value": serialize_keras_object(list(obj))}}
-    if isinstance(obj, list):
-        return [serialize_keras_object(item) for item in obj]
-    if isinstance(obj, dict):
-        return {key: serialize_keras_object(item) for key, item in obj.items()}
-    if isinstance(obj, np.ndarray | HasValue):
-        array = np.asarray(obj)
-        return {
-            "class_name": "__numpy__",
-            "config": {"value": array.tolist(), "dtype": array.dtype.name},
-        }
-    if inspect.isfunction(obj):
-        name = registry.registered_name(obj)
-        return {
-            "module": "builtins",
-            "class_name": "function",
-            "config": name,
-            "registered_name": "function",
-        }
-    if not hasattr(obj, "get_config"):
-        raise TypeError(f"Cannot put {obj!r} in a config: it has no get_config method.")
-    family = registry.family_of(type(obj))
-    return {
-        "module": f"keras.{family}" if family else None,
-        "class_name": type(obj).__name__,
-        "config": {name: serialize_keras_object(value) for name, value in obj.get_config().items()},
-        "registered_name": None if family else registry.registered_name(type(obj)),
-    }
-
-
-def deserialize_keras_object(
-    config: Any, custom_objects: Mapping[str, Any] | None = None, family: str | None = None
-) -> Any:
-    """The object that a config describes. Names are looked up; nothing is ever imported."""
-    with registry.custom_object_scope(custom_objects):
-        if isinstance(config, list | tuple):
-            return type(config)(deserialize_keras_object(item) for item in config)
-        if not isinstance(config, dict):
-            return config
-        if not {"class_name", "config"} <= config.keys():
-            return {key: deserialize_keras_object(item) for key, item in config.items()}
-        name, inner = config["class_name"], config["config"]
-        if name == "__tuple__":
-            return tuple(deserialize_keras_object(inner["value"]))
-        if name in ("__numpy__", "__tensor__"):
-            return np.array(inner["value"], inner["dtype"])
-        if name == "DTypePolicy":
-            return inner["name"]
-        if name == "function":
-            return _find_anywhere(inner, family)
-        stated = str(config.get("module")).removeprefix("keras.")
-        found = registry.find_custom(config.get("registered_name") or name)
-        found = found or _find_anywhere(name, stated if stated in registry.FAMILIES else family)
-        return found.from_config(inner)
-
-
-def _find_anywhere(name: str, family: str | None) -> Any:
-    holders = (other for other in registry.FAMILIES if name in registry.builtins_of(other))
-    return registry.find(name, family or next(holders, "layers"))
+def duplicate(obj: T, **changes: Any) -> T:
+    """A new, unbuilt object from the config of `obj`, whose classes need not be registered."""
+    original: Any = obj
+    with recording() as custom_objects:
+        config = serialize_keras_object(original.get_config())
+    with registry.custom_object_scope(custom_objects), reading.session(fresh=True):
+        copy: T = original.from_config(config | changes)
+    return copy
 
 
 def resolve(identifier: Any, family: str, custom_objects: Mapping[str, Any] | None = None) -> Any:
     """What a family's `get` does: turn a name, config, class or object into the object."""
-    with registry.custom_object_scope(custom_objects):
-        found = identifier
-        if isinstance(identifier, str):
-            found = registry.find(identifier, family)
-        elif isinstance(identifier, dict):
-            found = deserialize_keras_object({"config": {}, **identifier}, family=family)
+    found = identifier
+    if isinstance(identifier, str):
+        found = registry.get_registered_object(identifier, custom_objects)
+        found = found or registry.find_builtin(identifier, family)
+        if found is None:
+            raise registry.unknown_name(identifier, family)
+    elif isinstance(identifier, dict):
+        config = {"config": {}, **identifier}
+        found = deserialize_keras_object(config, custom_objects, family=family)
     found = found() if inspect.isclass(found) else found
     if not (found is None or callable(found) or isinstance(found, Configurable)):
         raise ValueError(f"Cannot read {identifier!r} as one of keraslite.{family}.")
@@ -175,7 +118,7 @@ def lookup_functions(
 
     def serialize(obj: Any) -> Any:
         """The name of a built-in function, otherwise the object's config."""
-        return _config_value(obj)
+        return serialize_keras_object(_abbreviated(obj))
 
     def deserialize(config: Any, custom_objects: Mapping[str, Any] | None = None) -> Any:
         """The inverse of `serialize`."""

@@ -1,8 +1,9 @@
 """Finding classes and functions by the names that configs give."""
 
 import contextlib
-import difflib
+import functools
 import importlib
+import inspect
 from collections.abc import Callable, Iterator, Mapping
 from contextvars import ContextVar
 from typing import Any, TypeVar
@@ -23,10 +24,14 @@ FAMILIES = (
     "activations",
     "losses",
     "metrics",
+    "ops",
 )
+# The functions of the other families are tools, such as `plot_model`, that no file may name.
+_WITH_FUNCTIONS = ("activations", "losses", "metrics", "ops")
+# What early releases of Keras 3 wrote.
+_FORMER_NAMES = {"OrthogonalInitializer": "Orthogonal", "IdentityInitializer": "Identity"}
 
 _registered: dict[str, Any] = {}
-_registered_names: dict[Any, str] = {}
 _scoped: ContextVar[Mapping[str, Any] | None] = ContextVar("custom_objects", default=None)
 
 
@@ -34,66 +39,96 @@ def register_keras_serializable(
     package: str = "Custom", name: str | None = None
 ) -> Callable[[T], T]:
     """A decorator that lets saved models name this class or function as `package>name`."""
+    if not isinstance(package, str):
+        raise TypeError("Call the decorator: write @register_keras_serializable().")
 
     def register(item: Any) -> Any:
-        full_name = f"{package}>{name or item.__name__}"
-        _registered[full_name], _registered_names[item] = item, full_name
+        _registered[f"{package}>{name or item.__name__}"] = item
         return item
 
     return register
 
 
-def registered_name(item: Any) -> str:
-    return _registered_names.get(item, item.__name__)
-
-
 @contextlib.contextmanager
 def custom_object_scope(custom_objects: Mapping[str, Any] | None) -> Iterator[None]:
     """Make these classes and functions known by these names within a `with` block."""
-    token = _scoped.set({**(_scoped.get() or {}), **(custom_objects or {})})
+    outer = _scoped.get()
+    token = _scoped.set({**(outer or {}), **custom_objects} if custom_objects else outer)
     try:
         yield
     finally:
         _scoped.reset(token)
 
 
-def find_custom(name: str) -> Any:
-    return (_scoped.get() or {}).get(name) or _registered.get(name)
+def get_custom_objects() -> dict[str, Any]:
+    """The live table of registered names. Adding to it registers."""
+    return _registered
+
+
+def known_name(item: Any) -> str | None:
+    """The name that `item` is registered by, or has in a `custom_object_scope`."""
+    entries = (*_registered.items(), *(_scoped.get() or {}).items())
+    return next((name for name, other in entries if other is item), None)
+
+
+def get_registered_name(obj: Any) -> str:
+    """The name that configs give to a class or function."""
+    return known_name(obj) or str(obj.__name__)
+
+
+def get_registered_object(name: str, custom_objects: Mapping[str, Any] | None = None) -> Any:
+    """The user's class or function of this name, or None."""
+    tables = (custom_objects or {}, _scoped.get() or {}, _registered)
+    return next((table[name] for table in tables if name in table), None)
 
 
 def family_of(item: Any) -> str | None:
     """The public module of a built-in class or function; None for a user's."""
-    module = f"{getattr(item, '__module__', '')}."
-    return next((name for name in FAMILIES if module.startswith(f"keraslite.{name}.")), None)
+    return _family_of_module(str(getattr(item, "__module__", "")))
 
 
-def builtins_of(family: str) -> dict[str, Any]:
-    """What a family's module defines and exports, by name."""
-    members = vars(importlib.import_module(f"keraslite.{family}"))
-    return {
+@functools.cache
+def _family_of_module(module: str) -> str | None:
+    return next((name for name in FAMILIES if f"{module}.".startswith(f"keraslite.{name}.")), None)
+
+
+def _members(family: str) -> dict[str, Any]:
+    module = importlib.import_module(f"keraslite.{family}")
+    return _spellings(family, len(vars(module)))
+
+
+@functools.cache
+def _spellings(family: str, _size: int) -> dict[str, Any]:
+    """A family's exports by every accepted name. `_size` renews it while the module loads."""
+    exports = {
         name: member
-        for name, member in members.items()
-        if callable(member)
+        for name, member in vars(importlib.import_module(f"keraslite.{family}")).items()
+        if (inspect.isclass(member) or (inspect.isfunction(member) and family in _WITH_FUNCTIONS))
         and family_of(member)
         and not name.startswith("_")
-        and name not in ("get", "serialize", "deserialize")
     }
+    loose = {spell(name): exports[name] for spell in (str.lower, snake_case) for name in exports}
+    former = {old: exports[new] for old, new in _FORMER_NAMES.items() if new in exports}
+    return loose | former | exports
 
 
-def find(name: str, family: str) -> Any:
-    """A custom object or a member of `family`. `glorot_uniform` finds `GlorotUniform`."""
-    members = builtins_of(family)
-    found = find_custom(name) or members.get(name)
-    for spelling in (snake_case, str.lower):
-        matches = [
-            member for key, member in members.items() if spelling(key) == name.strip().lower()
-        ]
-        found = found or next(iter(matches), None)
-    if found is None:
-        close = difflib.get_close_matches(name, members, n=1)
-        hint = f"Did you mean {close[0]!r}? " if close else ""
-        raise ValueError(
-            f"keraslite.{family} has no {name!r}. {hint}If it is your own, pass it in "
-            "`custom_objects` or decorate it with `saving.register_keras_serializable()`."
-        )
-    return found
+def find_builtin(name: str, family: str | None) -> Any:
+    """A member of `family`, or of any if that is None. `glorot_uniform` finds `GlorotUniform`."""
+    for spelling in (name, name.strip().lower()):
+        for candidate in (family,) if family else FAMILIES:
+            if spelling in (members := _members(candidate)):
+                return members[spelling]
+    return None
+
+
+def unknown_name(name: str, family: str | None) -> ValueError:
+    """The error for a name that is neither built in nor registered."""
+    import difflib
+
+    close = difflib.get_close_matches(name, _members(family) if family else (), n=1)
+    hint = f"Did you mean {close[0]!r}? " if close else ""
+    return ValueError(
+        f"{f'keraslite.{family}' if family else 'keraslite'} has no {name!r}. {hint}If it is your "
+        "own, pass it in `custom_objects` or decorate it with "
+        "`saving.register_keras_serializable()`."
+    )

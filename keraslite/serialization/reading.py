@@ -1,0 +1,177 @@
+"""From configs to objects. Names are looked up; nothing is imported, unpickled or evaluated."""
+
+import contextlib
+import inspect
+import warnings
+from collections.abc import Iterator, Mapping
+from contextvars import ContextVar
+from typing import Any
+
+import numpy as np
+
+from keraslite.backend import dtypes
+from keraslite.backend.seeds import SeedGenerator
+from keraslite.serialization import registry
+from keraslite.serialization.writing import SHARED
+
+_KERAS_PACKAGES = ("keras", "tf_keras", "tensorflow", "keraslite")
+
+
+class Session:
+    """What the objects of one config have in common while it is read."""
+
+    def __init__(self) -> None:
+        self.shared: dict[Any, Any] = {}
+        # Each object with its config, inner ones first.
+        self.made: list[tuple[Any, dict[str, Any]]] = []
+
+    def finish(self) -> None:
+        """Build last, since a model that calls its layers builds them with the right dtypes."""
+        for obj, config in reversed(self.made):
+            _build(obj, config)
+        for obj, config in self.made:
+            if config.get("compile_config"):
+                with compiling(obj):
+                    obj.compile_from_config(config["compile_config"])
+
+
+_session: ContextVar[Session | None] = ContextVar("session", default=None)
+
+
+@contextlib.contextmanager
+def session(fresh: bool = False) -> Iterator[Session]:
+    """Within the block shared objects are made once. At its end all are built and compiled."""
+    current = None if fresh else _session.get()
+    if current is not None:
+        yield current
+        return
+    token = _session.set(current := Session())
+    try:
+        yield current
+        current.finish()
+    finally:
+        _session.reset(token)
+
+
+def _build(obj: Any, config: dict[str, Any]) -> None:
+    if config.get("build_config") and not getattr(obj, "built", True):
+        obj.build_from_config(_read(config["build_config"]))
+        obj.built = True
+
+
+@contextlib.contextmanager
+def compiling(model: Any) -> Iterator[None]:
+    """A model whose training setup cannot be restored can still predict."""
+    try:
+        yield
+    except (ValueError, TypeError, LookupError, NotImplementedError) as error:
+        warnings.warn(
+            f"Model {model.name!r} was loaded but not compiled, so it can predict but needs "
+            f"`compile` before it trains. Pass `compile=False` to skip this step. Cause: {error}",
+            stacklevel=2,
+        )
+
+
+def refuse_unsafe(safe_mode: bool | None) -> None:
+    if safe_mode is not None and not safe_mode:
+        raise ValueError(
+            "keraslite never runs code from a file, so it has no `safe_mode=False`. Leave the "
+            "argument out, and pass your own functions in `custom_objects`."
+        )
+
+
+def deserialize_keras_object(
+    config: Any,
+    custom_objects: Mapping[str, Any] | None = None,
+    safe_mode: bool = True,
+    *,
+    family: str | None = None,
+) -> Any:
+    """The object that a config describes, built and compiled if the config says how."""
+    refuse_unsafe(safe_mode)
+    if not isinstance(config, dict | list | tuple):
+        named = custom_objects and isinstance(config, str) and custom_objects.get(config)
+        return named or config
+    with registry.custom_object_scope(custom_objects), session():
+        return _read(config, family)
+
+
+def _read(config: Any, family: str | None = None) -> Any:
+    if isinstance(config, list | tuple):
+        items = [_read(item) for item in config]
+        return tuple(items) if isinstance(config, tuple) else items
+    if not isinstance(config, dict):
+        return config
+    if not ("class_name" in config and "config" in config):
+        return {key: _read(item) for key, item in config.items()}
+    inner = config["config"]
+    match config["class_name"]:
+        case "__tuple__":
+            return tuple(_read(inner["value"]))
+        case "__numpy__" | "__tensor__":
+            text = inner["dtype"] in ("string", "object")
+            return np.array(inner["value"], str if text else dtypes.as_dtype(inner["dtype"]))
+        case "__bytes__":
+            return inner["value"].encode()
+        case "__slice__":
+            return slice(*(_read(inner[key]) for key in ("start", "stop", "step")))
+        case "__ellipsis__":
+            return ...
+        case "__lambda__":
+            raise ValueError("The config holds Python bytecode, which keraslite never runs.")
+        case "DTypePolicy" | "FloatDTypePolicy" | "Policy":
+            return inner["name"]
+        case "SeedGenerator":
+            return SeedGenerator(inner["seed"])
+        case "function":
+            return _find(inner, inner, config, family)
+    return _instance(config, family)
+
+
+def _instance(config: dict[str, Any], family: str | None) -> Any:
+    with session() as current:
+        if config.get(SHARED) in current.shared:
+            return current.shared[config[SHARED]]
+        name, inner = config["class_name"], config["config"]
+        cls = _find(name, config.get("registered_name") or name, config, family)
+        if not inspect.isclass(cls):
+            return cls
+        if hasattr(cls, "set_vocabulary") and isinstance(inner.get("vocabulary"), str):
+            raise ValueError(
+                f"Layer {inner.get('name')!r} gives its vocabulary as the path "
+                f"{inner['vocabulary']!r}, and a saved model may not read other files. Give the "
+                "layer a list of tokens, and save the model again."
+            )
+        obj = cls.from_config(inner or {}) if hasattr(cls, "from_config") else cls(**_read(inner))
+        # A user's own way of building may make what a call needs, so it cannot wait.
+        if registry.family_of(getattr(cls, "build_from_config", None)) is None:
+            _build(obj, config)
+        if SHARED in config:
+            current.shared[config[SHARED]] = obj
+        current.made.append((obj, config))
+        return obj
+
+
+def _find(name: Any, registered_name: Any, config: dict[str, Any], family: str | None) -> Any:
+    """A user's object never stands for a built-in one of the same name, nor the reverse."""
+    if not isinstance(name, str) or not isinstance(registered_name, str):
+        raise ValueError(f"A class or function must be given by name; received {name!r:.80}.")
+    custom = registry.get_registered_object(registered_name)
+    custom = custom or registry.get_registered_object(name.rpartition(">")[2])
+    module = str(config.get("module", "builtins"))
+    package, _, within = module.partition(".")
+    if package not in (*_KERAS_PACKAGES, "builtins"):
+        if custom is None:
+            raise ValueError(
+                f"The config names {registered_name!r}, which is not part of keraslite. Import "
+                "the module that registers it with `saving.register_keras_serializable()`, or "
+                f"pass `custom_objects={{{registered_name!r}: ...}}`."
+            )
+        return custom
+    within = within.removeprefix("src.") + "."
+    family = next((f for f in registry.FAMILIES if within.startswith(f"{f}.")), family)
+    builtin = registry.find_builtin(name, family)
+    found = (custom or builtin) if package == "builtins" else (builtin or custom)
+    if found is None:
+        raise registry.unknown_name(name, family)
+    return found
