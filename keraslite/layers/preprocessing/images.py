@@ -1,0 +1,209 @@
+"""The base of the image layers, and those that resize and crop."""
+
+from typing import Any
+
+import numpy as np
+
+from keraslite import arguments, ops, random
+from keraslite import backend as K
+from keraslite.backend.seeds import SeedGenerator
+from keraslite.backend.settings import standardize_data_format
+from keraslite.backend.tensor import Tensor
+from keraslite.layers.layer import Layer
+from keraslite.ops.shaping import gather
+
+
+class ImageLayer(Layer):
+    """Takes one image or a batch, or a dict of `"images"` and perhaps `"segmentation_masks"`.
+
+    Subclasses see only batches with their channels last.
+    """
+
+    _config_extras = (*Layer._config_extras, "data_format")
+
+    def __init__(
+        self, data_format: str | None = None, bounding_box_format: Any = None, **kwargs: Any
+    ) -> None:
+        arguments.refuse(type(self).__name__, bounding_box_format=bounding_box_format)
+        super().__init__(**kwargs)
+        self.data_format = standardize_data_format(data_format)
+
+    def _transform(self, images: Tensor, are_masks: bool) -> Tensor:
+        """What the layer does outside training. The classes in masks must not be blended."""
+        return images
+
+    def _as_images(self, data: Any) -> Tensor:
+        return ops.cast(data, self.compute_dtype)
+
+    def _as_batch(self, images: Tensor) -> Tensor:
+        if images.ndim not in (3, 4):
+            raise ValueError(
+                f"Expected an image with 3 axes or a batch with 4, but received {images.shape}. "
+                "Grey images need a channel axis of size 1."
+            )
+        images = images if images.ndim == 4 else ops.expand_dims(images, 0)
+        return ops.moveaxis(images, 1, -1) if self.data_format == "channels_first" else images
+
+    def _apply(self, data: Any, transform: Any) -> Any:
+        def apply(images: Tensor, are_masks: bool) -> Tensor:
+            result = transform(self._as_batch(images), are_masks)
+            result = ops.moveaxis(result, -1, 1) if self.data_format == "channels_first" else result
+            return result if images.ndim == 4 else ops.squeeze(result, 0)
+
+        if not isinstance(data, dict):
+            return apply(self._as_images(data), False)
+        arguments.refuse(type(self).__name__, bounding_boxes="bounding_boxes" in data)
+        outputs = data | {"images": apply(self._as_images(data["images"]), False)}
+        if "segmentation_masks" in data:
+            masks = ops.convert_to_tensor(data["segmentation_masks"])
+            outputs["segmentation_masks"] = ops.cast(apply(masks, True), masks.dtype)
+        return outputs
+
+    def call(self, data: Any, training: Any = True) -> Any:
+        return self._apply(data, self._transform)
+
+
+class RandomImageLayer(ImageLayer):
+    """Changes images at random in training, which is also what a direct call does.
+
+    The draws depend only on the seed, the number of calls and the batch size, so two layers with
+    one seed keep images and their masks aligned.
+    """
+
+    _inference_when_sampling = True
+
+    def __init__(self, seed: int | None = None, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.seed = seed
+        self.seed_generator = SeedGenerator(seed)
+
+    def _augment(self, images: Tensor, are_masks: bool, draws: list[Tensor]) -> Tensor:
+        """`draws` are two tensors (N, 1, 1) of independent uniform numbers in [0, 1)."""
+        raise NotImplementedError
+
+    def call(self, data: Any, training: Any = True) -> Any:
+        def augmented() -> Any:
+            images = ops.convert_to_tensor(data["images"] if isinstance(data, dict) else data)
+            shape = (len(images) if images.ndim == 4 else 1, 1, 1, 2)
+            draws = ops.unstack(
+                random.uniform(shape, 0, 1, "float32", self.seed_generator), axis=-1
+            )
+            return self._apply(data, lambda batch, masks: self._augment(batch, masks, draws))
+
+        return K.in_train_phase(augmented, lambda: self._apply(data, self._transform), training)
+
+
+class Resizing(ImageLayer):
+    """Resizes images to `height` by `width`, as `ops.image.resize` does.
+
+    Images of integers stay integers, rounded and kept in range.
+
+    >>> Resizing(2, 3)(ops.ones((5, 8, 8, 1))).shape
+    (5, 2, 3, 1)
+    """
+
+    def __init__(
+        self,
+        height: int,
+        width: int,
+        interpolation: str = "bilinear",
+        crop_to_aspect_ratio: bool = False,
+        pad_to_aspect_ratio: bool = False,
+        fill_mode: str = "constant",
+        fill_value: float = 0.0,
+        antialias: bool = False,
+        data_format: str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(data_format, **kwargs)
+        self.height = arguments.integer("height", height)
+        self.width = arguments.integer("width", width)
+        self.interpolation, self.antialias = interpolation, antialias
+        self.crop_to_aspect_ratio = crop_to_aspect_ratio
+        self.pad_to_aspect_ratio = pad_to_aspect_ratio
+        self.fill_mode, self.fill_value = fill_mode, fill_value
+
+    def _as_images(self, data: Any) -> Tensor:
+        return ops.convert_to_tensor(data)
+
+    def _transform(self, images: Tensor, are_masks: bool) -> Tensor:
+        resized = ops.image.resize(
+            images,
+            (self.height, self.width),
+            "nearest" if are_masks else self.interpolation,
+            antialias=self.antialias,
+            crop_to_aspect_ratio=self.crop_to_aspect_ratio,
+            pad_to_aspect_ratio=self.pad_to_aspect_ratio,
+            fill_mode=self.fill_mode,
+            fill_value=self.fill_value,
+            data_format="channels_last",
+        )
+        if images.dtype.kind in "iu" and resized.dtype != images.dtype:
+            limits = np.iinfo(images.dtype)
+            resized = ops.clip(ops.round(resized), float(limits.min), float(limits.max))
+        return ops.cast(resized, images.dtype)
+
+
+def _largest_window(images: Tensor, size: tuple[int, int], are_masks: bool) -> Tensor:
+    """The largest central window with the proportions of `size`, resized to it."""
+    method = "nearest" if are_masks else "bilinear"
+    return ops.image.resize(
+        images, size, method, crop_to_aspect_ratio=True, data_format="channels_last"
+    )
+
+
+class CenterCrop(ImageLayer):
+    """The central `height` by `width` pixels. A smaller image is enlarged to cover them.
+
+    >>> CenterCrop(1, 1)(np.arange(9).reshape(3, 3, 1)).tolist()
+    [[[4.0]]]
+    """
+
+    def __init__(
+        self, height: int, width: int, data_format: str | None = None, **kwargs: Any
+    ) -> None:
+        super().__init__(data_format, **kwargs)
+        self.height = arguments.integer("height", height)
+        self.width = arguments.integer("width", width)
+
+    def _transform(self, images: Tensor, are_masks: bool) -> Tensor:
+        top, left = (images.shape[1] - self.height) // 2, (images.shape[2] - self.width) // 2
+        if top < 0 or left < 0:
+            return _largest_window(images, (self.height, self.width), are_masks)
+        return ops.get_item(images, np.s_[:, top : top + self.height, left : left + self.width])
+
+
+class RandomCrop(RandomImageLayer):
+    """In training, `height` by `width` pixels from one random place for the whole batch.
+
+    In inference, or if the images are too small, their largest central window of those
+    proportions is resized to that size.
+
+    >>> RandomCrop(2, 3)(ops.ones((5, 8, 8, 1))).shape
+    (5, 2, 3, 1)
+    """
+
+    def __init__(
+        self,
+        height: int,
+        width: int,
+        seed: int | None = None,
+        data_format: str | None = None,
+        name: str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(seed, data_format=data_format, name=name, **kwargs)
+        self.height = arguments.integer("height", height)
+        self.width = arguments.integer("width", width)
+
+    def _transform(self, images: Tensor, are_masks: bool) -> Tensor:
+        return _largest_window(images, (self.height, self.width), are_masks)
+
+    def _augment(self, images: Tensor, are_masks: bool, draws: list[Tensor]) -> Tensor:
+        if images.shape[1] < self.height or images.shape[2] < self.width:
+            return self._transform(images, are_masks)
+        for axis, size, draw in zip((1, 2), (self.height, self.width), draws, strict=True):
+            spare = images.shape[axis] - size
+            start = ops.minimum(ops.cast(draw[0, 0, 0] * (spare + 1), "int32"), spare)
+            images = gather(images, start + ops.arange(size), axis)
+        return images

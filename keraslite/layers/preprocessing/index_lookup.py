@@ -1,0 +1,276 @@
+"""What the string and integer lookups share."""
+
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from keraslite import arguments
+from keraslite.backend.tensor import Tensor
+from keraslite.layers.preprocessing import vocabulary as vocabularies
+from keraslite.layers.preprocessing.adapting import batches
+from keraslite.layers.preprocessing.encoding import checked_mode, encode_on_host, encoded_shape
+from keraslite.layers.preprocessing.hashing import buckets, checked_salt
+from keraslite.layers.preprocessing.host import HostLayer, host_array, integers_of
+from keraslite.layers.preprocessing.vocabulary import ASSET_NAME, Vocabulary
+
+MAX_OOV_INDICES = 10_000_000
+
+
+class IndexLookup(HostLayer):
+    """Indices run: the mask token (in `"int"` mode), the unknown tokens', then the vocabulary."""
+
+    _config_omits = ("vocabulary", "idf_weights")
+    vocabulary_dtype: str
+
+    def __init__(
+        self,
+        *,
+        max_tokens: int | None,
+        num_oov_indices: int,
+        mask_token: Any,
+        oov_token: Any,
+        vocabulary: Any,
+        idf_weights: Any,
+        invert: bool,
+        output_mode: str,
+        pad_to_max_tokens: bool,
+        sparse: bool,
+        salt: Any,
+        oov_method: str = "floormod",
+        vocabulary_size: int | None = None,
+        has_input_vocabulary: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        arguments.refuse(type(self).__name__, sparse=sparse)
+        super().__init__(**kwargs)
+        self.output_mode = checked_mode(output_mode, "int", "tf_idf")
+        self.num_oov_indices = arguments.integer("num_oov_indices", num_oov_indices, 0)
+        if self.num_oov_indices > MAX_OOV_INDICES:
+            raise ValueError(f"`num_oov_indices` is past the limit of {MAX_OOV_INDICES:,}.")
+        self.mask_token, self.oov_token = (
+            None if token is None else self._tokens_of(host_array([token]))[0]
+            for token in (mask_token, oov_token)
+        )
+        if max_tokens is not None:
+            max_tokens = arguments.integer("max_tokens", max_tokens, max(2, len(self._special)))
+        elif pad_to_max_tokens:
+            raise ValueError("`pad_to_max_tokens` needs `max_tokens`.")
+        if invert and self.output_mode != "int":
+            raise ValueError(f"`invert` needs output_mode='int'; received {output_mode!r}.")
+        self.max_tokens, self.pad_to_max_tokens = max_tokens, pad_to_max_tokens
+        self.invert, self.sparse = invert, sparse
+        self.salt = checked_salt(salt)
+        self.oov_method = arguments.one_of("oov_method", oov_method, ("floormod", "farmhash"))
+        self.idf_weights: NDArray[Any] | None = None
+        self._vocabulary: Vocabulary | None = None
+        # A saved model is rebuilt from its config before its vocabulary is read.
+        self._saved_size = vocabulary_size
+        self._has_input_vocabulary = has_input_vocabulary or vocabulary is not None
+        if vocabulary is not None:
+            self.set_vocabulary(vocabulary, idf_weights)
+        elif idf_weights is not None:
+            raise ValueError("`idf_weights` needs a `vocabulary` and output_mode='tf_idf'.")
+
+    def _tokens_of(self, array: NDArray[Any]) -> list[Any]:
+        """The elements of `array`, as one flat list of this layer's kind of token."""
+        raise NotImplementedError
+
+    def _read_tokens(self, path: str | os.PathLike[str], saved: bool) -> list[Any]:
+        """The tokens of a user's vocabulary file, or of one `saved` with a model."""
+        raise NotImplementedError
+
+    def _oov_buckets(self, tokens: list[Any]) -> NDArray[np.int64]:
+        return buckets(tokens, self.num_oov_indices, self.salt)
+
+    @property
+    def _first_oov(self) -> int:
+        return int(self.mask_token is not None and self.output_mode == "int")
+
+    @property
+    def _special(self) -> list[Any]:
+        return [self.mask_token] * self._first_oov + [self.oov_token] * self.num_oov_indices
+
+    def get_vocabulary(self, include_special_tokens: bool = True) -> list[Any]:
+        """The tokens, in the order of their indices."""
+        tokens = self._vocabulary.tokens if self._vocabulary else self._special
+        return tokens[0 if include_special_tokens else len(self._special) :]
+
+    def vocabulary_size(self) -> int:
+        """The number of indices, with those of the mask and of unknown tokens."""
+        if self._vocabulary is None:
+            return self._saved_size or len(self._special)
+        return len(self._vocabulary.tokens)
+
+    def set_vocabulary(self, vocabulary: Any, idf_weights: Any = None) -> None:
+        """Use these tokens, or the lines of this file. They may begin with the special tokens."""
+        from_file = isinstance(vocabulary, str | os.PathLike)
+        array = host_array(self._read_tokens(vocabulary, False) if from_file else vocabulary)
+        if array.ndim != 1 or not array.size:
+            raise ValueError(f"`vocabulary` must be a non-empty list; received {vocabulary!r:.80}.")
+        in_config = self._has_input_vocabulary and not from_file
+        self._install(self._tokens_of(array), idf_weights, in_config)
+
+    def _install(self, given: list[Any], idf_weights: Any, in_config: bool = False) -> None:
+        special = self._special
+        missing = [] if given[: len(special)] == special else special
+        vocabulary = Vocabulary(missing + given, len(special))
+        if self.max_tokens is not None and len(vocabulary.tokens) > self.max_tokens:
+            raise ValueError(
+                f"The vocabulary has {len(vocabulary.tokens)} tokens with the special ones, but "
+                f"`max_tokens` is {self.max_tokens}."
+            )
+        for token in (self.mask_token, self.oov_token if self.invert else None):
+            if token in vocabulary.index_of:
+                raise ValueError(
+                    f"The token {token!r} is reserved. Remove it from the vocabulary, or begin "
+                    f"the vocabulary with exactly {special}."
+                )
+        if (idf_weights is not None) != (self.output_mode == "tf_idf"):
+            raise ValueError("Give `idf_weights` if, and only if, `output_mode` is 'tf_idf'.")
+        if idf_weights is not None:
+            weights = np.asarray(idf_weights, float)
+            if weights.shape != (len(given),) or not np.isfinite(weights).all():
+                raise ValueError(
+                    f"`idf_weights` must be {len(given)} finite numbers, one for each token; "
+                    f"received {idf_weights!r:.80}."
+                )
+            idf_weights = weights.tolist()
+            self.idf_weights = np.pad(weights, (len(missing), 0), "mean").astype(self._output_dtype)
+        if in_config or not vocabulary.fits_lines():
+            vocabulary.arguments = {"vocabulary": given, "idf_weights": idf_weights}
+        self._vocabulary = vocabulary
+
+    def adapt(self, data: Any, steps: int | None = None) -> None:
+        """Learn the vocabulary, commonest first, from an array, a list or an iterable of batches."""
+
+        def documents(batch: Any) -> list[list[Any]]:
+            array = host_array(batch)
+            tokens = self._tokens_of(array)
+            width = max(array.shape[-1], 1) if array.ndim > 1 else 1
+            if self.output_mode != "tf_idf":
+                return [tokens]
+            return [tokens[start : start + width] for start in range(0, len(tokens), width)]
+
+        self._learn(map(documents, batches(data, steps)))
+
+    def _learn(self, documents: Iterable[list[list[Any]]]) -> None:
+        if self._has_input_vocabulary:
+            raise ValueError("A layer that was given its `vocabulary` cannot adapt.")
+        limit = self.max_tokens and self.max_tokens - len(self._special)
+        excluded, with_idf = [self.mask_token, self.oov_token], self.output_mode == "tf_idf"
+        self._install(*vocabularies.most_frequent(documents, excluded, limit, with_idf))
+
+    def _known_vocabulary(self) -> Vocabulary:
+        if self._vocabulary is None:
+            raise NoVocabularyError(
+                "The layer has no vocabulary yet. Call its `adapt` or `set_vocabulary` first."
+            )
+        return self._vocabulary
+
+    @property
+    def _depth(self) -> int:
+        if self.pad_to_max_tokens and self.max_tokens:
+            return self.max_tokens
+        if self.output_mode != "int" and self._saved_size is None:
+            self._known_vocabulary()
+        return self.vocabulary_size()
+
+    @property
+    def _output_dtype(self) -> str:
+        return self.vocabulary_dtype if self.invert else super()._output_dtype
+
+    def compute_output_shape(self, input_shape: Any, *others: Any) -> Any:
+        return encoded_shape(input_shape, self.output_mode, self._depth)
+
+    def call(self, inputs: Any) -> Any:
+        if not self.invert:
+            return self._encode(self._indices(self._tokens_of(inputs)).reshape(inputs.shape))
+        tokens = self._known_vocabulary().tokens
+        found = [tokens[i] if 0 <= i < len(tokens) else self.oov_token for i in integers_of(inputs)]
+        if self.vocabulary_dtype == "string":
+            return np.array(found, object).reshape(inputs.shape)
+        return Tensor(np.array(found, np.int64).reshape(inputs.shape))
+
+    @property
+    def _padding_index(self) -> int:
+        """The mask's index. In the vector modes it is negative, so that it sets no element."""
+        return self._first_oov - 1
+
+    def _indices(self, tokens: list[Any]) -> NDArray[np.int64]:
+        indices = self._known_vocabulary().indices(tokens)
+        unknown = np.flatnonzero(indices < 0)
+        if self.mask_token is not None:
+            masked = np.array([tokens[i] == self.mask_token for i in unknown.tolist()], bool)
+            indices[unknown[masked]], unknown = self._padding_index, unknown[~masked]
+        if unknown.size and not self.num_oov_indices:
+            raise ValueError(
+                f"The token {tokens[unknown[0]]!r:.80} is not in the vocabulary, and "
+                "`num_oov_indices` is 0. Set it to 1 to accept unknown tokens."
+            )
+        indices[unknown] = self._first_oov
+        if self.num_oov_indices > 1:
+            indices[unknown] += self._oov_buckets([tokens[i] for i in unknown.tolist()])
+        return indices
+
+    def _encode(self, indices: NDArray[np.int64]) -> Tensor:
+        outputs = encode_on_host(indices, self.output_mode, self._depth, self._output_dtype)
+        if self.idf_weights is not None:
+            outputs[..., : len(self.idf_weights)] *= self.idf_weights
+        return Tensor(outputs)
+
+    @property
+    def _in_config(self) -> dict[str, Any] | None:
+        return self._vocabulary.arguments if self._vocabulary else None
+
+    def _vocabulary_config(self) -> dict[str, Any]:
+        size = self.vocabulary_size() if self._vocabulary else self._saved_size
+        empty = {"vocabulary": None, "idf_weights": None}
+        return (self._in_config or empty) | {"vocabulary_size": size}
+
+    def get_config(self) -> dict[str, Any]:
+        return super().get_config() | self._vocabulary_config()
+
+    @classmethod
+    def from_config(cls, config: Mapping[str, Any]) -> Self:
+        return cls(**vocabularies.arguments_without_paths(config))
+
+    def save_own_variables(self, store: Any) -> None:
+        if self.idf_weights is not None:
+            # Keras loads these at the output's width, but matches them to a file token by token.
+            padding = self._depth - len(self.idf_weights) if self._in_config else 0
+            store["idf_weights"] = np.pad(self.idf_weights, (0, padding))
+
+    def load_own_variables(self, store: Any) -> None:
+        if self.output_mode == "tf_idf" and (self._vocabulary or self._saved_size):
+            weights, size = np.array(store["idf_weights"], self._output_dtype), self._depth
+            if weights.shape not in ((size,), (self.vocabulary_size(),)):
+                raise ValueError(f"Expected {size} idf weights, but found shape {weights.shape}.")
+            self.idf_weights = weights[: self.vocabulary_size()]
+
+    def save_assets(self, dir_path: str | os.PathLike[str]) -> None:
+        if not self._in_config:
+            lines = "\n".join(map(str, self.get_vocabulary()))
+            Path(dir_path, ASSET_NAME).write_bytes(lines.encode())
+
+    def load_assets(self, dir_path: str | os.PathLike[str] | None) -> None:
+        if dir_path is None or not Path(dir_path, ASSET_NAME).is_file():
+            if not self._in_config:
+                raise ValueError(f"The saved model lacks the {ASSET_NAME} of layer {self.name!r}.")
+            return
+        tokens = self._read_tokens(Path(dir_path, ASSET_NAME), True)
+        if len(tokens) <= len(self._special) >= self.vocabulary_size():
+            return  # It was saved before it had a vocabulary.
+        if self._vocabulary is None and self._saved_size not in (None, len(tokens)):
+            raise ValueError(
+                f"The saved vocabulary of layer {self.name!r} has {len(tokens)} lines, but its "
+                f"config states {self._saved_size} tokens."
+            )
+        self._install(tokens, self.idf_weights)
+
+
+class NoVocabularyError(RuntimeError, ValueError):
+    """A layer was used before `adapt`. Keras raises RuntimeError for it."""
