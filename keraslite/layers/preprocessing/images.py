@@ -118,7 +118,9 @@ class Resizing(ImageLayer):
         super().__init__(data_format, **kwargs)
         self.height = arguments.integer("height", height)
         self.width = arguments.integer("width", width)
-        self.interpolation, self.antialias = interpolation, antialias
+        methods = ops.image.INTERPOLATIONS
+        self.interpolation = arguments.one_of("interpolation", interpolation, methods)
+        self.antialias = antialias
         self.crop_to_aspect_ratio = crop_to_aspect_ratio
         self.pad_to_aspect_ratio = pad_to_aspect_ratio
         self.fill_mode, self.fill_value = fill_mode, fill_value
@@ -127,7 +129,7 @@ class Resizing(ImageLayer):
         return ops.convert_to_tensor(data)
 
     def _transform(self, images: Tensor, are_masks: bool) -> Tensor:
-        resized = ops.image.resize(
+        return ops.image.resize(
             images,
             (self.height, self.width),
             "nearest" if are_masks else self.interpolation,
@@ -138,10 +140,6 @@ class Resizing(ImageLayer):
             fill_value=self.fill_value,
             data_format="channels_last",
         )
-        if images.dtype.kind in "iu" and resized.dtype != images.dtype:
-            limits = np.iinfo(images.dtype)
-            resized = ops.clip(ops.round(resized), float(limits.min), float(limits.max))
-        return ops.cast(resized, images.dtype)
 
 
 def _largest_window(images: Tensor, size: tuple[int, int], are_masks: bool) -> Tensor:

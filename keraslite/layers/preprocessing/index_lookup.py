@@ -145,7 +145,7 @@ class IndexLookup(HostLayer):
         self._vocabulary = vocabulary
 
     def adapt(self, data: Any, steps: int | None = None) -> None:
-        """Learn the vocabulary, commonest first, from an array, a list or an iterable of batches."""
+        """Learn the vocabulary, commonest first, from an array, a list or a stream of batches."""
 
         def documents(batch: Any) -> list[list[Any]]:
             array = host_array(batch)

@@ -93,7 +93,7 @@ class TextVectorization(HostLayer):
         self._rules_for: tuple[Vocabulary | None, bool] = (None, False)
 
     def adapt(self, data: Any, batch_size: int | None = None, steps: int | None = None) -> None:
-        """Learn the vocabulary, commonest first, from an array, a list or an iterable of batches."""
+        """Learn the vocabulary, commonest first, from an array, a list or a stream of batches."""
         texts = map(host_array, batches(data, steps, batch_size or _ADAPT_BATCH_SIZE))
         self._lookup_layer._learn(self._documents(batch, ascii_only=False) for batch in texts)
 
