@@ -27,8 +27,6 @@ from keraslite.ops.shaping import (
 from keraslite.ops.windows import Window, from_channels_last, to_channels_last
 from keraslite.symbolic import operation
 
-__all__ = ["extract_patches", "resize"]
-
 Host = NDArray[Any]
 
 # A product with a mostly zero matrix beats gathering taps until the matrix is this much larger.

@@ -4,7 +4,7 @@ from typing import Any
 
 from keraslite import arguments, ops
 from keraslite.layers.convolutional.base import Convolution
-from keraslite.layers.core.weight_options import configure_weight
+from keraslite.layers.core.options import configure_weight
 from keraslite.ops.windows import PADDINGS
 
 

@@ -1,1 +1,9 @@
 """Normalization layers."""
+
+from keraslite.layers.normalization.batch import BatchNormalization
+from keraslite.layers.normalization.per_sample import (
+    GroupNormalization,
+    LayerNormalization,
+    RMSNormalization,
+    UnitNormalization,
+)

@@ -1,0 +1,34 @@
+"""Applying masks."""
+
+import functools
+from typing import Any
+
+from keraslite import ops
+from keraslite.backend.tensor import Tensor
+
+
+def aligned_mask(mask: Any, x: Tensor) -> Tensor:
+    """A mask of the leading axes of `x`, as booleans that broadcast against all of `x`."""
+    flags = ops.cast(mask, "bool")
+    pairs = zip(flags.shape, x.shape, strict=False)
+    if flags.ndim > x.ndim or any(size not in (1, full) for size, full in pairs):
+        raise ValueError(f"A mask of shape {flags.shape} does not fit inputs of shape {x.shape}.")
+    return ops.reshape(flags, flags.shape + (1,) * (x.ndim - flags.ndim))
+
+
+def masked_softmax(scores: Tensor, masks: list[Any], axis: Any, zero_empty: bool = True) -> Tensor:
+    """Softmax over the scores that all of `masks` allow.
+
+    Where none is allowed the result is zeros or, without `zero_empty`, equal weights.
+    """
+    if not masks:
+        return ops.softmax(scores, axis)
+    for mask in masks:
+        pairs = zip(mask.shape[::-1], scores.shape[::-1], strict=False)
+        if mask.ndim > scores.ndim or any(size not in (1, full) for size, full in pairs):
+            raise ValueError(f"A mask of shape {mask.shape} does not fit scores of {scores.shape}.")
+    allowed = functools.reduce(ops.logical_and, [ops.cast(mask, "bool") for mask in masks])
+    # Finite, so that a row with nothing allowed gives no NaN.
+    lowest = -6e4 if scores.dtype == "float16" else -1e30
+    weights = ops.softmax(ops.where(allowed, scores, lowest), axis)
+    return ops.where(allowed, weights, 0) if zero_empty else weights

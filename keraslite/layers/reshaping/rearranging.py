@@ -1,0 +1,95 @@
+"""Layers that rearrange their input."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from keraslite import arguments, ops
+from keraslite.backend.settings import standardize_data_format
+from keraslite.layers.input_spec import InputSpec
+from keraslite.layers.layer import Layer
+
+
+class Flatten(Layer):
+    """Joins all axes but the batch. Channels that come first are moved last beforehand.
+
+    >>> Flatten()(ops.ones((2, 3, 4))).shape
+    (2, 12)
+    """
+
+    def __init__(self, data_format: str | None = None, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.data_format = standardize_data_format(data_format)
+        self.input_spec = InputSpec(min_ndim=1)
+
+    def call(self, inputs: Any) -> Any:
+        if self.data_format == "channels_first" and inputs.ndim > 2:
+            inputs = ops.moveaxis(inputs, 1, -1)
+        return ops.reshape(inputs, (len(inputs), math.prod(inputs.shape[1:])))
+
+
+class Reshape(Layer):
+    """Gives each sample `target_shape`. One size may be -1, for whatever is left.
+
+    >>> Reshape((-1, 2))(ops.ones((5, 6))).shape
+    (5, 3, 2)
+    """
+
+    def __init__(self, target_shape: Any, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        if not np.iterable(target_shape) or list(target_shape).count(-1) > 1:
+            raise ValueError(
+                f"`target_shape` must be sizes, of which one may be -1; received {target_shape!r}."
+            )
+        self.target_shape = tuple(arguments.integer("target_shape", n, -1) for n in target_shape)
+
+    def compute_output_shape(self, input_shape: Any, *others: Any) -> Any:
+        batch, *sample = input_shape
+        rest = None
+        if None not in sample:
+            size, given = math.prod(sample), abs(math.prod(self.target_shape))
+            rest = size // max(given, 1) if -1 in self.target_shape else 1
+            if given * rest != size:
+                raise ValueError(
+                    f"Cannot reshape samples of shape {tuple(sample)}, with {size} elements, to "
+                    f"`target_shape` {self.target_shape}."
+                )
+        return (batch, *(rest if size == -1 else size for size in self.target_shape))
+
+    def call(self, inputs: Any) -> Any:
+        return ops.reshape(inputs, self.compute_output_shape(inputs.shape))
+
+
+class Permute(Layer):
+    """Puts the axes after the batch, counted from 1, in the order `dims`.
+
+    >>> Permute((2, 1))(ops.ones((5, 3, 4))).shape
+    (5, 4, 3)
+    """
+
+    def __init__(self, dims: Any, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        if not np.iterable(dims) or set(dims) != set(range(1, len(dims) + 1)):
+            raise ValueError(f"`dims` must hold each axis once, from 1 on; received {dims!r}.")
+        self.dims = tuple(arguments.integer("dims", axis) for axis in dims)
+        self.input_spec = InputSpec(ndim=len(dims) + 1)
+
+    def call(self, inputs: Any) -> Any:
+        return ops.transpose(inputs, (0, *self.dims))
+
+
+class RepeatVector(Layer):
+    """Repeats (batch, features) into (batch, n, features).
+
+    >>> RepeatVector(2)([[1.0, 2.0]]).tolist()
+    [[[1.0, 2.0], [1.0, 2.0]]]
+    """
+
+    def __init__(self, n: int, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.n = arguments.integer("n", n)
+        self.input_spec = InputSpec(ndim=2)
+
+    def call(self, inputs: Any) -> Any:
+        return ops.repeat(ops.expand_dims(inputs, 1), self.n, axis=1)
