@@ -33,6 +33,8 @@ def _tracked_build(build: Callable[..., None]) -> Callable[..., None]:
                 raise
             self._build_shapes = calls.signature_of(run.__get__(self)).bind(args, kwargs)
             self.built = True
+            if self._frozen_from_the_start:
+                self.trainable = False
 
     return run
 
@@ -292,14 +294,10 @@ class Layer(WeightOwner):
 
     def get_build_config(self) -> dict[str, Any] | None:
         """The shapes that the layer was built for, as `build_from_config` takes them."""
-        shapes = self._build_shapes
-        if not shapes:
-            return None
-        return (
-            {"input_shape": next(iter(shapes.values()))}
-            if len(shapes) == 1
-            else {"shapes_dict": shapes}
-        )
+        shapes = {name: s for name, s in (self._build_shapes or {}).items() if s is not None}
+        if len(shapes) > 1:
+            return {"shapes_dict": shapes}
+        return {"input_shape": next(iter(shapes.values()))} if shapes else None
 
     def build_from_config(self, config: dict[str, Any] | None) -> None:
         """Create the weights of this layer, and of those within it, for the recorded shapes."""
@@ -308,10 +306,11 @@ class Layer(WeightOwner):
         shapes = calls.map_shapes(
             tuple, config.get("shapes_dict") or {"input_shape": config["input_shape"]}
         )
-        if len(calls.signature_of(self.build).names) > 1:
-            self.build(**shapes)
-            return
-        self.build(next(iter(shapes.values())))
+        wanted = calls.signature_of(self.build).names
+        if len(shapes) > 1 and len(wanted) > 1:
+            self.build(**{name: shape for name, shape in shapes.items() if name in wanted})
+        else:
+            self.build(*list(shapes.values())[: min(len(wanted), 1)])
         if not all(layer.built for layer in self._flatten_layers()):
             self.compute_output_shape(*(shape for shape in shapes.values() if shape is not None))
 

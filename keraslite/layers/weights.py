@@ -29,6 +29,8 @@ class WeightOwner(Configurable):
         # Each own Variable, and whether it trains when the layer does.
         self._adopted: dict[Variable, bool] = {}
         self._trainable = bool(trainable)
+        # The sublayers come later, so `build` passes this on to them.
+        self._frozen_from_the_start = not trainable
 
     def add_weight(
         self,
@@ -143,6 +145,7 @@ class WeightOwner(Configurable):
             for weight in layer._own_weights():
                 weight.trainable = bool(value) and layer._adopted[weight]
             layer._trainable = bool(value)
+            layer._frozen_from_the_start = not value and not layer.built
 
     def get_weights(self) -> list[NDArray[Any]]:
         """NumPy copies of `weights`."""
@@ -158,6 +161,21 @@ class WeightOwner(Configurable):
         with transaction():
             for weight, value in zip(own, weights, strict=True):
                 weight.assign(np.asarray(value))
+
+    def save_own_variables(self, store: Any) -> None:
+        """Put this layer's own weights into a file's dict-like `store`. Override to add more."""
+        for position, weight in enumerate(self._own_weights()):
+            store[str(position)] = weight.numpy()
+
+    def load_own_variables(self, store: Any) -> None:
+        """The inverse of `save_own_variables`."""
+        own = self._own_weights()
+        if len(store) != len(own):
+            raise ValueError(
+                f"Layer {self.name!r} has {len(own)} weights, but the file has {len(store)}."
+            )
+        for position, weight in enumerate(own):
+            weight.assign(store[str(position)])
 
     def count_params(self) -> int:
         """The number of scalars in `weights`."""
