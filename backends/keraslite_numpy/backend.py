@@ -181,7 +181,7 @@ class NumpyBackend(Backend):
         outputs = [*results[0], *results[1]]
         captured = captured_by(reachable(outputs, lambda node: node.serial < start), outputs)
         branches = [Block(captured, result) for result in results]
-        group = Node("cond", SEVERAL, [condition, *captured], branches=branches)
+        group = Node("cond", SEVERAL, [condition, *captured], blocks=branches)
         return [item(group, index, x) for index, x in enumerate(results[0])]
 
     def scan(
@@ -213,7 +213,7 @@ class NumpyBackend(Backend):
         captured = captured_by(sorted(varying, key=lambda x: x.serial), [*advanced, *outputs])
         block = Block([*state, *rows, *captured], [*advanced, *outputs])
         operands = [start, stop, *carry, *xs, *captured]
-        group = Node("loop", SEVERAL, operands, body=block, carried=len(carry), sliced=len(xs))
+        group = Node("loop", SEVERAL, operands, blocks=[block], carried=len(carry), sliced=len(xs))
         stacked = [Spec((xs[0].shape[0], *x.shape), x.dtype) for x in outputs]
         items = [item(group, index, x) for index, x in enumerate([*carry, *stacked])]
         return items[: len(carry)], items[len(carry) :]

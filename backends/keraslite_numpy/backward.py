@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from keraslite.backend.contract import is_float
-from keraslite_numpy.derivatives import REGIONS, RULES, Placed, Product, add, swap, unbroadcast
+from keraslite_numpy.derivatives import RULES, Placed, Product, add, swap, unbroadcast
 from keraslite_numpy.graph import SEVERAL, Block, Node, Value, apply, item, reachable
-from keraslite_numpy.movement import cut
+from keraslite_numpy.movement import cut, regions_of
 
+_JOINS = ("assemble", "concatenate")
 _GROUPS = ("cond", "custom")
-_DIFFERENTIABLE = {*RULES, *REGIONS, *_GROUPS, "item"}
+_DIFFERENTIABLE = {*RULES, *_JOINS, *_GROUPS, "item"}
 # Joining products saves a pass over the weight gradient for each, but copies their operands.
 _FEWEST_JOINED_PRODUCTS = 4
 
@@ -67,8 +68,8 @@ def _step_back(node: Node, terms: list[Any], moving: set[Node]) -> Iterator[tupl
         yield from ((x, gradients[position]) for position, x in wanted.items())
     elif node.op == "item":
         yield wanted[0], (node.params["index"], _total(node, terms))
-    elif node.op in REGIONS:
-        g, regions = _total(node, terms), REGIONS[node.op](node)
+    elif node.op in _JOINS:
+        g, regions = _total(node, terms), regions_of(node)
         yield from ((x, cut(g, regions[position])) for position, x in wanted.items())
     else:
         g = _total(node, terms)
@@ -83,13 +84,13 @@ def _cond_back(
 ) -> Iterator[tuple[Node, Value]]:
     """A second real branch, which recomputes what it needs of the first."""
     seeds = list(given.values())
-    captured = node.params["branches"][0].params
+    captured = node.params["blocks"][0].params
     params = list(dict.fromkeys([*captured, *(x for x in seeds if isinstance(x, Node))]))
     branches = [
         Block(params, backpropagate([branch.outputs[i] for i in given], seeds, wanted, captured))
-        for branch in node.params["branches"]
+        for branch in node.params["blocks"]
     ]
-    group = Node("cond", SEVERAL, [node.inputs[0], *params], branches=branches)
+    group = Node("cond", SEVERAL, [node.inputs[0], *params], blocks=branches)
     return ((x, item(group, index, x)) for index, x in enumerate(wanted))
 
 
@@ -104,5 +105,13 @@ def _total(node: Node, terms: list[Any]) -> Value:
     if len(products) >= _FEWEST_JOINED_PRODUCTS:
         sides = zip(*products, strict=True)
         products = [Product(*(apply("concatenate", *side, axis=0) for side in sides))]
-    parts += [apply("matmul", swap(left), right) for left, right in products]
+    parts += [_multiplied(*product) for product in products]
     return functools.reduce(add, parts) if parts else zeros_like(node)
+
+
+def _multiplied(left: Value, right: Value) -> Value:
+    """`left.T @ right`, in the form that tiles along whichever axis of `left` is far longer."""
+    rows, columns = left.shape
+    return (
+        apply("product", left, right) if rows >= 2 * columns else apply("matmul", swap(left), right)
+    )

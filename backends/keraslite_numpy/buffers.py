@@ -22,6 +22,13 @@ class Storage:
         # Held by a loop for its carry, so never handed to anything else meanwhile.
         self.reserved = False
 
+    @classmethod
+    def borrowed(cls) -> "Storage":
+        """Counts the reads of memory that belongs to the caller."""
+        storage = cls(0)
+        storage.reserved = True
+        return storage
+
     def array(self, spec: Spec | Value) -> Host:
         return self.bytes[: _size(spec)].view(spec.dtype).reshape(spec.shape)
 

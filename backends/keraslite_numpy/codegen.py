@@ -1,17 +1,16 @@
 """Turning a traced program into one Python function of `out=` calls on planned buffers."""
 
-import contextlib
 import functools
 import itertools
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from keraslite.backend.contract import Spec
 from keraslite_numpy.buffers import Pool, Storage
 from keraslite_numpy.graph import OPS, Block, Host, Node, Value, body_of
+from keraslite_numpy.source import Source
+from keraslite_numpy.workers import map_tiles
 
 # On NumPy scalars these cost a tenth of a ufunc call.
 _INFIX = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/", "less": "<", "equal": "=="}
@@ -28,49 +27,38 @@ class Place(NamedTuple):
 
 
 class Writer:
-    """Writes one function, and owns its buffers."""
+    """Writes one function on the buffers of `pool`. Each of `tile_pools` serves one thread."""
 
-    def __init__(self) -> None:
-        self._lines: list[str] = []
-        self._depth = 1
-        self._globals: dict[str, Any] = {"copy": functools.partial(np.array, order="C")}
-        self._names = (f"v{number}" for number in itertools.count())
-        self._pool = Pool()
+    def __init__(self, pool: Pool, tile_pools: Sequence[Pool] = ()) -> None:
+        self._source, self._pool, self._tile_pools = Source(), pool, tile_pools
 
     def function(self, block: Block) -> Callable[..., list[Host]]:
-        params = [Place(next(self._names)) for _ in block.params]
-        results = self._block(block, params)
+        params = [Place(self._source.new_name()) for _ in block.params]
         # Copied, since the planned buffers are overwritten by the next run.
-        self._write(f"return [{', '.join(f'copy({x.name})' for x in results)}]")
-        header = f"def run({', '.join(param.name for param in params)}):"
-        exec(compile("\n".join([header, *self._lines]), "<keraslite>", "exec"), self._globals)
-        run: Callable[..., list[Host]] = self._globals.pop("run")
-        return run
+        copies = [f"copy({x.name})" for x in self._block(block, params)]
+        self._source.write(f"return [{', '.join(copies)}]")
+        return self._source.function([param.name for param in params])
 
-    def _write(self, line: str) -> None:
-        self._lines.append(" " * self._depth + line)
+    def tile_function(self, block: Block, replaced: Sequence[int | None]) -> Callable[..., None]:
+        """A function that writes its outputs to its last arguments, or over those `replaced`."""
 
-    @contextlib.contextmanager
-    def _indented(self, header: str) -> Iterator[None]:
-        self._write(header)
-        self._depth += 1
-        self._write("pass")
-        yield
-        self._depth -= 1
+        def argument() -> Place:
+            return Place(self._source.new_name(), None, Storage.borrowed())
 
-    def _bind(self, value: Any) -> str:
-        name = next(self._names)
-        self._globals[name] = value
-        return name
+        params = [argument() for _ in block.params]
+        targets = [argument() if index is None else params[index] for index in replaced]
+        fresh = [target for target, index in zip(targets, replaced, strict=True) if index is None]
+        self._move(targets, self._block(block, params, targets))
+        return self._source.function([place.name for place in (*params, *fresh)])
 
     def _fixed(self, array: Host, storage: Storage | None = None) -> Place:
-        return Place(self._bind(array), array, storage)
+        return Place(self._source.bind(array), array, storage)
 
     def _computed(
         self, expression: str, storage: Storage | None = None, is_scalar: bool = False
     ) -> Place:
-        name = next(self._names)
-        self._write(f"{name} = {expression}")
+        name = self._source.new_name()
+        self._source.write(f"{name} = {expression}")
         return Place(name, None, storage, is_scalar)
 
     def _buffer(self, spec: Spec | Value) -> Place:
@@ -87,10 +75,16 @@ class Writer:
             if place.storage:
                 self._pool.release(place.storage)
 
-    def _copy(self, targets: Sequence[Place], sources: Sequence[Place]) -> None:
-        for target, source in zip(targets, sources, strict=True):
-            if target is not source:
-                self._write(f"{target.name}[...] = {source.name}")
+    def _move(self, targets: Sequence[Place], sources: Sequence[Place]) -> None:
+        """Copy each source to its target, all as if at once, and release the sources."""
+        moves = [pair for pair in zip(targets, sources, strict=True) if pair[0] is not pair[1]]
+        overwritten = {target.storage for target, _ in moves}
+        saved = [
+            self._computed(f"copy({x.name})") if x.storage in overwritten else x for _, x in moves
+        ]
+        for (target, _), source in zip(moves, saved, strict=True):
+            self._source.write(f"{target.name}[...] = {source.name}")
+        self._release(sources)
 
     def _block(
         self, block: Block, params: Sequence[Place], targets: Sequence[Place] = ()
@@ -110,10 +104,10 @@ class Writer:
             for x, place in zip(block.outputs, targets, strict=False)
             if isinstance(x, Node)
         }
-        items: dict[Node, list[Node]] = {}
+        items: dict[Value, dict[int, Node]] = defaultdict(dict)
         for node in body:
-            if node.op == "item" and isinstance(node.inputs[0], Node):
-                items.setdefault(node.inputs[0], []).append(node)
+            if node.op == "item":
+                items[node.inputs[0]][node.params["index"]] = node
 
         def locate(x: Value) -> Place:
             return places[x] if isinstance(x, Node) else self._fixed(x)
@@ -123,9 +117,12 @@ class Writer:
                 continue
             operands = [locate(x) for x in node.inputs]
             if node in items:
-                results = getattr(self, f"_{node.op}")(node, operands)
-                for item in items[node]:
-                    places[item] = self._hold(results[item.params["index"]], reads[item])
+                wished = {
+                    index: wishes[item] for index, item in items[node].items() if item in wishes
+                }
+                results = getattr(self, f"_{node.op}")(node, operands, wished)
+                for index, item in items[node].items():
+                    places[item] = self._hold(results[index], reads[item])
                 self._release(results)
             else:
                 places[node] = self._hold(
@@ -144,55 +141,55 @@ class Writer:
         if op.view:
             return self._view(node, kernel, operands[0])
         out = self._destination(node, operands, wish)
-        self._write(f"{self._bind(kernel)}({', '.join(x.name for x in operands)}, out={out.name})")
+        arguments = ", ".join(x.name for x in operands)
+        self._source.write(f"{self._source.bind(kernel)}({arguments}, out={out.name})")
         return out
 
     def _scalar(self, place: Place) -> str:
         if place.array is not None and place.storage is None:
-            return self._bind(place.array[()])
+            return self._source.bind(place.array[()])
         return place.name if place.is_scalar else f"{place.name}[()]"
 
     def _view(self, node: Node, kernel: Callable[[Host], Host], source: Place) -> Place:
         if source.array is None:
-            return self._computed(f"{self._bind(kernel)}({source.name})", source.storage)
+            return self._computed(f"{self._source.bind(kernel)}({source.name})", source.storage)
         if node.op != "reshape" or source.storage is None:
             return self._fixed(kernel(source.array), source.storage)
         try:
             return self._fixed(source.array.reshape(node.shape, copy=False), source.storage)
         except ValueError:
             out = self._buffer(node.inputs[0])
-            self._copy([out], [source])
+            self._move([out], [self._hold(source)])
             return self._view(node, kernel, out)
 
     def _destination(self, node: Node, operands: list[Place], wish: Place | None) -> Place:
         """The wished buffer, else that of an operand read for the last time, else a free one."""
-        in_place = OPS[node.op].elementwise
-        for place in [wish, *operands]:
-            if place is None or place.storage is None or place.array is None:
+        overwritable = operands if OPS[node.op].elementwise else []
+        if wish is not None and _last_read(wish, overwritable):
+            return wish
+        for place in overwritable:
+            array, storage = place.array, place.storage
+            if (
+                array is None
+                or storage is None
+                or storage.reserved
+                or not _last_read(place, operands)
+            ):
                 continue
-            last_reads = sum(operand is place for operand in operands) if in_place else 0
-            array = place.array
-            fits = (array.shape, array.dtype) == (
-                node.shape,
-                node.dtype,
-            ) and array.flags.c_contiguous
-            allowed = place is wish or not place.storage.reserved
-            if fits and allowed and array.flags.writeable and place.storage.readers == last_reads:
+            if (array.shape, array.dtype) == (node.shape, node.dtype) and array.flags.carray:
                 return place
         return self._buffer(node)
 
-    def _cond(self, node: Node, operands: list[Place]) -> list[Place]:
-        branches = node.params["branches"]
+    def _cond(self, node: Node, operands: list[Place], _: Any) -> list[Place]:
+        branches = node.params["blocks"]
         results = [self._hold(self._buffer(x)) for x in branches[0].outputs]
         for header, branch in zip((f"if {operands[0].name}:", "else:"), branches, strict=True):
-            with self._indented(header):
-                outputs = self._block(branch, operands[1:])
-                self._copy(results, outputs)
-                self._release(outputs)
+            with self._source.indented(header):
+                self._move(results, self._block(branch, operands[1:]))
         return results
 
-    def _loop(self, node: Node, operands: list[Place]) -> list[Place]:
-        body, carried, sliced = (node.params[name] for name in ("body", "carried", "sliced"))
+    def _loop(self, node: Node, operands: list[Place], _: Any) -> list[Place]:
+        (body,), carried, sliced = (node.params[name] for name in ("blocks", "carried", "sliced"))
         start, stop, *rest = operands
         length = node.inputs[2 + carried].shape[0]
         carry = [self._buffer(x) for x in body.params[:carried]]
@@ -203,27 +200,48 @@ class Writer:
         reserved = [place.storage for place in carry if place.storage]
         for storage in reserved:
             storage.reserved = True
-        self._copy(carry, rest[:carried])
+        self._move(carry, list(map(self._hold, rest[:carried])))
         for place in stacked:
-            self._write(f"{place.name}.fill(0)")
-        index = next(self._names)
-        with self._indented(f"for {index} in range({start.name}, {stop.name}):"):
+            self._source.write(f"{place.name}.fill(0)")
+        index = self._source.new_name()
+        with self._source.indented(f"for {index} in range({start.name}, {stop.name}):"):
             rows = [
                 self._computed(f"{x.name}[{index}, ...]", x.storage)
                 for x in rest[carried : carried + sliced]
             ]
             outputs = self._block(body, [*carry, *rows, *rest[carried + sliced :]], carry)
             for place, output in zip(stacked, outputs[carried:], strict=True):
-                self._write(f"{place.name}[{index}] = {output.name}")
-            # A value that still lies in some carry must be saved before any is overwritten.
-            advanced = [
-                self._computed(f"copy({new.name})")
-                if new is not old and new.storage in reserved
-                else new
-                for old, new in zip(carry, outputs, strict=False)
-            ]
-            self._copy(carry, advanced)
-            self._release(outputs)
+                self._source.write(f"{place.name}[{index}] = {output.name}")
+            self._release(outputs[carried:])
+            self._move(carry, outputs[:carried])
         for storage in reserved:
             storage.reserved = False
         return [*map(self._hold, carry), *stacked]
+
+    def _tiled(self, node: Node, operands: list[Place], wished: dict[int, Place]) -> list[Place]:
+        (body,), whole, specs = (node.params[name] for name in ("blocks", "whole", "results"))
+        # A result may replace an operand that is split alike, and that nothing else will read.
+        positions = {
+            id(place): position for position, place in enumerate(operands) if position >= whole
+        }
+        free = {
+            index: wish
+            for index, wish in wished.items()
+            if _last_read(wish, [wish] * (id(wish) in positions))
+        }
+        replaced = [positions.get(id(free.get(index))) for index in range(len(specs))]
+        results = [free.get(index) or self._buffer(spec) for index, spec in enumerate(specs)]
+        fresh = [index for index, position in enumerate(replaced) if position is None]
+        shapes = [
+            x.shape for x in (*body.params[whole:], *(body.outputs[index] for index in fresh))
+        ]
+        bodies = [Writer(pool).tile_function(body, replaced) for pool in self._tile_pools]
+        run = self._source.bind(functools.partial(map_tiles, bodies, node.params["tiles"], shapes))
+        names = [x.name for x in (*operands, *(results[index] for index in fresh))]
+        self._source.write(f"{run}([{', '.join(names[:whole])}], [{', '.join(names[whole:])}])")
+        return list(map(self._hold, results))
+
+
+def _last_read(place: Place, operands: Sequence[Place]) -> bool:
+    """Whether these operands make all the reads that remain of the memory under `place`."""
+    return place.storage is not None and place.storage.readers == sum(x is place for x in operands)

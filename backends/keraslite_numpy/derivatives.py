@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from keraslite_numpy.graph import Node, Value, apply
-from keraslite_numpy.movement import Region, bands, cut
+from keraslite_numpy.movement import Region, cut
 from keraslite_numpy.windows import taps
 
 
@@ -190,17 +190,13 @@ RULES: dict[str, tuple[Rule | None, ...]] = {
         lambda g, z, x, y: apply("matmul", g, swap(y)),
         lambda g, z, x, y: Product(x, g) if len(x.shape) == 2 else apply("matmul", swap(x), g),
     ),
+    "product": (
+        lambda g, z, x, y: apply("matmul", y, swap(g)),
+        lambda g, z, x, y: apply("matmul", x, g),
+    ),
     "patches": (lambda g, z, x: apply("fold", g, space=x.shape[1:-1], **z.params),),
     "fold": (_fold,),
     "max_pool": (_max_pool,),
-}
-
-# Operations that lay any number of operands into regions of their result.
-REGIONS: dict[str, Callable[[Node], Any]] = {
-    "assemble": lambda node: node.params["regions"],
-    "concatenate": lambda node: bands(
-        node.shape, node.params["axis"], [x.shape[node.params["axis"]] for x in node.inputs]
-    ),
 }
 
 

@@ -126,6 +126,11 @@ def body_of(block: Block) -> list[Node]:
     return reachable(block.outputs, set(block.params).__contains__)
 
 
+def map_blocks(fn: Callable[[Block], Block], params: dict[str, Any]) -> dict[str, Any]:
+    """A node's parameters, with `fn` applied to the blocks of a branch or a loop."""
+    return {**params, "blocks": list(map(fn, params["blocks"]))} if "blocks" in params else params
+
+
 def captured_by(body: Sequence[Node], outputs: Iterable[Value]) -> list[Node]:
     """The nodes outside `body` that it, or `outputs`, refer to."""
     inside = set(body)

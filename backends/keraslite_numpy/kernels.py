@@ -41,7 +41,8 @@ _define_ufunc("round", np.rint)
 
 @define("relu", elementwise=True)
 def _relu(result: Spec, x: Spec) -> Kernel:
-    zero = np.zeros((), x.dtype)
+    # `maximum` is not vectorized for a scalar. Zeros that are never written take no memory.
+    zero = np.zeros(x.shape, x.dtype)
     return lambda x, out: np.maximum(x, zero, out=out)
 
 
@@ -143,3 +144,10 @@ def _matmul(result: Spec, x: Spec, y: Spec) -> Kernel:
     if len(x.shape) == 2 and math.prod(x.shape) * y.shape[-1] < _SMALL_PRODUCT:
         return np.ndarray.dot
     return np.matmul
+
+
+@define("product", lambda x, y: Spec((x.shape[1], y.shape[1]), x.dtype))
+def _product(result: Spec, x: Spec, y: Spec) -> Kernel:
+    """`x.T @ y`: a sum over the rows of both, which is how a batch gives a weight its gradient."""
+    multiply = _matmul(result, Spec(x.shape[::-1], x.dtype), y)
+    return lambda x, y, out: multiply(x.T, y, out=out)

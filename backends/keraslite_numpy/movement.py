@@ -3,12 +3,13 @@
 import itertools
 import math
 import operator
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from keraslite.backend.contract import Shape, Spec
-from keraslite_numpy.graph import Host, Kernel, Value, apply, define
+from keraslite_numpy.graph import Host, Kernel, Node, Value, apply, define
 
 # The starts, stops and steps of a slice.
 Region: TypeAlias = tuple[Shape, Shape, Shape]
@@ -97,9 +98,13 @@ def band(shape: Shape, axis: int, start: int, stop: int) -> Region:
     return starts, (*shape[:axis], stop, *shape[axis + 1 :]), (1,) * rank
 
 
-def bands(shape: Shape, axis: int, sizes: list[int]) -> list[Region]:
-    edges = itertools.accumulate(sizes, initial=0)
-    return [band(shape, axis, *pair) for pair in itertools.pairwise(edges)]
+def regions_of(node: Node) -> Sequence[Region]:
+    """Where each operand of an `assemble` or a `concatenate` lies in its result."""
+    if node.op == "assemble":
+        return tuple(node.params["regions"])
+    axis = node.params["axis"]
+    edges = itertools.accumulate((x.shape[axis] for x in node.inputs), initial=0)
+    return [band(node.shape, axis, *pair) for pair in itertools.pairwise(edges)]
 
 
 def cut(x: Value, region: Region) -> Value:

@@ -64,7 +64,7 @@ def _random_mask(result: Spec, *_: Spec, shape: Shape) -> Kernel:
     hash_block, blocks = _hasher(math.prod(shape)), _blocks(math.prod(shape))
 
     def kernel(key: Host, threshold: Host, offset: Host, out: Host) -> None:
-        scrambled, flat, start = bits.scramble(int(key)), out.reshape(-1), int(offset)
+        scrambled, flat, start = bits.scramble(int(key)), out.reshape(-1), offset.item()
         for first, last in blocks:
             np.less(hash_block(scrambled, start + first, last - first), threshold, flat[first:last])
 

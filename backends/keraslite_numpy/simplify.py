@@ -1,8 +1,13 @@
 """Rewriting a traced program into a cheaper one that gives the same values."""
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
-from keraslite_numpy.graph import Block, Node, Value, body_of
+from keraslite_numpy.graph import Block, Node, Value, body_of, map_blocks
+from keraslite_numpy.movement import regions_of
+
+_IDLE_IF_ALIKE = ("identity", "stop_gradient", "reshape", "broadcast_to", "slice", "cast")
 
 
 def simplify(block: Block) -> Block:
@@ -10,6 +15,9 @@ def simplify(block: Block) -> Block:
     renamed: dict[Node, Value] = {param: param for param in block.params}
     known: dict[Any, Node] = {}
     boundary = set(block.params)
+    pieces = functools.cache(
+        lambda joined: dict(zip(regions_of(joined), joined.inputs, strict=True))
+    )
 
     def rename(x: Value) -> Value:
         return renamed[x] if isinstance(x, Node) else x
@@ -18,12 +26,11 @@ def simplify(block: Block) -> Block:
         if node.op == "input":
             raise TypeError("A compiled function used a tensor that escaped from another one.")
         operands = [rename(x) for x in node.inputs]
-        shortcut = _shortcut(node, operands, boundary)
+        shortcut = _shortcut(node, operands, boundary, pieces)
         if shortcut is not None:
             renamed[node] = shortcut
         elif node.op in ("cond", "loop", "custom"):
-            params = {name: _simplify_nested(value) for name, value in node.params.items()}
-            renamed[node] = Node(node.op, node, operands, **params)
+            renamed[node] = Node(node.op, node, operands, **map_blocks(simplify, node.params))
         else:
             key = (node.op, *map(_identity, operands), *sorted(node.params.items()))
             if key not in known:
@@ -32,32 +39,33 @@ def simplify(block: Block) -> Block:
     return Block(block.params, [rename(x) for x in block.outputs])
 
 
-def _simplify_nested(value: Any) -> Any:
-    if isinstance(value, list):
-        return [_simplify_nested(part) for part in value]
-    return simplify(value) if isinstance(value, Block) else value
-
-
 def _identity(x: Value) -> Any:
     if isinstance(x, Node):
         return x
     return id(x) if x.shape else (x.dtype, x.tobytes())
 
 
-def _shortcut(node: Node, operands: list[Value], boundary: set[Node]) -> Value | None:
-    """An existing value that equals `node`. May also shorten `operands`' own path."""
+def _shortcut(
+    node: Node,
+    operands: list[Value],
+    boundary: set[Node],
+    pieces: Callable[[Node], dict[Any, Value]],
+) -> Value | None:
+    """An existing value that equals `node`. May also replace an operand by an earlier one."""
     if node.value is not None:
         return node.value
-    first = operands[0] if operands else node
-    if node.op == "item" and isinstance(first, Node) and first.op == "custom":
-        output: Value = first.inputs[node.params["index"]]
-        return output
-    if isinstance(first, Node) and first not in boundary and node.op == first.op == "reshape":
-        first = operands[0] = first.inputs[0]
-    moves_nothing = node.op in ("identity", "stop_gradient", "reshape", "broadcast_to", "slice")
-    if (moves_nothing or node.op == "cast") and (first.shape, first.dtype) == (
-        node.shape,
-        node.dtype,
-    ):
+    first = operands[0]
+    if isinstance(first, Node) and first not in boundary:
+        if first.op == "custom":
+            output: Value = first.inputs[node.params["index"]]
+            return output
+        if (node.op, first.op) == ("slice", "concatenate"):
+            region = tuple(node.params[name] for name in ("starts", "stops", "steps"))
+            piece = pieces(first).get(region)
+            if piece is not None:
+                return piece
+        if node.op == first.op == "reshape":
+            first = operands[0] = first.inputs[0]
+    if node.op in _IDLE_IF_ALIKE and (first.shape, first.dtype) == (node.shape, node.dtype):
         return first
     return None

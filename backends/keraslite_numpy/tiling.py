@@ -1,0 +1,282 @@
+"""Running stretches of a program a few rows at a time: in cache, and on several cores.
+
+Operations that treat rows independently are gathered into regions. A region becomes one `tiled`
+node, whose body is the same operations on one tile. In a network with no statistics over the
+batch, the forward and backward passes together form one region.
+"""
+
+import graphlib
+import heapq
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from keraslite.backend.contract import Spec
+from keraslite_numpy import workers
+from keraslite_numpy.graph import (
+    OPS,
+    SEVERAL,
+    Block,
+    Node,
+    Value,
+    body_of,
+    item,
+    map_blocks,
+    placeholder,
+)
+from keraslite_numpy.splitting import (
+    is_partial,
+    mask_offsets,
+    on_tile,
+    part_of,
+    rows_of,
+    split_operands,
+)
+
+# Rough speeds of one core, a microsecond. Only their orders of magnitude matter.
+_FLOPS, _BYTES = 200_000, 20_000
+# Waking the threads takes 60 microseconds, and a kernel call holds the interpreter for 1 or 2.
+_SHORTEST_REGION, _SHORTEST_MEAN_CALL = 300, 5
+_TILE_BYTES = 1 << 20
+
+
+def _bytes(x: Value) -> int:
+    return math.prod(x.shape) * x.dtype.itemsize
+
+
+def _is_product(node: Node) -> bool:
+    return node.op in ("matmul", "product")
+
+
+def _microseconds(node: Node) -> float:
+    if node.op not in OPS or OPS[node.op].view:
+        return 0
+    if _is_product(node):
+        return 2 * math.prod(node.inputs[0].shape) * node.shape[-1] / _FLOPS
+    if node.op == "random_mask":
+        return 20 * _bytes(node) / _BYTES
+    return max(map(_bytes, [node] if node.op == "take" else [node, *node.inputs])) / _BYTES
+
+
+@dataclass(eq=False)
+class _Region:
+    nodes: list[Node]
+    tiles: int
+
+
+class _Plan:
+    """The regions of one block."""
+
+    def __init__(self, block: Block) -> None:
+        self.block, self.body = block, body_of(block)
+        splits = {node: split_operands(node) for node in self.body}
+        self.splits = {node: split for node, split in splits.items() if split is not None}
+
+    def _edges(self, node: Node) -> Iterator[tuple[Node, bool]]:
+        """Each traced operand, and whether it can be handed over a tile at a time."""
+        for position, x in enumerate(node.inputs):
+            if isinstance(x, Node):
+                yield (
+                    x,
+                    position in self.splits.get(node, ())
+                    and x in self.splits
+                    and not is_partial(x),
+                )
+
+    def _stages(self) -> dict[Node, int]:
+        """A node comes a stage after any splittable node that it needs whole."""
+        stages: dict[Node, int] = defaultdict(int)
+        for node in self.body:
+            waits = (
+                stages[x] + (x in self.splits and not by_tile) for x, by_tile in self._edges(node)
+            )
+            stages[node] = max(waits, default=0)
+        # What could start early, such as a dropout mask, waits for the stage that uses it.
+        latest = {x: stages[x] for x in self.block.outputs if isinstance(x, Node)}
+        for node in reversed(self.body):
+            stages[node] = latest[node]
+            for x, by_tile in self._edges(node):
+                wanted = stages[node] if by_tile else stages[x]
+                latest[x] = min(latest.get(x, wanted), wanted)
+        return stages
+
+    def groups(self) -> list[list[Node]]:
+        """Splittable nodes of one stage that are connected tile to tile."""
+        stages, leaders = self._stages(), {node: node for node in self.splits}
+
+        def leader(node: Node) -> Node:
+            while leaders[node] is not node:
+                leaders[node] = leaders[leaders[node]]
+                node = leaders[node]
+            return node
+
+        for node in self.splits:
+            for x, by_tile in self._edges(node):
+                if by_tile and stages[x] == stages[node]:
+                    leaders[leader(x)] = leader(node)
+        groups = defaultdict(list)
+        for node in self.splits:
+            groups[leader(node)].append(node)
+        return list(groups.values())
+
+    def tile_count(self, nodes: list[Node], threads: int, tile_bytes: int) -> int:
+        """The number of tiles that suits these nodes; 1 if tiling would not pay."""
+        working = [node for node in nodes if not OPS[node.op].view]
+        duration = sum(map(_microseconds, working))
+        if duration < _SHORTEST_REGION:
+            return 1
+        # Each tile reads all of a weight matrix again, and writes a whole gradient for it.
+        repeated = sum(_bytes(node) for node in working if is_partial(node))
+        repeated += sum(
+            _bytes(n.inputs[1]) for n in working if n.op == "matmul" and len(n.shape) == 2
+        )
+        ideal = min(max(map(_bytes, working)) / tile_bytes, duration * _BYTES / (8 * repeated + 1))
+        most = duration / (len(working) * _SHORTEST_MEAN_CALL)
+        reshaped = (node.inputs[0].shape[0] for node in nodes if node.op == "reshape")
+        rows = math.gcd(*map(rows_of, nodes), *reshaped)
+
+        def unfitness(count: int) -> float:
+            idle = math.ceil(count / threads) * threads / count
+            return abs(math.log(count / max(ideal, threads))) + 4 * math.log(idle)
+
+        counts = (n for n in range(1, min(rows, int(most)) + 1) if rows % n == 0)
+        return min(counts, key=unfitness, default=1)
+
+    def regions(self, threads: int, tile_bytes: int) -> list[_Region]:
+        regions = (
+            _Region(nodes, self.tile_count(nodes, threads, tile_bytes)) for nodes in self.groups()
+        )
+        return [region for region in regions if region.tiles > 1]
+
+
+def tile(block: Block) -> tuple[Block, int]:
+    """The block with its regions tiled, and the number of threads that should share the tiles."""
+    plans = [_Plan(inner) for inner in _blocks(block)]
+    if all(sum(map(_microseconds, plan.body)) < _SHORTEST_REGION for plan in plans):
+        return block, 1
+    threads = workers.cores()
+    if threads > workers.MOST_WORKERS or not _sharing_pays(plans, threads):
+        threads = 1
+    tile_bytes = _TILE_BYTES * (workers.cores() if threads == 1 else 1)
+
+    def rewrite(block: Block) -> Block:
+        plan = _Plan(block)
+        return _Rewriter(plan, plan.regions(threads, tile_bytes), rewrite).block()
+
+    return rewrite(block), threads
+
+
+def _blocks(block: Block) -> Iterator[Block]:
+    yield block
+    for node in body_of(block):
+        for inner in node.params.get("blocks", ()):
+            yield from _blocks(inner)
+
+
+def _sharing_pays(plans: list[_Plan], threads: int) -> bool:
+    """Sharing speeds up all that is tiled, but takes BLAS's threads from the other products."""
+    gain = 0.0
+    for plan in plans:
+        tiled = {node for region in plan.regions(threads, _TILE_BYTES) for node in region.nodes}
+        for node in plan.body:
+            if (node in tiled) != _is_product(node):
+                gain += _microseconds(node) if node in tiled else -_microseconds(node)
+    return gain > 0
+
+
+class _Rewriter:
+    """Copies a block, with one `tiled` node for each region."""
+
+    def __init__(
+        self, plan: _Plan, regions: list[_Region], rewrite: Callable[[Block], Block]
+    ) -> None:
+        self.plan, self.rewrite = plan, rewrite
+        self.region_of = {node: region for region in regions for node in region.nodes}
+        self.renamed: dict[Node, Value] = {param: param for param in plan.block.params}
+        self.exported: set[Node] = set()
+        for user in (None, *plan.body):
+            for x in user.inputs if user else plan.block.outputs:
+                region = self.region_of.get(x) if isinstance(x, Node) else None
+                if user is None or region is not self.region_of.get(user):
+                    self._export(x)
+
+    def _export(self, x: Value) -> None:
+        """Mark a value as needed outside its region. A view is made again there, of its base."""
+        while isinstance(x, Node) and x in self.region_of and x not in self.exported:
+            self.exported.add(x)
+            if OPS[x.op].view:
+                x = x.inputs[0]
+
+    def _rename(self, x: Value) -> Value:
+        return self.renamed[x] if isinstance(x, Node) else x
+
+    def _copy(self, node: Node) -> None:
+        operands = [self._rename(x) for x in node.inputs]
+        self.renamed[node] = Node(node.op, node, operands, **map_blocks(self.rewrite, node.params))
+
+    def block(self) -> Block:
+        for unit in self._schedule():
+            if unit[0] in self.region_of:
+                self._emit(self.region_of[unit[0]])
+            else:
+                self._copy(unit[0])
+        return Block(self.plan.block.params, [self._rename(x) for x in self.plan.block.outputs])
+
+    def _schedule(self) -> Iterator[list[Node]]:
+        """Regions and single nodes, as nearly in the traced order as their needs allow."""
+        units = {
+            node: self.region_of[node].nodes if node in self.region_of else [node]
+            for node in self.plan.body
+        }
+        by_serial = {unit[-1].serial: unit for unit in units.values()}
+        sorter: graphlib.TopologicalSorter[int] = graphlib.TopologicalSorter()
+        for node, unit in units.items():
+            needs = [units[x] for x in node.inputs if isinstance(x, Node) and x in units]
+            sorter.add(unit[-1].serial, *(other[-1].serial for other in needs if other is not unit))
+        sorter.prepare()
+        ready: list[int] = []
+        while sorter.is_active():
+            for serial in sorter.get_ready():
+                heapq.heappush(ready, serial)
+            sorter.done(serial := heapq.heappop(ready))
+            yield by_serial[serial]
+
+    def _emit(self, region: _Region) -> None:
+        tiles = region.tiles
+        inside: dict[Node, Node] = {}
+        # The region's operands, keyed by identity: each with its stand-in within the body.
+        whole: dict[int, tuple[Value, Node]] = {}
+        split: dict[int, tuple[Value, Node]] = {}
+
+        def operand(x: Value, by_tile: bool) -> Value:
+            if isinstance(x, Node) and x in inside:
+                return inside[x]
+            if not by_tile and not isinstance(x, Node):
+                return x
+            table, shape = (split, part_of(x.shape, tiles)) if by_tile else (whole, x.shape)
+            return table.setdefault(id(x), (self._rename(x), placeholder(Spec(shape, x.dtype))))[1]
+
+        for node in region.nodes:
+            operands = [operand(x, i in self.plan.splits[node]) for i, x in enumerate(node.inputs)]
+            if node.op == "random_mask":
+                operands[-1] = operand(mask_offsets(node, tiles), by_tile=True)
+            inside[node] = on_tile(node, operands, tiles)
+
+        exported = [node for node in region.nodes if node in self.exported]
+        results = [node for node in exported if not OPS[node.op].view]
+        values, params = zip(*whole.values(), *split.values(), strict=True)
+        body = Block(list(params), [inside[node] for node in results])
+        specs = [Spec((tiles, *x.shape) if is_partial(x) else x.shape, x.dtype) for x in results]
+        group = Node(
+            "tiled", SEVERAL, values, blocks=[body], whole=len(whole), tiles=tiles, results=specs
+        )
+        items = [item(group, index, spec) for index, spec in enumerate(specs)]
+        for node, result in zip(results, items, strict=True):
+            merge = "sum" if node.op == "product" else node.op
+            self.renamed[node] = (
+                Node(merge, node, [result], axes=(0,)) if is_partial(node) else result
+            )
+        for node in exported:
+            if OPS[node.op].view:
+                self._copy(node)
