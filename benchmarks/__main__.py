@@ -114,9 +114,7 @@ def main() -> None:
     parser.add_argument("--torch-compile", action="store_true", help="also time torch.compile")
     options = parser.parse_args()
     versions = ", ".join(f"{name} {version(name)}" for name in ("numpy", "jax", "torch", "keras"))
-    print(
-        f"{os.cpu_count()} cores; Python {platform.python_version()}, {versions}"
-    )
+    print(f"{os.cpu_count()} cores; Python {platform.python_version()}, {versions}")
     for part in options.parts:
         if part in SIZES:
             workloads(options, part)

@@ -38,8 +38,8 @@ def stream(across: str) -> Iterator[NDArray[np.uint32]]:
             yield words_of(bits.scramble(numbers + step, np.uint64), zero)
 
 
-def verdicts(across: str, test: int) -> list[str]:
-    command = ["dieharder", "-g", "200", "-d", str(test), "-D", "assessment"]
+def verdicts(across: str, test: int, *options: str) -> list[str]:
+    command = ["dieharder", "-g", "200", "-d", str(test), "-D", "assessment", *options]
     with subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0
     ) as process:
@@ -57,8 +57,12 @@ def main() -> None:
     tests = parser.parse_args().tests
     for across in ("elements", "calls", "seeds"):
         results = {test: verdicts(across, test) for test in tests}
-        others = {test: found for test, found in results.items() if set(found) != {"PASSED"}}
-        print(across, dict(Counter(itertools.chain(*results.values()))), others or "", flush=True)
+        print(across, dict(Counter(itertools.chain(*results.values()))), flush=True)
+        for test, found in results.items():
+            if set(found) != {"PASSED"}:
+                # A flaw grows with the sample, and chance does not.
+                again = verdicts(across, test, "-m", "10")
+                print(f"  test {test}: {found}; with ten times the samples: {again}", flush=True)
 
 
 if __name__ == "__main__":
