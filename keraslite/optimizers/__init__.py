@@ -1,6 +1,9 @@
-"""Optimizers."""
+"""Optimizers: rules that change variables by their gradients."""
 
-from keraslite.optimizers.adam import Adam
+from keraslite.optimizers import schedules
+from keraslite.optimizers.adam import Adam, Adamax, AdamW, Lamb, Nadam
+from keraslite.optimizers.adaptive import Adadelta, Adagrad, RMSprop
+from keraslite.optimizers.momentum import SGD, Lion
 from keraslite.optimizers.optimizer import Optimizer
 from keraslite.serialization import lookup_functions
 

@@ -1,0 +1,55 @@
+"""Losses: functions that give a value for each sample, and classes that weigh and reduce those."""
+
+from keraslite.losses.classification import (
+    CategoricalHinge,
+    Dice,
+    Hinge,
+    KLDivergence,
+    SquaredHinge,
+    categorical_hinge,
+    dice,
+    hinge,
+    kl_divergence,
+    squared_hinge,
+)
+from keraslite.losses.crossentropy import (
+    BinaryCrossentropy,
+    BinaryFocalCrossentropy,
+    CategoricalCrossentropy,
+    CategoricalFocalCrossentropy,
+    SparseCategoricalCrossentropy,
+    binary_crossentropy,
+    binary_focal_crossentropy,
+    categorical_crossentropy,
+    categorical_focal_crossentropy,
+    sparse_categorical_crossentropy,
+)
+from keraslite.losses.loss import Loss, LossFunctionWrapper
+from keraslite.losses.regression import (
+    CosineSimilarity,
+    Huber,
+    LogCosh,
+    MeanAbsoluteError,
+    MeanAbsolutePercentageError,
+    MeanSquaredError,
+    MeanSquaredLogarithmicError,
+    Poisson,
+    cosine_similarity,
+    huber,
+    log_cosh,
+    mean_absolute_error,
+    mean_absolute_percentage_error,
+    mean_squared_error,
+    mean_squared_logarithmic_error,
+    poisson,
+)
+from keraslite.serialization import lookup_functions
+
+bce = BCE = binary_crossentropy
+kld = KLD = kl_divergence
+mae = MAE = mean_absolute_error
+mape = MAPE = mean_absolute_percentage_error
+mse = MSE = mean_squared_error
+msle = MSLE = mean_squared_logarithmic_error
+
+get, serialize, deserialize = lookup_functions("losses")

@@ -1,0 +1,163 @@
+"""The base of all losses."""
+
+from collections.abc import Callable
+from typing import Any
+
+from keraslite import arguments, ops
+from keraslite.backend import dtypes, tree
+from keraslite.backend.naming import unique_name
+from keraslite.backend.tensor import Tensor, as_tensor, is_array
+from keraslite.losses import targets
+from keraslite.losses.weighting import weigh
+from keraslite.mixed_precision import DTypePolicy
+from keraslite.serialization import Configurable, registry, serialize_keras_object
+
+DEFAULT_REDUCTION = "sum_over_batch_size"
+_REDUCTIONS = (DEFAULT_REDUCTION, "mean", "mean_with_sample_weight", "sum", "none", None)
+
+
+def is_nested(value: Any) -> bool:
+    """Whether `value` is several arrays, not one that is written as lists."""
+    return not is_array(value) and (
+        isinstance(value, dict) or any(getattr(leaf, "ndim", 0) for leaf in tree.flatten(value))
+    )
+
+
+class Loss(Configurable):
+    """Subclasses implement `call(y_true, y_pred)`, which gives a value for each sample or step.
+
+    Calling the loss weighs those values and reduces them. By default their sum is divided by the
+    number that are not masked; with "mean_with_sample_weight", by the sum of their weights.
+
+    >>> class Distance(Loss):
+    ...     def call(self, y_true, y_pred):
+    ...         return ops.abs(y_true - y_pred)
+    >>> float(Distance()([1.0, 2.0], [[2.0], [5.0]]))
+    2.0
+    """
+
+    def __init__(
+        self, name: str | None = None, reduction: str | None = DEFAULT_REDUCTION, dtype: Any = None
+    ) -> None:
+        self.name = name or unique_name(type(self).__name__)
+        self.reduction = arguments.one_of("reduction", reduction, _REDUCTIONS)
+        self._dtype = None if dtype is None else DTypePolicy(dtype).compute_dtype
+
+    @property
+    def dtype(self) -> str:
+        """The dtype to compute in. Unless one was given, outputs in float64 stay in float64."""
+        return dtypes.standardize_dtype(self._dtype)
+
+    def call(self, y_true: Any, y_pred: Any) -> Any:
+        raise NotImplementedError(f"{type(self).__name__} must implement call(y_true, y_pred).")
+
+    def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Tensor:
+        return self.value_and_count(y_true, y_pred, sample_weight)[0]
+
+    def value_and_count(
+        self, y_true: Any, y_pred: Any, sample_weight: Any = None
+    ) -> tuple[Tensor, Tensor]:
+        """The loss, and the weight that this batch has in a mean over batches."""
+        if "reduction" not in vars(self):
+            raise RuntimeError(f"{type(self).__name__}.__init__ must call super().__init__().")
+        self._watch()
+        dtype = self.dtype
+        if isinstance(y_pred, Tensor):
+            _refuse_constant_softmax(y_pred)
+            dtype = self._dtype or dtypes.result_type(dtype, y_pred.dtype)
+        result = self.call(*self._prepared(y_true, y_pred, sample_weight, dtype))
+        weighted = weigh(as_tensor(result, dtype), sample_weight, y_pred, result)
+        values = weighted.products()
+        samples = as_tensor((ops.shape(tree.flatten(y_pred)[0]) or (1,))[0], dtype)
+        if self.reduction in ("none", None):
+            return values, samples
+        if self.reduction == "sum" or not values.ndim:
+            return ops.sum(values), samples
+        if self.reduction != "mean_with_sample_weight":
+            weighted = weighted._replace(weights=None)
+        count = weighted.total_weight()
+        if weighted.mask is None and weighted.weights is None:
+            return ops.divide(ops.sum(values), max(values.size, 1)), count
+        return ops.divide_no_nan(ops.sum(values), count), count
+
+    def _prepared(self, y_true: Any, y_pred: Any, sample_weight: Any, dtype: str) -> Any:
+        if is_nested(y_true) or is_nested(y_pred):
+            return tree.map_structure(lambda x: targets.recast(x, dtype), (y_true, y_pred))
+        pair = as_tensor(y_true, dtype), targets.recast(y_pred, dtype)
+        is_function = isinstance(self, LossFunctionWrapper)
+        return targets.custom_pair(
+            f"Loss {self.name!r}", self.call, *pair, sample_weight, always_align=is_function
+        )
+
+    def outputs_for_metrics(self, y_true: Any, y_pred: Any) -> Any:
+        """`y_pred`, masked where the targets are placeholders that no metric could score."""
+        return y_pred
+
+    def get_config(self) -> dict[str, Any]:
+        config = super().get_config()
+        config.pop("dtype", None)
+        return config if self._dtype is None else {**config, "dtype": self._dtype}
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} name={self.name}>"
+
+
+def _refuse_constant_softmax(y_pred: Tensor) -> None:
+    is_softmax = y_pred.logits and y_pred.logits[:2] == ("softmax", y_pred.ndim - 1)
+    if is_softmax and y_pred.shape[-1] == 1:
+        raise ValueError(
+            f"The outputs {y_pred.shape} are a softmax over one unit, which is always 1 and "
+            "cannot learn. For two classes, use a sigmoid and binary_crossentropy."
+        )
+
+
+class FunctionHolder(Configurable):
+    """Calls `fn(y_true, y_pred, **options)`. The options are attributes, and may be changed."""
+
+    def _hold(self, fn: Callable[..., Any], options: dict[str, Any]) -> None:
+        if not callable(fn):
+            raise TypeError(f"`fn` must be a function of y_true and y_pred; received {fn!r}.")
+        self.fn, self._option_names = fn, tuple(options)
+        for name, value in options.items():
+            setattr(self, name, value)
+
+    def _options(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self._option_names}
+
+    def _evaluate(self, y_true: Any, y_pred: Any) -> Any:
+        return self.fn(y_true, y_pred, **self._options())
+
+    @property
+    def _checks_itself(self) -> bool:
+        return registry.family_of(self.fn) is not None
+
+    def get_config(self) -> dict[str, Any]:
+        config = super().get_config()
+        if "fn" in config:
+            config |= serialize_keras_object({"fn": self.fn, **self._options()})
+        return config
+
+
+class LossFunctionWrapper(Loss, FunctionHolder):
+    """A loss from a function `fn(y_true, y_pred, **kwargs)`."""
+
+    def __init__(
+        self,
+        fn: Callable[..., Any],
+        reduction: str | None = DEFAULT_REDUCTION,
+        name: str | None = None,
+        dtype: Any = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(name, reduction, dtype)
+        self._hold(fn, kwargs)
+
+    def call(self, y_true: Any, y_pred: Any) -> Any:
+        return self._evaluate(y_true, y_pred)
+
+    def _prepared(self, y_true: Any, y_pred: Any, sample_weight: Any, dtype: str) -> Any:
+        if not self._checks_itself:
+            return super()._prepared(y_true, y_pred, sample_weight, dtype)
+        # Integer labels stay integers, which spares a cast and a check in every step.
+        labels = as_tensor(y_true, None if is_array(y_true) else dtype)
+        return targets.aligned(labels, targets.recast(y_pred, dtype), sample_weight)

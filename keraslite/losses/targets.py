@@ -1,0 +1,170 @@
+"""Pairing targets with outputs, for losses and metrics. Shapes never broadcast by accident."""
+
+from collections.abc import Callable
+from typing import Any
+
+from keraslite import ops
+from keraslite.backend import checks
+from keraslite.backend.contract import Shape, Spec
+from keraslite.backend.frames import Frame, Mode, outside_frames
+from keraslite.backend.tensor import Tensor, as_float, as_tensor
+from keraslite.ops.axes import one_axis
+
+
+def recast(x: Any, dtype: Any) -> Tensor:
+    """`x` in another dtype, still with its mask and logits."""
+    result = as_tensor(x, dtype)
+    if isinstance(x, Tensor) and result is not x:
+        result._keras_mask, result.logits = x._keras_mask, x.logits
+    return result
+
+
+def _reshaped(x: Tensor, shape: Shape) -> Tensor:
+    result = ops.reshape(x, shape).with_mask(x._keras_mask)
+    if x.logits is not None:
+        activation, axis, logits = x.logits
+        result.logits = (activation, axis, ops.reshape(logits, shape))
+    return result
+
+
+def aligned(y_true: Tensor, y_pred: Tensor, sample_weight: Any = None) -> tuple[Tensor, Tensor]:
+    """The pair in one shape if they differ only by a last axis of size 1; otherwise unchanged.
+
+    Losses reduce the last axis. So that axis is kept for (N,) against (N, 1), and wherever a
+    mask or the weights tell apart the entries that would be reduced in its place.
+    """
+    short, long = sorted((y_true.shape, y_pred.shape), key=len)
+    weights = [x for x in (sample_weight, y_pred._keras_mask) if x is not None]
+    weighed = any(ops.shape(x) in (short, (*short, 1)) for x in weights)
+    if long == (*short, 1):
+        shape = long if len(short) <= 1 or weighed else short
+    elif long == short and len(short) == 1 and weighed:
+        shape = (*short, 1)
+    else:
+        return y_true, y_pred
+    return _reshaped(y_true, shape), _reshaped(y_pred, shape)
+
+
+def _mismatch(owner: str, y_true: Tensor, y_pred: Tensor, remedy: str) -> ValueError:
+    return ValueError(
+        f"{owner} needs targets shaped like the outputs, {y_pred.shape}, but they have shape "
+        f"{y_true.shape}. {remedy}"
+    )
+
+
+def matched(
+    owner: str, y_true: Any, y_pred: Any, sample_weight: Any = None
+) -> tuple[Tensor, Tensor]:
+    """The pair as floats of one dtype and one shape."""
+    outputs = as_float(y_pred)
+    targets, outputs = aligned(as_tensor(y_true, outputs.dtype), outputs, sample_weight)
+    if targets.shape != outputs.shape:
+        remedy = (
+            "They are never broadcast. Check the last layer's units; for integer class labels, "
+            "use a sparse loss or metric, or utils.to_categorical."
+        )
+        raise _mismatch(owner, targets, outputs, remedy)
+    return targets, outputs
+
+
+def _class_axis(owner: str, y_pred: Tensor, axis: int) -> int:
+    axis = one_axis(axis, y_pred.ndim)
+    if y_pred.shape[axis] == 1:
+        binary = "binary_accuracy" if "accuracy" in owner else "binary_crossentropy"
+        raise ValueError(
+            f"{owner} needs one unit for each class, but the outputs {y_pred.shape} have a single "
+            f"unit, whose softmax is always 1. For two classes, use a sigmoid and {binary}."
+        )
+    return axis
+
+
+def one_hot_pair(
+    owner: str, y_true: Any, y_pred: Any, axis: int = -1, sparse: str | None = None
+) -> tuple[Tensor, Tensor]:
+    """One-hot targets and class scores. `sparse` names what takes integer labels instead."""
+    outputs = as_float(y_pred)
+    _class_axis(owner, outputs, axis)
+    targets = as_tensor(y_true, outputs.dtype)
+    if targets.shape != outputs.shape:
+        instead = f"{sparse}, or " if sparse else ""
+        remedy = f"They must be one-hot. For integer labels, use {instead}utils.to_categorical."
+        raise _mismatch(owner, targets, outputs, remedy)
+    return targets, outputs
+
+
+def sparse_labels(owner: str, y_true: Any, y_pred: Tensor, axis: int = -1) -> Tensor:
+    """One label for each row of class scores, unchecked, and 0 where the scores are masked."""
+    axis = _class_axis(owner, y_pred, axis)
+    labels, shape = as_tensor(y_true), y_pred.shape[:axis] + y_pred.shape[axis + 1 :]
+    if labels.shape not in (shape, (*shape[:axis], 1, *shape[axis:])):
+        raise ValueError(
+            f"{owner} needs integer labels of shape {shape} for outputs {y_pred.shape}, but they "
+            f"have shape {labels.shape}. For one-hot targets, use {owner.removeprefix('sparse_')}."
+        )
+    return unmasked(ops.reshape(labels, shape), y_pred)
+
+
+def class_indices(labels: Tensor, classes: int) -> Tensor:
+    return checks.as_indices(labels, classes, "label", f"the model has {classes} output classes")
+
+
+def unmasked(targets: Tensor, y_pred: Tensor) -> Tensor:
+    """`targets` with 0 where `y_pred` is masked, so that padding may hold any label."""
+    mask = y_pred._keras_mask
+    if mask is None or mask.shape != targets.shape[: mask.ndim]:
+        return targets
+    return ops.where(mask.reshape(mask.shape + (1,) * (targets.ndim - mask.ndim)), targets, False)
+
+
+def require_binary(owner: str, y_true: Tensor, y_pred: Tensor) -> None:
+    """Refuse the labels of other classes, such as -1 or 2. Soft and noisy labels pass."""
+    targets = unmasked(y_true, y_pred)
+    foreign = ops.abs(targets - 0.5) >= 1.5
+
+    def explain() -> Exception:
+        bad = targets.host()[foreign.host()][0]
+        return checks.IndexRangeError(
+            f"The label {float(bad):g} is outside the valid range, 0 to 1: {owner} is for two "
+            "classes, or for targets scaled to that range."
+        )
+
+    checks.require(~foreign, explain)
+
+
+def _accepts(fn: Callable[..., Any], *specs: Spec) -> bool:
+    """Whether a user's function runs on tensors of these shapes. Nothing is computed."""
+    try:
+        with outside_frames(), Frame(Mode.ABSTRACT):
+            fn(*map(Tensor, specs))
+    except Exception:
+        return False
+    return True
+
+
+def custom_pair(
+    owner: str,
+    fn: Callable[..., Any],
+    y_true: Tensor,
+    y_pred: Tensor,
+    sample_weight: Any = None,
+    always_align: bool = False,
+) -> tuple[Tensor, Tensor]:
+    """The pair for a user's `fn`, which may well want targets unlike its outputs.
+
+    So the shapes alone decide nothing: `fn` is tried on other shapes, to see what it broadcasts.
+    """
+    targets, outputs = aligned(y_true, y_pred, sample_weight)
+    if y_true.ndim != y_pred.ndim and targets.shape == outputs.shape and not always_align:
+        # If it does not mind an extra row, it aligns the two itself and we would undo that.
+        longer = Spec((len(targets) + 2, *targets.shape[1:]), targets.dtype)
+        if len(outputs) > 1 and _accepts(fn, longer, outputs.spec):
+            return y_true, y_pred
+    if targets.ndim == outputs.ndim and targets.shape != outputs.shape:
+        sizes = list(zip(targets.shape, outputs.shape, strict=True))
+        wider = tuple(max(a, b) + 1 if a != b else a for a, b in sizes)
+        full, odd = (Spec(shape, targets.dtype) for shape in (outputs.shape, wider))
+        stretches = all(a in (1, b) for a, b in sizes)
+        if stretches and _accepts(fn, full, outputs.spec) and not _accepts(fn, odd, outputs.spec):
+            remedy = "It would broadcast them. If that is meant, repeat them to the full shape."
+            raise _mismatch(owner, targets, outputs, remedy)
+    return targets, outputs

@@ -1,0 +1,94 @@
+"""Sums and means over batches."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from keraslite import ops
+from keraslite.backend import dtypes
+from keraslite.backend.tensor import Tensor, as_float, as_tensor
+from keraslite.losses import targets
+from keraslite.losses.loss import FunctionHolder, is_nested
+from keraslite.losses.weighting import weigh
+from keraslite.metrics.metric import TOTALS, Metric
+from keraslite.serialization import registry
+
+
+def _summable(values: Any) -> Tensor:
+    """`values` as floats of at least 32 bits."""
+    tensor = as_float(values)
+    return as_tensor(tensor, dtypes.promote(tensor.dtype, dtypes.FLOAT32))
+
+
+class Sum(Metric):
+    """The weighted sum of all values given."""
+
+    def __init__(self, name: str | None = "sum", dtype: Any = None) -> None:
+        super().__init__(dtype, name)
+        self.total = self._add_total("total")
+
+    def update_state(self, values: Any, sample_weight: Any = None) -> None:
+        weighted = weigh(as_tensor(values, TOTALS), sample_weight, values)
+        self.total.assign_add(ops.sum(weighted.products()))
+
+    def result(self) -> Tensor:
+        return self._reported(self.total)
+
+
+class Mean(Metric):
+    """The weighted mean of all values given, leaving out those that are masked.
+
+    >>> mean = Mean()
+    >>> mean.update_state([1.0, 3.0])
+    >>> float(mean(8.0))
+    4.0
+    """
+
+    def __init__(self, name: str | None = "mean", dtype: Any = None) -> None:
+        super().__init__(dtype, name)
+        self.total, self.count = self._add_total("total"), self._add_total("count")
+
+    def update_state(self, values: Any, sample_weight: Any = None) -> None:
+        self._accumulate(values, sample_weight)
+
+    def _accumulate(self, values: Any, sample_weight: Any, y_pred: Any = None) -> None:
+        weighted = weigh(_summable(values), sample_weight, values, y_pred)
+        total, count = ops.sum(weighted.products()), weighted.total_weight()
+        # A sample counts once however many values it has, unless its steps are told apart.
+        masks = [getattr(x, "_keras_mask", None) for x in (values, y_pred)]
+        rank = max([1, *(ops.ndim(x) for x in (sample_weight, *masks) if x is not None)])
+        if (each := math.prod(weighted.values.shape[rank:])) > 1:
+            total, count = total / each, count / each
+        self.total.assign_add(total)
+        self.count.assign_add(count)
+
+    def result(self) -> Tensor:
+        return self._reported(ops.divide_no_nan(self.total, self.count))
+
+
+class MeanMetricWrapper(Mean, FunctionHolder):
+    """The mean of `fn(y_true, y_pred, **kwargs)` over all samples."""
+
+    def __init__(
+        self, fn: Callable[..., Any], name: str | None = None, dtype: Any = None, **kwargs: Any
+    ) -> None:
+        super().__init__(name, dtype)
+        self._hold(fn, kwargs)
+        if self._direction is None and self._checks_itself:
+            self._direction = "down" if registry.family_of(fn) == "losses" else "up"
+
+    def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:  # type: ignore[override]
+        if self._checks_itself:
+            y_true, y_pred = targets.aligned(as_tensor(y_true), as_tensor(y_pred), sample_weight)
+        elif not (is_nested(y_true) or is_nested(y_pred)):
+            pair = as_tensor(y_true), as_tensor(y_pred)
+            y_true, y_pred = targets.custom_pair(
+                f"Metric {self.name!r}", self._evaluate, *pair, sample_weight
+            )
+        values = self._evaluate(y_true, y_pred)
+        if isinstance(y_pred, Tensor) and not ops.ndim(values):
+            # One value for the batch counts once for each sample, so a short batch counts less.
+            unweighted = sample_weight is None or not ops.ndim(sample_weight)
+            if unweighted and y_pred._keras_mask is None:
+                values = ops.broadcast_to(values, y_pred.shape[:1])
+        self._accumulate(values, sample_weight, y_pred)

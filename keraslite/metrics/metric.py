@@ -1,0 +1,155 @@
+"""The base of all metrics."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from keraslite import initializers
+from keraslite.backend.naming import unique_name
+from keraslite.backend.tensor import Tensor, as_tensor, is_array
+from keraslite.backend.variables import Variable, transaction
+from keraslite.backend.watching import members
+from keraslite.losses.targets import custom_pair
+from keraslite.mixed_precision import DTypePolicy
+from keraslite.serialization import Configurable, registry
+
+# A float32 count stops growing at 2 ** 24, so the built-in metrics add up in this dtype.
+TOTALS = "float64"
+
+
+def _atomic(method: Callable[..., Any]) -> Callable[..., Any]:
+    """Make a method change all of the metric's state or, on an error, none."""
+
+    @functools.wraps(method)
+    def run(self: "Metric", *args: Any, **kwargs: Any) -> Any:
+        self._require_init()
+        self._watch()
+        with transaction():
+            return method(self, *args, **kwargs)
+
+    return run
+
+
+def _aligning(update: Callable[..., Any]) -> Callable[..., Any]:
+    """Give a user's `update_state(y_true, y_pred, ...)` targets that are aligned and checked."""
+    if list(inspect.signature(update).parameters)[1:3] != ["y_true", "y_pred"]:
+        return update
+
+    @functools.wraps(update)
+    def run(self: "Metric", y_true: Any, y_pred: Any, *args: Any, **kwargs: Any) -> Any:
+        if is_array(y_true) and is_array(y_pred) and y_true.shape != y_pred.shape:
+            y_true, y_pred = custom_pair(
+                f"Metric {self.name!r}",
+                functools.partial(update, self),
+                as_tensor(y_true),
+                as_tensor(y_pred),
+                args[0] if args else kwargs.get("sample_weight"),
+            )
+        return update(self, y_true, y_pred, *args, **kwargs)
+
+    return run
+
+
+class Metric(Configurable):
+    """A statistic over batches. Subclasses keep Variables, and implement `update_state` and
+    `result`, which may give a dict. They work eagerly and in compiled code.
+
+    >>> class Seen(Metric):
+    ...     def __init__(self):
+    ...         super().__init__()
+    ...         self.rows = self.add_weight(initializer="zeros")
+    ...     def update_state(self, y_true, y_pred, sample_weight=None):
+    ...         self.rows.assign_add(len(y_true))
+    ...     def result(self):
+    ...         return self.rows
+    >>> float(Seen()([0, 1], [0.2, 0.9]))
+    2.0
+    """
+
+    _unwatched = Configurable._unwatched | {"_added"}
+    # "up" if a higher result is better, "down" if a lower one is. Callbacks read it.
+    _direction: str | None = None
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if "update_state" in vars(cls) and registry.family_of(cls) is None:
+            cls.update_state = _aligning(cls.update_state)  # type: ignore[method-assign]
+        for name in vars(cls).keys() & {"update_state", "reset_state", "result"}:
+            setattr(cls, name, _atomic(getattr(cls, name)))
+
+    def __init__(self, dtype: Any = None, name: str | None = None) -> None:
+        self.name = name or unique_name(type(self).__name__)
+        self._dtype = DTypePolicy(dtype).compute_dtype
+        self._added: list[Variable] = []
+
+    def _require_init(self) -> None:
+        if "_added" not in vars(self):
+            raise RuntimeError(f"{type(self).__name__}.__init__ must call super().__init__().")
+
+    @property
+    def dtype(self) -> str:
+        """The dtype of the result."""
+        return self._dtype
+
+    def add_variable(
+        self,
+        shape: Any,
+        initializer: Any,
+        dtype: Any = None,
+        aggregation: str = "sum",
+        name: str | None = None,
+    ) -> Variable:
+        """Create a Variable of this metric, which `reset_state` sets to zero."""
+        self._require_init()
+        initializer = initializers.get("zeros" if initializer is None else initializer)
+        variable = Variable(initializer, shape, dtype, False, False, aggregation, name=name)
+        variable.path = f"{self.name}/{variable.name}"
+        self._added.append(variable)
+        return variable
+
+    def add_weight(
+        self, shape: Any = (), initializer: Any = None, dtype: Any = None, name: str | None = None
+    ) -> Variable:
+        """`add_variable`, by default a scalar zero."""
+        return self.add_variable(shape, initializer, dtype, name=name)
+
+    def _add_total(self, name: str, shape: Any = ()) -> Variable:
+        return self.add_weight(shape, dtype=TOTALS, name=name)
+
+    def _reported(self, value: Any) -> Tensor:
+        return as_tensor(value, self.dtype)
+
+    def _own_variables(self) -> list[Variable]:
+        return list(dict.fromkeys([*self._added, *members(self, Variable)]))
+
+    @property
+    def variables(self) -> list[Variable]:
+        """The state of this metric, then that of the metrics among its attributes."""
+        nested = [variable for metric in members(self, Metric) for variable in metric.variables]
+        return list(dict.fromkeys([*self._own_variables(), *nested]))
+
+    def update_state(self, *args: Any, **kwargs: Any) -> Any:
+        """Take in one batch."""
+        raise NotImplementedError(f"{type(self).__name__} must implement `update_state`.")
+
+    def result(self) -> Any:
+        """The statistic of all batches since the last reset."""
+        raise NotImplementedError(f"{type(self).__name__} must implement `result`.")
+
+    @_atomic
+    def reset_state(self) -> None:
+        """Forget all batches."""
+        for variable in self._own_variables():
+            variable.assign(np.zeros(variable.shape, variable.read().dtype))
+        for metric in members(self, Metric):
+            metric.reset_state()
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        self.update_state(*args, **kwargs)
+        return self.result()
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} name={self.name}>"

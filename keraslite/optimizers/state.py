@@ -1,0 +1,209 @@
+"""The part of an optimizer that owns Variables: which ones it has, and in what order."""
+
+import copy
+import functools
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from keraslite import arguments, initializers
+from keraslite.backend import tree
+from keraslite.backend.frames import outside_frames
+from keraslite.backend.variables import Variable, transaction
+from keraslite.backend.watching import members
+from keraslite.serialization import Configurable
+
+
+def _growing(build: Callable[..., None]) -> Callable[..., None]:
+    """Let `build` be asked again for more variables, although it is written to run once."""
+
+    @functools.wraps(build)
+    def run(self: "SlotOwner", *args: Any, **kwargs: Any) -> None:
+        if self._requests is not None:
+            build(self, *args, **kwargs)
+        else:
+            self._cover(tree.flatten([*args, *kwargs.values()]))
+
+    return run
+
+
+class SlotOwner(Configurable):
+    """Keeps slots: Variables that go with those being trained, such as their momentums.
+
+    A slot lasts as long as the optimizer. So `build` can simply be run again, for another list
+    of variables: it is handed the slots that exist, and it puts them in Keras's order.
+    """
+
+    _unwatched = Configurable._unwatched | {
+        "built", "_slots", "_owned", "_positions", "_requests", "_plan", "_empty_at_first"
+    }  # fmt: skip
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if "build" in vars(cls):
+            cls.build = _growing(cls.build)  # type: ignore[method-assign]
+
+    def __init__(self, name: str) -> None:
+        self.name, self.built = name, False
+        # By reference variable or shape, name, and how many such were asked for before.
+        self._slots: dict[tuple[Any, str, int], Variable] = {}
+        # Each Variable in order, and whether `build` asked for it.
+        self._owned: dict[Variable, bool] = {}
+        self._positions: dict[Variable, int] = {}
+        self._requests: Counter[Any] | None = None
+        self._plan: list[list[str]] = []
+        self._empty_at_first: list[str] | None = None
+
+    def _slot_groups(self) -> list[list[str]]:
+        """Names of slots. Within a group, all those of one variable come before the next's."""
+        return []
+
+    def _slot_initializer(self, name: str, variable: Variable) -> Any:
+        return "zeros"
+
+    @_growing
+    def build(self, variables: Sequence[Variable]) -> None:
+        """Create the slots of these variables. Those that exist already keep their values."""
+        for group in self._plan:
+            for variable in variables:
+                for name in group:
+                    initializer = self._slot_initializer(name, variable)
+                    self.add_variable_from_reference(variable, name, initializer)
+
+    def _cover(self, variables: list[Variable]) -> None:
+        """Build, unless these variables have all their slots."""
+        for variable in variables:
+            if not isinstance(variable, Variable):
+                raise TypeError(f"An optimizer updates Variables, not {type(variable).__name__}.")
+        given, known = dict.fromkeys(variables), self._positions
+        if self.built and given.keys() <= known.keys():
+            if self._plan != self._slot_groups():
+                self._arrange(known)
+        else:
+            # After a layer is unfrozen, the new list has every variable in the model's order.
+            self._arrange(given if known.keys() <= given.keys() else known | given)
+
+    def _arrange(self, variables: Iterable[Variable]) -> None:
+        """Run `build` as if for the first time, and even in the middle of a trace."""
+        state, before = vars(self), dict(vars(self))
+        if self._empty_at_first is None:
+            self._empty_at_first = [
+                name
+                for name, value in state.items()
+                if isinstance(value, list | dict) and not value and name not in self._unwatched
+            ]
+        state.update({name: type(state[name])() for name in self._empty_at_first})
+        self._owned = {variable: False for variable, built in self._owned.items() if not built}
+        self._positions = {variable: place for place, variable in enumerate(variables)}
+        self.built, self._requests, self._plan = False, Counter(), self._slot_groups()
+        try:
+            with outside_frames():
+                self.build(list(self._positions))
+        except BaseException:
+            state.clear()
+            state.update(before)
+            raise
+        if before["built"]:  # Variables that `build` makes by itself keep their values too.
+            state.update({name: x for name, x in before.items() if isinstance(x, Variable)})
+        self.built, self._requests = True, None
+
+    def _add_slot(self, key: Any, name: str, *options: Any) -> Variable:
+        """The Variable with these `options` that `build` asks for, made only the first time."""
+
+        def create() -> Variable:
+            initializer, shape, dtype = options
+            variable = Variable(
+                initializers.get(initializer), shape, dtype, False, False, name=name
+            )
+            variable.path = f"{self.name}/{name}"
+            return variable
+
+        if self._requests is None:
+            self._owned[variable := create()] = False
+            return variable
+        full_key = (*key, self._requests[key])
+        self._requests[key] += 1
+        if full_key not in self._slots:
+            self._slots[full_key] = create()
+        self._owned[self._slots[full_key]] = True
+        return self._slots[full_key]
+
+    def add_variable(
+        self,
+        shape: Any,
+        initializer: Any = "zeros",
+        dtype: Any = None,
+        aggregation: str = "none",
+        layout: Any = None,
+        name: str | None = None,
+    ) -> Variable:
+        """Create a Variable of this optimizer. Every device sees one value of it."""
+        arguments.refuse("add_variable", layout=layout)
+        name = name or "variable"
+        return self._add_slot((tuple(shape), name), name, initializer, shape, dtype)
+
+    def add_variable_from_reference(
+        self, reference_variable: Variable, name: str | None = None, initializer: Any = "zeros"
+    ) -> Variable:
+        """Create a slot with the shape and dtype of a variable that is being trained."""
+        model, name = reference_variable, name or "var"
+        full_name = f"{model.path.replace('/', '_')}_{name}"
+        return self._add_slot((model, name), full_name, initializer, model.shape, model.dtype)
+
+    def add_optimizer_variables(
+        self, trainable_variables: Sequence[Variable], name: Any, initializer: Any = "zeros"
+    ) -> Any:
+        """A list with a slot for each variable; for a list of names, one such list for each."""
+        names = [name] if isinstance(name, str) else list(name)
+        makers = (
+            initializer if isinstance(initializer, list | tuple) else [initializer] * len(names)
+        )
+        lists: tuple[list[Variable], ...] = tuple([] for _ in names)
+        for variable in trainable_variables:
+            for slots, slot_name, maker in zip(lists, names, makers, strict=True):
+                slots.append(self.add_variable_from_reference(variable, slot_name, maker))
+        return lists[0] if isinstance(name, str) else lists
+
+    def _slot(self, variable: Variable, name: str) -> Variable:
+        return self._slots[variable, name, 0]
+
+    def _get_variable_index(self, variable: Variable) -> int:
+        """The place of `variable` in the list that `build` received."""
+        return self._positions[variable]
+
+    def _leading_variables(self) -> list[Variable]:
+        return []
+
+    @property
+    def variables(self) -> list[Variable]:
+        """All state, in Keras's order: iterations, learning rate, EMA averages, other slots."""
+        attributes = [x for x in members(self, Variable) if x not in self._positions]
+        return list(dict.fromkeys([*self._leading_variables(), *self._owned, *attributes]))
+
+    def variables_for(self, trainable_variables: Sequence[Variable]) -> list[Variable]:
+        """What `variables` would be had the optimizer been built for exactly this list.
+
+        That is what a model file holds, whichever layers were frozen or unfrozen since the first
+        step. These are the optimizer's own Variables, so assigning them loads its state.
+        """
+        self.build(trainable_variables)
+        if list(map(id, trainable_variables)) == list(map(id, self._positions)):
+            return self.variables
+        twin = copy.copy(self)
+        vars(twin).pop("_edits", None)
+        twin._arrange(dict.fromkeys(trainable_variables))
+        return twin.variables
+
+    def set_weights(self, weights: Sequence[Any]) -> None:
+        """Assign all of `variables` or, if one does not fit, none."""
+        own = self.variables
+        if len(own) != len(weights):
+            hint = "" if self.built else " Call `build` first."
+            raise ValueError(
+                f"{self.name!r} has {len(own)} variables, but received {len(weights)}.{hint}"
+            )
+        with transaction():
+            for variable, value in zip(own, weights, strict=True):
+                variable.assign(np.asarray(value))
