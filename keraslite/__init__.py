@@ -1,18 +1,20 @@
 """Keras-style deep learning on NumPy or JAX, with one seed giving one run on both."""
 
+from typing import TYPE_CHECKING
+
 from keraslite import (
     activations,
     backend,
     callbacks,
     config,
     constraints,
-    datasets,
     initializers,
     layers,
     mixed_precision,
     models,
     ops,
     optimizers,
+    public,
     random,
     regularizers,
     utils,
@@ -26,4 +28,15 @@ from keraslite.models import Model, Sequential
 from keraslite.regularizers import Regularizer
 from keraslite.symbolic import KerasTensor
 
+if TYPE_CHECKING:  # These load when first used.
+    from keraslite import datasets, distribution, saving
+
 __version__ = "0.1.0"
+
+
+def version() -> str:
+    """keraslite's version."""
+    return __version__
+
+
+public.adopt_loaded()

@@ -42,6 +42,12 @@ class KerasTensor(Operators):
     def shape(self) -> tuple[Any, ...]:
         return self._shape
 
+    def like(self) -> "KerasTensor":
+        """A new tensor of this shape, dtype and mask, which no call has made yet."""
+        other = KerasTensor(self.shape, self.dtype)
+        other.mask_shape = self.mask_shape
+        return other
+
     @property
     def _keras_mask(self) -> Any:
         return None if self.mask_shape is None else mask_of(self)
@@ -83,10 +89,22 @@ class Operation:
         self.name = name or unique_name(function.__name__)
         self._inbound_nodes: list[Node] = []
 
+    @property
+    def class_name(self) -> str:
+        return op_class_name(self.function.__name__)
+
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if not has_symbolic(args, kwargs):
             return self.function(*args, **kwargs)
-        return Node(self, args, kwargs, infer(self.function, args, kwargs)).outputs
+        return Node(self, args, kwargs, self._symbolic_outputs(args, kwargs)).outputs
+
+    def _symbolic_outputs(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        return infer(self.function, args, kwargs)
+
+
+def op_class_name(function_name: str) -> str:
+    """The name of Keras's class for an op: `GetItem` for `get_item`."""
+    return "".join(word.capitalize() for word in function_name.split("_"))
 
 
 def symbolic_leaves(structure: Any) -> list[KerasTensor]:
@@ -112,7 +130,9 @@ def operation(function: Callable[P, R]) -> Callable[P, R]:
             return recorded
         return function(*args, **kwargs)
 
-    OPERATIONS[function.__name__] = call
+    # A user's function, as from `custom_gradient`, must not replace the op of the same name.
+    if function.__module__.startswith(("keraslite.ops.", __name__)):
+        OPERATIONS[function.__name__] = call
     return call
 
 

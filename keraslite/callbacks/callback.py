@@ -1,7 +1,7 @@
 """The base of all callbacks."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 Logs: TypeAlias = dict[str, Any] | None
@@ -21,6 +21,11 @@ class Callback:
     # Class attributes, for subclasses that do not call `super().__init__()`.
     model: Any = None
     params: Any = None
+    # The attributes that a backup keeps, so that an interrupted run goes on as it would have.
+    _resumed: tuple[str, ...] = ()
+    # True for a callback that must follow all others, which it then finds in `_peers`.
+    _runs_last = False
+    _peers: Sequence["Callback"] = ()
 
     def set_model(self, model: Any) -> None:
         self.model = model

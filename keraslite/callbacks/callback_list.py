@@ -60,6 +60,10 @@ class CallbackList(Callback):
         for wanted, kind in ((add_history, History), (add_progbar, ProgbarLogger)):
             if wanted and not any(isinstance(callback, kind) for callback in self.callbacks):
                 self.callbacks.append(kind())
+        self.callbacks.sort(key=lambda callback: callback._runs_last)
+        for callback in self.callbacks:
+            if callback._runs_last:
+                callback._peers = self.callbacks
         self.params = params
         if model is not None:
             self.set_model(model)

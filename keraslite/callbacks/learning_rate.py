@@ -48,6 +48,8 @@ class ReduceLROnPlateau(MonitorCallback):
     The rate never falls below `min_lr`, and the `cooldown` epochs after a cut are not counted.
     """
 
+    _resumed = ("wait", "best", "cooldown_counter")
+
     def __init__(
         self,
         monitor: str = "val_loss",

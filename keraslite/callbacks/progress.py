@@ -16,7 +16,7 @@ _BOLD, _GREEN, _GREY, _PLAIN = "\x1b[1m", "\x1b[32m", "\x1b[37m", "\x1b[0m"
 
 
 class ProgbarLogger(Callback):
-    """Prints progress: a moving bar on a terminal or in a notebook, else one plain line an epoch."""
+    """Prints progress: a moving bar on a terminal or in a notebook, else a line an epoch."""
 
     _fitting = False
 

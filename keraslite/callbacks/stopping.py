@@ -16,6 +16,8 @@ class EarlyStopping(MonitorCallback):
     `start_from_epoch` are not looked at. `restore_best_weights` applies however training ends.
     """
 
+    _resumed = ("wait", "best", "best_epoch", "best_weights", "stopped_epoch")
+
     def __init__(
         self,
         monitor: str = "val_loss",

@@ -28,6 +28,7 @@ class InputLayer(Layer):
             "Input", sparse=sparse, ragged=ragged, tensor=input_tensor, optional=optional
         )
         shape = kwargs.pop("input_shape", shape)
+        batch_shape = kwargs.pop("batch_input_shape", batch_shape)
         super().__init__(name=name, **kwargs)
         if (shape is None) == (batch_shape is None) or (shape is None and batch_size is not None):
             raise ValueError(
@@ -55,7 +56,9 @@ class InputLayer(Layer):
             "batch_shape": self.batch_shape,
             "dtype": self.dtype,
             "sparse": False,
+            "ragged": False,
             "name": self.name,
+            "optional": False,
         }
 
 

@@ -1,4 +1,5 @@
 """Models."""
 
+from keraslite.models.cloning import clone_model
 from keraslite.models.model import Functional, Model
 from keraslite.models.sequential import Sequential

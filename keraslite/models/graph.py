@@ -4,81 +4,107 @@ from collections import Counter
 from typing import Any
 
 from keraslite.backend import tree
-from keraslite.backend.tensor import as_tensor
-from keraslite.layers.calls import convert
+from keraslite.layers.input import InputLayer
 from keraslite.layers.layer import Layer
-from keraslite.symbolic import KerasTensor, Node
+from keraslite.models.plan import Plan, Step
+from keraslite.symbolic import History, KerasTensor, Node
 
 
 class Graph:
+    """The nodes that the outputs need, and their operations in Keras's order.
+
+    Weight files list layers by that order: deepest first, and at one depth in the order that a
+    depth-first walk from the outputs meets them.
+    """
+
     def __init__(self, inputs: Any, outputs: Any) -> None:
-        self.input_structure, self.output_structure = inputs, outputs
-        self.inputs, self.outputs = tree.flatten(inputs), tree.flatten(outputs)
-        for tensor in (*self.inputs, *self.outputs):
-            if not isinstance(tensor, KerasTensor) or tensor.history is None:
-                raise ValueError(
-                    "A model's inputs and outputs must be symbolic tensors that come from "
-                    f"keraslite.Input; received {tensor!r:.80}."
-                )
-        self.nodes = self._find_nodes()
-        sources = [x.history.node for x in self.inputs if not x.history.node.input_tensors]
-        self.operations = list({node.operation: None for node in (*sources, *self.nodes)})
+        self.input, self.output = tree.map_structure(lambda leaf: leaf, (inputs, outputs))
+        self.inputs, self.outputs = _checked(inputs, "inputs"), _checked(outputs, "outputs")
+        if len(set(self.inputs)) != len(self.inputs):
+            raise ValueError(f"A model's `inputs` must differ; received {inputs!r:.200}.")
+        self._sources = {tensor: _source_of(tensor) for tensor in self.inputs}
+        parents_first, met = self._walk()
+        self.depths, operation_depths = self._depths(parents_first)
+        self.nodes = sorted(self.depths, key=lambda node: -self.depths[node])
+        self.operations = sorted(
+            operation_depths, key=lambda op: (-operation_depths[op], met.get(op, -1))
+        )
         self.layers = [operation for operation in self.operations if isinstance(operation, Layer)]
         for name, count in Counter(layer.name for layer in self.layers).items():
             if count > 1:
                 raise ValueError(
-                    f"{count} layers of the model are named {name!r}. Names must differ."
+                    f"{count} layers of the model are named {name!r}. Names must be unique."
                 )
+        # Each operation's calls within this graph, and each call's number among them.
+        self.calls: dict[Any, list[Node]] = {operation: [] for operation in self.operations}
+        self.call_numbers: dict[Node, int] = {}
+        for node in sorted(self.nodes, key=lambda node: node.serial):
+            self.call_numbers[node] = len(self.calls[node.operation])
+            self.calls[node.operation].append(node)
+        steps = [Step(n.operation, n.args, n.kwargs, n.outputs) for n in self.nodes]
+        # As in Keras, a model whose outputs are a list of one returns that one.
+        alone = isinstance(outputs, list | tuple) and len(outputs) == 1
+        self.plan = Plan(steps, self.inputs, self.output[0] if alone else self.output)
 
-    def _find_nodes(self) -> list[Node]:
-        """The calls that the outputs need, in the order they were made."""
-        given, found, pending = set(self.inputs), set(), list(self.outputs)
-        while pending:
-            tensor = pending.pop()
-            node = tensor.history.node
-            if tensor in given or node in found:
-                continue
-            if not node.input_tensors:
-                raise ValueError(
-                    f"The outputs depend on {tensor.name!r}, which is not among the model's inputs."
-                )
-            found.add(node)
-            pending.extend(node.input_tensors)
-        return sorted(found, key=lambda node: node.serial)
-
-    def run(self, inputs: Any) -> Any:
-        given = tree.flatten(inputs)
-        if len(given) != len(self.inputs):
+    def origin(self, tensor: KerasTensor) -> History:
+        """The call that makes `tensor` in this graph."""
+        history = self._sources.get(tensor) or tensor.history
+        if history is None or not (history.node.input_tensors or tensor in self._sources):
             raise ValueError(
-                f"The model takes {len(self.inputs)} input(s), but received {len(given)}."
+                f"The outputs depend on {tensor.name!r}, which is not among the model's inputs: "
+                f"{[x.name for x in self.inputs]}."
             )
-        values = {symbol: _conform(x, symbol) for symbol, x in zip(self.inputs, given, strict=True)}
+        return history
 
-        def fill(structure: Any) -> Any:
-            return tree.map_structure(
-                lambda x: values[x] if isinstance(x, KerasTensor) else x, structure
-            )
+    def parents(self, node: Node) -> list[Node]:
+        return [self.origin(tensor).node for tensor in node.input_tensors]
 
-        for node in self.nodes:
-            args, kwargs = fill((node.args, node.kwargs))
-            results = tree.flatten(node.operation(*args, **kwargs))
-            for symbol, result in zip(tree.flatten(node.outputs), results, strict=True):
-                if isinstance(symbol, KerasTensor):
-                    values.setdefault(symbol, result)
-        return fill(self.output_structure)
+    def _walk(self) -> tuple[list[Node], dict[Any, int]]:
+        """The nodes, each after its parents, and the order in which operations are first met."""
+        finished: list[Node] = []
+        met: dict[Any, int] = {}
+        seen: set[Node] = set()
+        pending = [(self.origin(tensor).node, False) for tensor in reversed(self.outputs)]
+        while pending:
+            node, parents_done = pending.pop()
+            if parents_done:
+                finished.append(node)
+            elif node not in seen:
+                seen.add(node)
+                met.setdefault(node.operation, len(met))
+                pending.append((node, True))
+                pending += [(parent, False) for parent in reversed(self.parents(node))]
+        return finished, met
+
+    def _depths(self, parents_first: list[Node]) -> tuple[dict[Node, int], dict[Any, int]]:
+        """The distance from the outputs of each node, and of each operation's deepest node."""
+        of_node: dict[Node, int] = {}
+        of_operation: dict[Any, int] = {}
+        for node in reversed(parents_first):
+            depth = max(of_node.get(node, 0), of_operation.get(node.operation, 0))
+            of_node[node] = of_operation[node.operation] = depth
+            for parent in self.parents(node):
+                of_node[parent] = max(of_node.get(parent, 0), depth + 1)
+        for node, _ in self._sources.values():
+            of_operation.setdefault(node.operation, of_node.setdefault(node, 0))
+        return of_node, of_operation
 
 
-def _conform(value: Any, symbol: KerasTensor) -> Any:
-    """`value` in the dtype and rank that the Input declared, or an error if its shape differs."""
-    x = as_tensor(convert(value, None))
-    mask = x._keras_mask
-    if x.ndim == symbol.ndim + 1 and x.shape[-1] == 1:
-        x = x.reshape(x.shape[:-1])
-    elif x.ndim == symbol.ndim - 1 and symbol.shape[-1] == 1:
-        x = x.reshape((*x.shape, 1))
-    pairs = zip(x.shape[1:], symbol.shape[1:], strict=False)
-    if x.ndim != symbol.ndim or any(wanted not in (None, size) for size, wanted in pairs):
+def _checked(structure: Any, role: str) -> list[KerasTensor]:
+    tensors = tree.flatten(structure)
+    if not tensors or not all(isinstance(x, KerasTensor) and x.history for x in tensors):
+        hint = " Use a layer's `.output`." if any(isinstance(x, Layer) for x in tensors) else ""
         raise ValueError(
-            f"Input {symbol.name!r} expects shape {symbol.shape}, but received {x.shape}."
+            f"A model's `{role}` must be symbolic tensors that come from keraslite.Input; "
+            f"received {structure!r:.200}.{hint}"
         )
-    return as_tensor(x, symbol.dtype).with_mask(mask)
+    return tensors
+
+
+def _source_of(tensor: Any) -> History:
+    """The call of an InputLayer: the tensor's own, or a new one if it is from mid-graph."""
+    if not isinstance(tensor.history.node.operation, InputLayer):
+        name = f"{tensor.name}CLONE"
+        tensor = InputLayer(batch_shape=tensor.shape, dtype=tensor.dtype, name=name).output
+    history: History = tensor.history
+    return history

@@ -1,19 +1,67 @@
 """Models: layers that can be trained."""
 
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
+from keraslite.backend import tree
+from keraslite.layers import calls
 from keraslite.layers.layer import Layer
+from keraslite.models import feeding, graph_configs
 from keraslite.models.graph import Graph
+from keraslite.models.plan import STAGED, Plan
+from keraslite.models.shared_seeds import SeedCheck
+from keraslite.serialization import custom_object_scope, reading
+from keraslite.symbolic import KerasTensor, has_symbolic
 from keraslite.training.trainer import Trainer
+
+
+class _FromGraph:
+    """An attribute that only a model with a graph has. Other models may set their own."""
+
+    def __init__(self, read: Callable[[Graph], Any]) -> None:
+        self.read = read
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __get__(self, model: "Model | None", owner: type) -> Any:
+        if model is None:
+            return self
+        if model._graph is None:
+            raise AttributeError(
+                f"Model {model.name!r} has no `{self.name}`: only a functional model has, or a "
+                "Sequential one that starts with an Input or has been built."
+            )
+        return self.read(model._graph)
+
+
+def _shapes(tensors: list[KerasTensor]) -> Any:
+    return tensors[0].shape if len(tensors) == 1 else [tensor.shape for tensor in tensors]
 
 
 class Model(Trainer):
     """A layer with `compile`, `fit`, `evaluate` and `predict`.
 
     Make one from symbolic tensors, `Model(inputs, outputs)`, or subclass it and write `call`.
+
+    >>> inputs = keraslite.Input((4,))
+    >>> Model(inputs, keraslite.layers.Dense(3)(inputs) * 2).output_shape
+    (None, 3)
     """
 
+    _config_omits = ("inputs", "outputs")
     _graph: Graph | None = None
+    # True for a model made from symbolic inputs and outputs, whatever its class.
+    _is_functional = False
+
+    inputs = _FromGraph(lambda graph: list(graph.inputs))
+    outputs = _FromGraph(lambda graph: list(graph.outputs))
+    input_shape = _FromGraph(lambda graph: _shapes(graph.inputs))
+    output_shape = _FromGraph(lambda graph: _shapes(graph.outputs))
+    operations = _FromGraph(lambda graph: list(graph.operations))
+    output_names = _FromGraph(
+        lambda graph: [graph.origin(x).node.operation.name for x in graph.outputs]
+    )
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         functional = cls is Model and (args or "inputs" in kwargs)
@@ -22,28 +70,179 @@ class Model(Trainer):
     def __init__(
         self, inputs: Any = None, outputs: Any = None, name: str | None = None, **kwargs: Any
     ) -> None:
+        graph = None if inputs is None and outputs is None else Graph(inputs, outputs)
         trainable = kwargs.pop("trainable", True)
         super().__init__(name=name, **kwargs)
-        if inputs is not None or outputs is not None:
-            self._use_graph(Graph(inputs, outputs))
-        if not trainable:
+        if graph is not None:
+            self._graph, self._graph_layers, self._is_functional = graph, graph.layers, True
+            # The graph casts each input to the dtype that it declared.
+            self._converts_inputs = type(self).call is not Model.call
+            self.autocast, self.built, self._build_shapes = False, True, {"input_shape": None}
+            SeedCheck().add(graph.layers)
+        if trainable is not None and not trainable:
             self.trainable = False
 
-    def _use_graph(self, graph: Graph) -> None:
-        self._graph, self._layers = graph, graph.layers
-        # The graph casts each input to the dtype that it declared.
-        self.autocast, self.built = False, True
+    def build(self, input_shape: Any) -> None:
+        """Create the weights of all layers for inputs of this shape, batch axis included."""
+        self.built = True
+        # A subclass with its own `build` may call this one before it is ready to be called.
+        if type(self).build is Model.build and not all(x.built for x in self._flatten_layers()):
+            self.compute_output_shape(input_shape)
 
-    def call(self, inputs: Any, training: Any = None) -> Any:
-        if self._graph is None:
+    def _prepare(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        if self.built or self._is_functional:
+            return super()._prepare(args, kwargs)
+        if type(self).build is Model.build:
+            # The call under way builds the layers, with the dtypes that `build` could only guess.
+            Layer.build(self, calls.shapes_of(_first(args, kwargs)))
+        super()._prepare(args, kwargs)
+        return SeedCheck().add(self.layers)
+
+    def call(self, inputs: Any, training: Any = None, mask: Any = None) -> Any:
+        """Run the graph. A model without one overrides this."""
+        if (plan := self._plan()) is None:
             raise NotImplementedError(f"{type(self).__name__} must implement `call`.")
-        return self._graph.run(inputs)
+        if type(inputs) is dict and STAGED in inputs and plan.host_split:
+            return plan.host_split.rest.run(inputs[STAGED])
+        return self._run_plan(plan, self._feed(inputs, mask))
+
+    def _plan(self) -> Plan | None:
+        return None if self._graph is None else self._graph.plan
+
+    def _feed(self, inputs: Any, mask: Any = None) -> list[Any]:
+        """The values of the plan's inputs."""
+        assert self._graph is not None
+        declared = self._graph.input
+        values = list(map(feeding.conform, feeding.match(declared, inputs), self._graph.inputs))
+        if mask is None:
+            return values
+        return list(map(feeding.with_mask, values, feeding.match(declared, mask)))
+
+    def _run_plan(self, plan: Plan, values: list[Any], call: Any = None) -> Any:
+        return plan.run(values, call)
+
+    def _host_stage(self) -> Callable[[Any], Any] | None:
+        """None, or a function that runs the text and lookup layers on one batch of raw inputs.
+
+        It returns arrays of numbers, which the model takes in place of the raw inputs.
+        """
+        plan = self._plan()
+        if plan is None or (split := plan.host_split) is None:
+            return None
+
+        def stage(inputs: Any) -> Any:
+            self._prepare((inputs,), {})
+            return split.stage(self._feed(inputs))
+
+        return stage
+
+    def _symbolic_outputs(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """Asks each layer in turn, since some, such as text layers, cannot run on shapes alone."""
+        plan = self._plan()
+        if plan is None or type(self).call is not Model.call or len(args) > 1 or "mask" in kwargs:
+            return super()._symbolic_outputs(args, kwargs)
+        outputs = self._run_plan(plan, self._feed(_first(args, kwargs)), _infer_call)
+        return tree.map_structure(lambda x: x.like() if isinstance(x, KerasTensor) else x, outputs)
+
+    def compute_output_shape(self, input_shape: Any, *others: Any) -> Any:
+        if self._graph is None:
+            return super().compute_output_shape(input_shape, *others)
+        shaped = feeding.match(self._graph.input, calls.map_shapes(KerasTensor, input_shape))
+        inputs = tree.pack_sequence_as(self._graph.input, shaped)
+        typed = tree.map_structure(lambda x, y: KerasTensor(x.shape, y.dtype), inputs, self.inputs)
+        return calls.shapes_of(self._symbolic_outputs((typed,), {}))
+
+    @property
+    def input(self) -> Any:
+        """The symbolic inputs, nested as they were given."""
+        return self._graph.input if self._graph and self._shows_own_graph() else super().input
+
+    @property
+    def output(self) -> Any:
+        """The symbolic outputs, nested as they were given."""
+        return self._graph.output if self._graph and self._shows_own_graph() else super().output
+
+    def _shows_own_graph(self) -> bool:
+        # As in Keras, a Sequential model that is part of another shows its place in that one.
+        return self._is_functional or not self._inbound_nodes
 
     @property
     def layers(self) -> list[Layer]:
-        """The layers directly within the model."""
-        return self._sublayers()
+        """The layers directly within the model, in the order of Keras's weight files."""
+        if self._graph is not None:
+            return list(self._graph.layers)
+        return [layer for layer in self._sublayers() if isinstance(layer, Layer)]
+
+    @layers.setter
+    def layers(self, _: Any) -> None:
+        raise AttributeError("A model's `layers` cannot be set. Give your attribute another name.")
+
+    def get_layer(self, name: str | None = None, index: int | None = None) -> Layer:
+        """One of `layers`, by its name or by its index."""
+        layers = self.layers
+        if (name is None) == (index is None):
+            raise ValueError("Give get_layer either a `name` or an `index`.")
+        if index is not None:
+            if not -len(layers) <= index < len(layers):
+                raise ValueError(f"There is no layer {index}: the model has {len(layers)}.")
+            return layers[index]
+        for layer in layers:
+            if layer.name == name:
+                return layer
+        raise ValueError(f"No such layer: {name!r}. The model has {[x.name for x in layers]}.")
+
+    def summary(
+        self,
+        line_length: int | None = None,
+        positions: Sequence[float] | None = None,
+        print_fn: Callable[[str], Any] | None = None,
+        expand_nested: bool = False,
+        show_trainable: bool = False,
+        layer_range: Sequence[str] | None = None,
+    ) -> None:
+        """Print a table of the layers, their output shapes and their numbers of parameters.
+
+        `positions` are the right edges of the columns, as shares of `line_length`. `layer_range`
+        is a pair of names or patterns: the first and the last layer to show.
+        """
+        from keraslite.models.summary import print_summary
+
+        print_summary(
+            self, line_length, positions, print_fn, expand_nested, show_trainable, layer_range
+        )
+
+    def get_config(self) -> dict[str, Any]:
+        """The graph, if the constructor was given one; otherwise the constructor's arguments."""
+        if self._graph is None or not has_symbolic(*self._arguments):
+            return super().get_config()
+        graph = graph_configs.graph_to_config(self._graph)
+        return {"name": self.name, "trainable": self.trainable, **graph}
+
+    @classmethod
+    def from_config(
+        cls, config: Mapping[str, Any], custom_objects: Mapping[str, Any] | None = None
+    ) -> Self:
+        """A model like the one that gave `config`, with new weights."""
+        with custom_object_scope(custom_objects), reading.session():
+            if not all(key in config for key in graph_configs.KEYS):
+                return super().from_config(config)
+            inputs, outputs = graph_configs.graph_from_config(config)
+        others = {k: v for k, v in config.items() if k not in (*graph_configs.KEYS, "trainable")}
+        model = cls(inputs=inputs, outputs=outputs, **others)
+        # Only the model's own flag: each layer's came with its config.
+        model._trainable = config.get("trainable") is not False
+        return model
 
 
 class Functional(Model):
     """What `Model(inputs, outputs)` returns."""
+
+
+def _first(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    return args[0] if args else kwargs.get("inputs", next(iter(kwargs.values()), None))
+
+
+def _infer_call(operation: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if isinstance(operation, Layer):
+        operation._prepare(args, kwargs)
+    return operation._symbolic_outputs(args, kwargs)

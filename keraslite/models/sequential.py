@@ -1,54 +1,233 @@
 """A model that is a plain stack of layers."""
 
-from collections.abc import Iterable
-from typing import Any
+import contextlib
+import functools
+import inspect
+import warnings
+from collections.abc import Iterable, Mapping
+from typing import Any, Self
 
+from keraslite.backend import tree
+from keraslite.backend.tensor import TracingError
+from keraslite.layers import calls
 from keraslite.layers.input import Input, InputLayer
 from keraslite.layers.layer import Layer
+from keraslite.models import feeding
 from keraslite.models.graph import Graph
 from keraslite.models.model import Model
+from keraslite.models.plan import Plan, chain
+from keraslite.models.shared_seeds import SeedCheck
+from keraslite.serialization import (
+    custom_object_scope,
+    deserialize_keras_object,
+    reading,
+    serialize_keras_object,
+)
 from keraslite.symbolic import KerasTensor
 
 
 class Sequential(Model):
-    """Feeds each layer's output to the next."""
+    """Feeds each layer's output to the next.
+
+    Starting with an `Input` builds each layer as it is added. Otherwise the first data does, or
+    `build(shape)`, and later data may have any dtype and shape that the layers take.
+
+    >>> Sequential([keraslite.Input((4,)), keraslite.layers.Dense(3)]).output_shape
+    (None, 3)
+    """
+
+    _config_omits = ("layers",)
+    _unwatched = Model._unwatched | {"_symbols", "_declared", "_names", "_first_dtype"}
 
     def __init__(
         self, layers: Iterable[Any] | None = None, trainable: bool = True, name: str | None = None
     ) -> None:
         super().__init__(name=name)
-        self.autocast = False
+        self.autocast, self._converts_inputs = False, type(self).call is not Model.call
         self._stack: list[Layer] = []
-        self._input: Any = None
-        self._output: Any = None
+        # The symbolic input, then each layer's output; empty until the input's shape is known.
+        self._symbols: list[Any] = []
+        # The Input that the user gave. One that was inferred from data binds no later data.
+        self._declared: KerasTensor | None = None
+        self._first_dtype: Any = None
+        self._names: dict[str, Layer] = {}
+        self._seed_check = SeedCheck()
+        if isinstance(layers, Layer | KerasTensor):
+            raise TypeError(f"Sequential takes a list of layers; received {layers!r}.")
         for layer in layers or ():
-            self.add(layer)
+            self._push(layer)
+        self._seed_check.add(self._stack)
         if not trainable:
             self.trainable = False
 
-    def add(self, layer: Any) -> None:
-        """Put a layer on top, or start with an `Input`."""
+    def add(self, layer: Any, rebuild: bool = True) -> None:
+        """Put a layer on top, or start with an `Input`. `rebuild` only tunes Keras's speed."""
+        self._push(layer)
+        self._seed_check.add(self._stack[-1:])
+
+    def _push(self, layer: Any) -> None:
         if isinstance(layer, KerasTensor) and layer.history:
-            layer = layer.history.node.operation
+            made_by = layer.history.node.operation
+            layer = made_by if isinstance(made_by, InputLayer) else layer
         if not isinstance(layer, Layer):
-            raise ValueError(f"A Sequential model holds layers; received {layer!r:.80}.")
+            raise ValueError(
+                f"A Sequential model holds layers, such as Dense(1); received {layer!r:.80}."
+            )
+        if self._names.get(layer.name, layer) is not layer:
+            raise ValueError(f"The model has a layer named {layer.name!r}. Names must be unique.")
         if isinstance(layer, InputLayer):
-            self._input = self._output = layer.output
+            if self._stack or self._symbols:
+                raise ValueError("A Sequential model takes one Input, before all its layers.")
+            self._declared, self._symbols = layer.output, [layer.output]
+            self._names[layer.name] = layer
             return
-        if self._input is None and not self._stack and layer._declared_input_shape is not None:
-            self._input = self._output = Input(layer._declared_input_shape, dtype=layer.dtype)
-        if self._input is not None:
-            self._output = layer(self._output)
-            self._use_graph(Graph(self._input, self._output))
-        self._stack = [*self._stack, layer]
+        symbols, declared = self._symbols, self._declared
+        if not symbols and not self._stack:
+            if layer._declared_input_shape is not None:
+                declared = Input(layer._declared_input_shape)
+                symbols = [declared]
+            elif isinstance(layer, Model) and layer._graph and len(layer._graph.inputs) == 1:
+                (inner,) = layer._graph.inputs
+                symbols = [Input(batch_shape=inner.shape, dtype=inner.dtype)]
+        if symbols:
+            symbols.append(layer(symbols[-1]))
+        self._symbols, self._declared, self._names[layer.name] = symbols, declared, layer
+        self._stack.append(layer)
+        self._changed()
 
-    def call(self, inputs: Any, training: Any = None) -> Any:
-        if self._graph is not None:
-            return self._graph.run(inputs)
-        for layer in self._stack:
-            inputs = layer(inputs)
-        return inputs
+    def pop(self, rebuild: bool = True) -> Layer:
+        """Remove the top layer and return it."""
+        if not self._stack:
+            raise ValueError("The model has no layer to pop.")
+        layer = self._stack.pop()
+        del self._symbols[len(self._stack) + 1 :]
+        if not self._stack and self._declared is None:
+            self._symbols = []
+        if layer not in self._stack:
+            del self._names[layer.name]
+        self._seed_check = SeedCheck()
+        self._seed_check.add(self._stack)
+        self._changed()
+        return layer
 
-    @property
+    def _changed(self) -> None:
+        self.built = len(self._symbols) > 1
+        self._build_shapes = {"input_shape": self._symbols[0].shape} if self.built else None
+        # Setting an attribute is what makes compiled steps trace again.
+        self._stack = self._stack
+        for cached in ("_graph", "_chain"):
+            vars(self).pop(cached, None)
+
+    # Both are made when first needed, so that adding a layer takes constant time.
+    @functools.cached_property
+    def _graph(self) -> Graph | None:  # type: ignore[override]
+        return Graph(self._symbols[0], self._symbols[-1]) if len(self._symbols) > 1 else None
+
+    @functools.cached_property
+    def _chain(self) -> Plan:
+        return chain(self._stack)
+
+    def _plan(self) -> Plan:
+        return self._chain
+
+    @property  # type: ignore[misc]
     def layers(self) -> list[Layer]:
+        """The layers in order, without the Input."""
         return list(self._stack)
+
+    def build(self, input_shape: Any = None) -> None:
+        """Create the weights for inputs of this shape, batch axis included."""
+        if not self._stack:
+            raise ValueError(f"Model {self.name!r} has no layers. Add some with `add`.")
+        if self._declared is not None:
+            if input_shape is not None:
+                feeding.conform(KerasTensor(input_shape), self._declared)
+        elif input_shape is None:
+            if not self._symbols:
+                raise ValueError("A model that starts with no Input needs an `input_shape`.")
+        elif calls.is_shape(input_shape):
+            # Python that branches on values has no symbolic output; the first call builds it.
+            with contextlib.suppress(TracingError):
+                symbols = [Input(batch_shape=input_shape, dtype=self._first_dtype)]
+                for layer in self._stack:
+                    symbols.append(layer(symbols[-1]))
+                self._symbols = symbols
+                self._changed()
+        elif isinstance(input_shape, list | tuple | dict):
+            # Several inputs: the layers are built, but the model gets no graph.
+            self.built = True
+            if self._first_dtype is None:
+                self.compute_output_shape(input_shape)
+        else:
+            raise ValueError(f"`input_shape` must be a tuple of sizes; received {input_shape!r}.")
+
+    def _prepare(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        if self.built:
+            return Layer._prepare(self, args, kwargs)
+        (first,) = self._feed(args[0] if args else kwargs.get("inputs"))
+        self._first_dtype = feeding.input_dtype_for(tree.flatten(first)[0])
+        try:
+            return Layer._prepare(self, (first, *args[1:]), kwargs)
+        finally:
+            self._first_dtype = None
+
+    def _feed(self, inputs: Any, mask: Any = None) -> list[Any]:
+        if self._declared is None:
+            x = feeding.as_arrays(inputs)
+        else:
+            (x,) = feeding.match(self._declared, inputs)
+            x = feeding.conform(x, self._declared, check_sizes=False)
+        if mask is None or tree.is_nested(x):
+            return [x]
+        (mask,) = feeding.match(
+            self._chain.inputs if self._declared is None else self._declared, mask
+        )
+        return [feeding.with_mask(x, mask)]
+
+    def _run_plan(self, plan: Plan, values: list[Any], call: Any = None) -> Any:
+        """Keras lets a Sequential model take any sizes that its layers can, so that only warns."""
+        if self._declared is None or not feeding.sizes_differ(values[0].shape, self._declared):
+            return plan.run(values, call)
+        mismatch = feeding.shape_mismatch(values[0].shape, self._declared)
+        try:
+            outputs = plan.run(values, call)
+        except ValueError as error:
+            raise ValueError(f"{mismatch}\n{error}") from error
+        warnings.warn(f"{mismatch} If that size may vary, declare it as None.", stacklevel=2)
+        return outputs
+
+    def get_config(self) -> dict[str, Any]:
+        """The layers' configs; or the arguments of a subclass whose constructor adds them."""
+        if not {"layers", "args"} & inspect.signature(type(self).__init__).parameters.keys():
+            return super().get_config()
+        config: dict[str, Any] = {
+            "name": self.name,
+            "trainable": self.trainable,
+            "dtype": self.dtype_policy.name,
+        }
+        first = self._symbols[0] if self._symbols else None
+        # An inferred Input is left out, since it would bind the loaded model's data. One for
+        # text stays, since a shape alone could not build the layers.
+        keeps_input = first is not None and (first is self._declared or first.dtype == "string")
+        layers = [first.history.node.operation] if first is not None and keeps_input else []
+        config["layers"] = serialize_keras_object([*layers, *self._stack])
+        if first is not None and not keeps_input:
+            config["build_input_shape"] = first.shape
+        return config
+
+    @classmethod
+    def from_config(
+        cls, config: Mapping[str, Any], custom_objects: Mapping[str, Any] | None = None
+    ) -> Self:
+        """A model like the one that gave `config`, with new weights."""
+        if "layers" not in config:
+            return super().from_config(config, custom_objects)
+        with custom_object_scope(custom_objects), reading.session():
+            model = cls(name=config.get("name"))
+            for entry in config["layers"]:
+                model.add(deserialize_keras_object(entry))
+            if not model.built and config.get("build_input_shape"):
+                model.build(tuple(config["build_input_shape"]))
+        # Only the model's own flag: each layer's came with its config.
+        model._trainable = config.get("trainable") is not False
+        return model

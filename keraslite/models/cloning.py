@@ -1,0 +1,121 @@
+"""A model like another, with new weights."""
+
+from collections.abc import Callable
+from typing import Any
+
+from keraslite import arguments
+from keraslite.backend import tree
+from keraslite.layers.input import Input
+from keraslite.layers.layer import Layer
+from keraslite.models import feeding
+from keraslite.models.model import Model
+from keraslite.models.sequential import Sequential
+from keraslite.serialization import custom_object_scope, duplicate
+from keraslite.serialization.writing import recording
+from keraslite.symbolic import KerasTensor, Operation, has_symbolic
+
+
+def clone_model(
+    model: Any,
+    input_tensors: Any = None,
+    clone_function: Callable[[Any], Any] | None = None,
+    call_function: Callable[..., Any] | None = None,
+    recursive: bool = False,
+    **kwargs: Any,
+) -> Any:
+    """A model of the same structure with new layers, and so new weights; compiled if `model` is.
+
+    `clone_function(layer)` makes each new layer, once for a shared one, and with `recursive` also
+    within nested models. `call_function(layer, *args, **kwargs)` makes each call of a functional
+    model.
+    """
+    arguments.refuse("clone_model", **kwargs)
+    if not isinstance(model, Model):
+        raise ValueError(f"clone_model takes a model; received {model!r:.80}.")
+    if call_function is not None and not model._is_functional:
+        raise ValueError("Only a functional model can be cloned with a `call_function`.")
+    if _has_structure(model):
+        clone = _Cloner(clone_function, call_function, recursive).model(model, input_tensors)
+    elif clone_function is None and input_tensors is None:
+        clone = duplicate(model)
+        clone.build_from_config(model.get_build_config())
+    else:
+        raise ValueError(
+            "A subclassed model is cloned from its config, so it takes no `clone_function` or "
+            "`input_tensors`."
+        )
+    if getattr(model, "compiled", False):
+        with recording() as custom_objects:
+            config = model.get_compile_config()
+        with custom_object_scope(custom_objects):
+            clone.compile_from_config(config)
+    return clone
+
+
+def _has_structure(layer: Any) -> bool:
+    return isinstance(layer, Sequential) or getattr(layer, "_is_functional", False)
+
+
+class _Cloner:
+    def __init__(self, clone_function: Any, call_function: Any, recursive: bool) -> None:
+        self.clone_function, self.call_function = clone_function, call_function
+        self.recursive = recursive
+        self.clones: dict[Layer, Any] = {}
+
+    def layer(self, layer: Layer) -> Any:
+        if layer not in self.clones:
+            # By default too, so that a layer which nested models share stays shared.
+            enters = self.recursive or (self.clone_function is None and _is_plain(layer))
+            if enters and _has_structure(layer):
+                self.clones[layer] = self.model(layer, None, calls=self.recursive)
+            else:
+                self.clones[layer] = (self.clone_function or duplicate)(layer)
+        return self.clones[layer]
+
+    def model(self, model: Any, inputs: Any, calls: bool = True) -> Model:
+        if inputs is not None and not all(isinstance(x, KerasTensor) for x in tree.flatten(inputs)):
+            raise ValueError(f"`input_tensors` must be symbolic; received {inputs!r:.80}.")
+        if isinstance(model, Sequential):
+            clone: Model = self._sequential(model, inputs)
+        else:
+            clone = self._functional(model, inputs, self.call_function if calls else None)
+        clone._trainable = model.trainable
+        return clone
+
+    def _sequential(self, model: Sequential, inputs: Any) -> Sequential:
+        if inputs is None and model._declared is not None:
+            inputs = _input_like(model._declared)
+        first = [] if inputs is None else tree.flatten(inputs)
+        clone = Sequential([*first, *map(self.layer, model.layers)], name=model.name)
+        if model._graph is not None and not clone.built:
+            clone._prepare((model._graph.input,), {})
+        return clone
+
+    def _functional(self, model: Any, inputs: Any, call_function: Any) -> Model:
+        def call(operation: Any, /, *args: Any, **kwargs: Any) -> Any:
+            if isinstance(operation, Operation):
+                return Operation(operation.function, operation.name)(*args, **kwargs)
+            layer = self.layer(operation)
+            return (
+                call_function(layer, *args, **kwargs) if call_function else layer(*args, **kwargs)
+            )
+
+        graph = model._graph
+        new = (
+            map(_input_like, graph.inputs) if inputs is None else feeding.match(graph.input, inputs)
+        )
+        inputs = tree.pack_sequence_as(graph.input, new)
+        outputs = tree.flatten(graph.plan.run(tree.flatten(inputs), call))
+        # A subclass that makes its own graph cannot be given another.
+        kind = type(model) if has_symbolic(*model._arguments) else Model
+        outputs = tree.pack_sequence_as(graph.output, outputs)
+        clone: Model = kind(inputs=inputs, outputs=outputs, name=model.name)
+        return clone
+
+
+def _is_plain(layer: Any) -> bool:
+    return type(layer).__module__.startswith("keraslite.")
+
+
+def _input_like(tensor: KerasTensor) -> Any:
+    return Input(batch_shape=tensor.shape, dtype=tensor.dtype, name=tensor.name)
