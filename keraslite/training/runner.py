@@ -1,87 +1,101 @@
 """Running many steps in one dispatch, and finding the step that failed."""
 
 import time
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
 
 from keraslite.backend import control_flow, tree
 from keraslite.backend.compilation import CheckFailed, jit
+from keraslite.backend.frames import Frame
 from keraslite.backend.selection import active
-from keraslite.backend.tensor import Tensor, as_tensor
+from keraslite.backend.tensor import HasValue, Tensor
 from keraslite.backend.variables import transaction
+from keraslite.training.batches import Block, map_arrays
+from keraslite.training.triples import Triple
 
 # Long enough to hide the cost of a dispatch, short enough for Ctrl-C and the progress bar.
 SECONDS_A_DISPATCH = 0.25
 
 
-class Block(NamedTuple):
-    """Batches of one shape, stacked. Rows from `count` on are padding.
+def place(data: Any) -> Any:
+    """Host arrays that nobody will change, as tensors on the device. All data goes through here."""
+    backend = active()
+    return map_arrays(lambda array: Tensor(backend.from_host(array), backend), data)
 
-    Every block of one batch shape has the same number of rows, so one compilation serves all.
-    """
 
-    data: Any
-    count: int  # type: ignore[assignment]
+def to_host(outputs: Any, index: Any) -> Any:
+    """A copy of `tensor[index]` for each tensor among `outputs`."""
+    return tree.map_structure(
+        lambda x: np.array(x.value.host()[index]) if isinstance(x, HasValue) else x, outputs
+    )
 
 
 class Runner:
     """Runs `step(batch)` over blocks. All state is as of the last step that succeeded.
 
-    `verify(data, start, stop, outputs)` runs once a dispatch and may `checks.require` things.
+    `verify(outputs)` runs once a dispatch, before anything is committed, and may
+    `checks.require` things.
     """
 
     def __init__(
-        self, step: Callable[[Any], Any], verify: Callable[..., None] | None = None
+        self, step: Callable[[Triple], Any], verify: Callable[[Any], None] = lambda _: None
     ) -> None:
         self._step, self._verify = step, verify
         self._compiled = jit(self._steps)
-        self._stride = 1
+        # How many steps take about SECONDS_A_DISPATCH.
+        self.stride = 1
 
-    def _steps(self, data: Any, start: Tensor, stop: Tensor) -> Any:
+    @property
+    def compilations(self) -> int:
+        return self._compiled.compilations
+
+    def output_bytes(self, data: Triple) -> int:
+        """The size of one step's outputs, where that is worth counting."""
+        return 0
+
+    def advance(self, block: Block, start: int, most: int, eagerly: bool) -> tuple[int, Any]:
+        """Run at least one and at most `most` batches from `start`.
+
+        Returns their number, and their outputs stacked on the host.
+        """
+        if eagerly:
+            with transaction():
+                outputs = self._eagerly(block, start)
+            return 1, to_host(outputs, None)
+        count, failed = min(most, self.stride, block.count - start), False
+        while True:
+            began = time.perf_counter()
+            try:
+                outputs = self._dispatch(block, start, start + count)
+                break
+            except CheckFailed as error:
+                failure = error
+            # Nothing was committed. Close in on the step that fails, which explains itself eagerly.
+            if count == 1:
+                with Frame():
+                    self._eagerly(block, start)
+                raise failure
+            count, failed = count // 2, True
+        pace = SECONDS_A_DISPATCH / max(time.perf_counter() - began, 1e-6)
+        self.stride = count if failed else max(1, int(count * pace))
+        return count, outputs
+
+    def _dispatch(self, block: Block, start: int, stop: int) -> Any:
+        if block.placed is None:
+            block.placed = place(block.data)
+        bounds = Tensor(np.array(start, np.int32)), Tensor(np.array(stop, np.int32))
+        return to_host(self._compiled.attempt(block.placed, *bounds), slice(start, stop))
+
+    def _steps(self, data: Triple, start: Tensor, stop: Tensor) -> Any:
         _, outputs = control_flow.loop(
             lambda _, batch: ((), self._step(batch)), (), data, start, stop
         )
-        if self._verify is not None:
-            self._verify(data, start, stop, outputs)
+        self._verify(outputs)
         return outputs
 
-    def run(
-        self, block: Block, eagerly: bool = False, longest: Callable[[], int] | None = None
-    ) -> Iterator[tuple[int, Any]]:
-        """Yield, for each dispatch, its number of steps and their outputs, stacked on the host.
-
-        `longest()` is asked before each dispatch for the most steps that it may take.
-        """
-        backend = active()
-        data = tree.map_structure(
-            lambda x: x if x is None else Tensor(backend.from_host(x), backend), block.data
-        )
-        start, replaying = 0, False
-        while start < block.count:
-            count = 1 if eagerly or replaying else min(self._stride, block.count - start)
-            count = min(count, longest()) if longest else count
-            began = time.perf_counter()
-            try:
-                outputs = self._dispatch(data, start, start + count, eagerly)
-            except CheckFailed:
-                if count == 1:
-                    raise
-                # Nothing was committed. Go again a step at a time, up to the one that fails.
-                replaying = True
-                continue
-            self._stride = max(1, int(count * SECONDS_A_DISPATCH / (time.perf_counter() - began)))
-            yield count, outputs
-            start += count
-
-    def _dispatch(self, data: Any, start: int, stop: int, eagerly: bool) -> Any:
-        bounds = as_tensor(start), as_tensor(stop)
-        if eagerly:
-            with transaction():
-                outputs = self._steps(data, *bounds)
-        else:
-            outputs = (self._compiled if stop - start == 1 else self._compiled.attempt)(
-                data, *bounds
-            )
-        return tree.map_structure(
-            lambda x: x.host()[start:stop] if isinstance(x, Tensor) else x, outputs
-        )
+    def _eagerly(self, block: Block, index: int) -> Any:
+        outputs = self._step(place(block.batch(index).data))
+        self._verify(outputs)
+        return outputs

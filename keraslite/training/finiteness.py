@@ -1,0 +1,73 @@
+"""Stopping before a step makes the model non-finite, and saying why it would."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from keraslite import ops
+from keraslite.backend import checks, dtypes
+from keraslite.backend.contract import is_float
+from keraslite.backend.frames import current_frame
+from keraslite.backend.tensor import Tensor, as_tensor
+from keraslite.backend.variables import Variable
+from keraslite.training.batches import Batch
+from keraslite.training.intake import named_arrays
+
+
+class NonFiniteError(FloatingPointError, ValueError, RuntimeError):
+    """A training step would have made the loss or a weight NaN or infinite, and was undone."""
+
+
+def require_finite(losses: Iterable[Tensor], weights: Iterable[Variable]) -> None:
+    """Require finite `losses`, and the same of each weight that this dispatch has assigned.
+
+    NaN and infinity survive a sum, and later steps too, so one look at the end is enough.
+    """
+    frame = current_frame.get()
+    assert frame is not None
+    named = [("the loss", loss) for loss in losses]
+    named += [(f"the weight {x.path!r}", x.read()) for x in weights if x in frame.writes]
+    totals = {}
+    for position, (name, x) in enumerate(named):
+        if is_float(x.dtype):
+            totals[position, name] = ops.sum(as_tensor(x, dtypes.promote(x.dtype, dtypes.FLOAT32)))
+
+    def explain() -> Exception:
+        name = next((name for (_, name), x in totals.items() if not np.isfinite(float(x))), None)
+        return NonFiniteError(name or "the weights")
+
+    if totals:
+        checks.require(ops.isfinite(sum(totals.values())), explain)
+
+
+def bad_value(batch: Batch, step: int) -> str | None:
+    """Where the first NaN or infinity of a batch lies in the user's data, in words."""
+    for name, array in named_arrays(batch.data):
+        if not is_float(array.dtype) or (finite := np.isfinite(array)).all():
+            continue
+        row, *rest = map(int, np.unravel_index(finite.argmin(), array.shape))
+        value = "NaN" if np.isnan(array[row, *rest]) else f"inf (or too large for {array.dtype})"
+        place = f"row {row} of batch {step}" if batch.rows is None else f"row {batch.rows[row]}"
+        if rest:
+            place += f", column {rest[0]}" if len(rest) == 1 else f", position {tuple(rest)}"
+        return f"`{name}` is {value} at {place} (counting from 0)"
+    return None
+
+
+def explained(error: NonFiniteError, model: Any, batch: Batch, step: int, when: str) -> Exception:
+    """The error for the user, from the one that `require_finite` raised at `step`."""
+    spoiled = (w for w in model.trainable_weights if not np.isfinite(w.read().host()).all())
+    if cause := bad_value(batch, step):
+        cause += ". Remove or fill in such values"
+    elif (weight := next(spoiled, None)) is not None:
+        return NonFiniteError(f"Cannot train: the weight {weight.path!r} is already NaN or inf.")
+    else:
+        cause = (
+            "the data is finite, so training diverged. Lower the learning rate, scale the inputs "
+            "and targets, or clip the gradients"
+        )
+    return NonFiniteError(
+        f"Training stopped at {when}, which would have made {error} non-finite (NaN or inf): "
+        f"{cause}. The model keeps its last finite weights."
+    )

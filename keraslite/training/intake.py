@@ -1,0 +1,168 @@
+"""From the user's data to the arrays that a step takes."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from keraslite.backend import dtypes, tree
+from keraslite.backend.contract import DType
+from keraslite.training.arrays import Table, as_arrays, named_leaves, require_numbers
+from keraslite.training.classes import ClassWeights
+from keraslite.training.triples import PARTS, Triple
+
+
+class Needs(NamedTuple):
+    """What a model asks of its data."""
+
+    floats: DType
+    integers: DType
+    # The symbolic inputs; none for a subclassed model.
+    inputs: list[Any]
+    host_stage: Callable[[Any], Any] | None
+
+
+def needs_of(model: Any) -> Needs:
+    inputs = list(getattr(model, "inputs", None) or ())
+    used = {part.dtype for part in (*model._flatten_layers(), *inputs)}
+    return Needs(
+        np.dtype("float64" if "float64" in used else "float32"),
+        np.dtype("int64" if "int64" in used else "int32"),
+        inputs,
+        model._host_stage(),
+    )
+
+
+def named_arrays(data: Triple) -> list[tuple[str, Any]]:
+    return [pair for part, name in zip(data, PARTS, strict=True) for pair in named_leaves(part, name)]
+
+
+def length_of(data: Triple) -> int:
+    """The number of samples in data that `Intake.read` has passed."""
+    x = data[0]
+    length: int = (next(named_leaves(x, "x"))[1] if tree.is_nested(x) else x).shape[0]
+    return length
+
+
+class Intake:
+    """Reads the data of one call of fit, evaluate or predict."""
+
+    def __init__(self, model: Any, class_weight: Any = None) -> None:
+        self.needs: Needs = model._memo.get("needs", lambda: needs_of(model))
+        # For each input, the names of its columns in training, or None.
+        self.columns: list[list[str] | None] | None = model._input_columns
+        self._weigh = None if class_weight is None else ClassWeights(class_weight, model)
+
+    def read(self, x: Any, y: Any = None, sample_weight: Any = None) -> Triple:
+        """The data, checked and still uncopied."""
+        if sample_weight is not None and self._weigh:
+            raise ValueError(
+                "Give `sample_weight` or `class_weight`, not both. To use both, multiply each "
+                "sample's weight by that of its class."
+            )
+        x = self._read_inputs(x)
+        data = x, _read_beside(x, y, "y"), _read_beside(x, sample_weight, "sample_weight")
+        arrays = named_arrays(data)
+        if not arrays or not arrays[0][0].startswith("x"):
+            raise ValueError("There is no data: `x` is None or empty.")
+        lengths = {name: array.shape[0] for name, array in arrays}
+        if len(set(lengths.values())) > 1:
+            sizes = ", ".join(f"{name} has {length}" for name, length in lengths.items())
+            raise ValueError(f"All arrays must have the same number of samples, but {sizes}.")
+        if not arrays[0][1].shape[0]:
+            raise ValueError(f"The data is empty: `{arrays[0][0]}` has 0 samples.")
+        for name, array in arrays:
+            if not (self.needs.host_stage and name.startswith("x")):
+                require_numbers(array, name)
+        if type(x) is not np.ndarray:
+            self._check_columns(x)
+        return data
+
+    def _read_inputs(self, x: Any) -> Any:
+        inputs = self.needs.inputs
+        if isinstance(x, list | tuple):
+            if len(x) == len(inputs) > 1:
+                return type(x)(as_arrays(part, f"x[{index}]") for index, part in enumerate(x))
+            if len(inputs) == 1 and x and getattr(x[0], "ndim", None) == inputs[0].ndim - 1:
+                # A lone vector for an input of one feature is a column, not a sample.
+                x = _stacked(x, "x") if len(x) > 1 or inputs[0].shape[-1] != 1 else x
+        return as_arrays(x, "x")
+
+    def _check_columns(self, x: Any) -> None:
+        given = [leaf.names if isinstance(leaf, Table) else None for leaf in tree.flatten(x)]
+        if self.columns is None and any(given):
+            self.columns = given
+        for names, known in zip(given, self.columns or (), strict=False):
+            if not names or not known or names == known:
+                continue
+            if sorted(names) == sorted(known):
+                problem = "The frame's columns are in another order than in training"
+            elif any(not name.isdecimal() for name in set(names) & set(known)):
+                problem = "The frame has other columns than in training"
+            else:
+                continue
+            raise ValueError(
+                f"{problem}: {names!s:.300}, not {known!s:.300}. Select the training columns in "
+                "their order, or pass frame.to_numpy() to go by position."
+            )
+
+    def take(self, data: Triple, rows: Any = slice(None), padded: int = 0) -> Triple:
+        """A private copy of `rows`, in the model's dtypes, with zeros up to `padded` rows."""
+
+        def take(part: Any, rows: Any) -> Any:
+            if not tree.is_nested(part):
+                return part if part is None else self._copy(part, rows, padded)
+            return tree.map_structure(lambda array: take(array, rows), part)
+
+        x, y, sample_weight = data
+        if self.needs.host_stage:
+            staged = self.needs.host_stage(tree.map_structure(lambda array: array[rows], x))
+            x = take(as_arrays(staged, "x"), slice(None))
+        else:
+            x = take(x, rows)
+        y = take(y, rows)
+        return x, y, self._weigh(y, self.needs.floats) if self._weigh else take(sample_weight, rows)
+
+    def _copy(self, array: Any, rows: Any, padded: int) -> NDArray[Any]:
+        dtype = self._dtype_for(array.dtype)
+        sliced = isinstance(rows, slice)
+        count = len(range(array.shape[0])[rows] if sliced else rows)
+        copy = np.empty((max(count, padded), *array.shape[1:]), dtype)
+        copy[count:] = 0
+        if array.dtype != dtype:
+            copy[:count] = dtypes.to_array(_numeric(array[rows]), dtype)
+        elif not sliced and isinstance(array, np.ndarray) and array.flags.carray:
+            array.take(rows, 0, copy[:count], "clip")  # Of any other layout it copies the whole.
+        else:
+            copy[:count] = array[rows]
+        return copy
+
+    def _dtype_for(self, dtype: DType) -> DType:
+        """Narrow dtypes stay so until the step casts them, which keeps blocks small."""
+        if dtype.kind in "iu" and dtype.itemsize >= 4:
+            return dtypes.INT32 if dtype == dtypes.INT32 else self.needs.integers
+        if dtype.kind == "O" or dtype.itemsize > 4:
+            return self.needs.floats
+        return dtype if dtype.isnative else dtype.newbyteorder("=")
+
+
+def _numeric(values: NDArray[Any]) -> NDArray[Any]:
+    return values.astype(float) if values.dtype.kind == "O" else values
+
+
+def _stacked(samples: Any, name: str) -> NDArray[Any]:
+    if len({np.shape(sample) for sample in samples}) > 1:
+        raise ValueError(
+            f"The rows of `{name}` differ in shape. Pad them, as with utils.pad_sequences."
+        )
+    return np.stack(samples)
+
+
+def _read_beside(x: Any, value: Any, name: str) -> Any:
+    """A list of arrays has one for each output, unless it has one for each sample of `x`."""
+    if isinstance(value, list | tuple) and value and getattr(value[0], "shape", ()):
+        samples = [array.shape[0] for _, array in named_leaves(x, "x")][:1]
+        if samples == [len(value)] != [value[0].shape[0]]:
+            value = _stacked(value, name)
+    return as_arrays(value, name)

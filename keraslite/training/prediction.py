@@ -1,0 +1,114 @@
+"""Running a step over data and joining its outputs."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from keraslite.backend import tree
+from keraslite.backend.compilation import jit
+from keraslite.backend.tensor import Tensor, as_tensor
+from keraslite.backend.variables import transaction
+from keraslite.training import rows
+from keraslite.training.batches import Block, map_arrays, signature
+from keraslite.training.intake import Intake, length_of
+from keraslite.training.runner import Runner, place, to_host
+from keraslite.training.sources import ArraySource, open_source
+from keraslite.training.sweep import Sweep, callback_list
+from keraslite.training.triples import Triple
+
+
+class Predictor(Runner):
+    """Runs `step((x, y, sample_weight))` for `model`, and joins what it returns along the rows.
+
+    Keep one for each step function: it holds the compilations.
+    """
+
+    def __init__(self, model: Any, step: Callable[[Triple], Any]) -> None:
+        # Masks and logits would only be copied out and thrown away.
+        super().__init__(lambda data: map_arrays(lambda x: _bare(as_tensor(x)), step(data)))
+        self._model = model
+        self._once = jit(self._step)
+
+    @property
+    def compilations(self) -> int:
+        return super().compilations + self._once.compilations
+
+    def predict(
+        self,
+        x: Any,
+        batch_size: int | None = None,
+        verbose: Any = "auto",
+        steps: int | None = None,
+        callbacks: Any = None,
+    ) -> Any:
+        model = self._model
+        source = open_source(Intake(model), (x, None, None), batch_size, steps)
+        if isinstance(source, ArraySource) and not callbacks and not steps:
+            if source.steps == 1 and verbose in (0, "auto"):
+                return self.batch(source.sample())
+            if batch_size is None and verbose in (0, "auto"):
+                source = source.enlarged(self._bytes_a_row(source.sample()))
+        callbacks = callback_list(callbacks, model, verbose, epochs=1, steps=source.steps)
+        model.stop_predicting = False
+        callbacks.on_predict_begin()
+        pieces = list(Sweep(model, "predict", self, source, callbacks))
+        if not pieces:
+            raise ValueError("The data is empty: `x` gave no batch.")
+        callbacks.on_predict_end()
+        return map_arrays(_joined, *pieces)
+
+    def batch(self, data: Triple) -> Any:
+        """The outputs for one batch, with no loop around the step."""
+        if self._model.run_eagerly:
+            with transaction():
+                return to_host(self._step(place(data)), ...)
+        count = length_of(data)
+        padded = 1 << (count - 1).bit_length()
+        if padded == count or not self._bytes_a_row(data):
+            return to_host(self._once(place(data)), ...)
+        # A few sizes serve all. Repeating a row, unlike adding zeros, fails no check.
+        repeats = np.minimum(np.arange(padded), count - 1)
+        return to_host(self._once(place(map_arrays(lambda x: x[repeats], data))), slice(count))
+
+    def advance(self, block: Block, start: int, most: int, eagerly: bool) -> tuple[int, Any]:
+        if block.count > 1:
+            return super().advance(block, start, most, eagerly)
+        return 1, map_arrays(lambda x: x[None], self.batch(block.batch(0).data))
+
+    def output_bytes(self, data: Triple) -> int:
+        def measure() -> int:
+            outputs = tree.flatten(rows.abstractly(self._step, data)[0])
+            return sum(x.size * x.dtype.itemsize for x in outputs if x is not None)
+
+        if self._model.run_eagerly:
+            return 0
+        size: int = self._model._memo.get((self, "outputs", signature(data)), measure)
+        return size
+
+    def _bytes_a_row(self, data: Triple) -> int | None:
+        def measure() -> int | None:
+            self.output_bytes(data)  # The true shapes build the model, and word any error.
+            return rows.bytes_a_row(self._step, data)
+
+        if self._model.run_eagerly:
+            return None
+        size: int | None = self._model._memo.get((self, "rows", signature(data, 1)), measure)
+        return size
+
+
+def _bare(tensor: Tensor) -> Tensor:
+    return Tensor(tensor.raw, tensor.backend)
+
+
+def _joined(*pieces: NDArray[Any]) -> NDArray[Any]:
+    """One array from stacks of batches. A scalar for each batch gives a vector."""
+    flat = [x.reshape(len(x) * x.shape[1], *x.shape[2:]) if x.ndim > 1 else x for x in pieces]
+    shapes = {x.shape[1:] for x in flat}
+    if len(shapes) > 1:
+        raise ValueError(
+            f"The predictions cannot be joined, since their rows have the shapes {sorted(shapes)}. "
+            "Pad the batches to one shape, or call predict_on_batch on each."
+        )
+    return np.concatenate(flat) if len(flat) > 1 else flat[0]

@@ -1,0 +1,86 @@
+"""One run of steps over data, between the callbacks' batch hooks."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from keraslite.backend import tree
+from keraslite.callbacks import CallbackList
+from keraslite.training import finiteness
+from keraslite.training.batches import Block, Pace
+from keraslite.training.runner import Runner
+from keraslite.training.sources import Epoch, Source
+
+_STOP_FLAGS = {"train": "stop_training", "test": "stop_evaluating", "predict": "stop_predicting"}
+
+
+def last_logs(outputs: dict[str, Any]) -> dict[str, Any]:
+    """The logs of a dispatch's last step, flat and in name order, with scalars as floats."""
+    logs: dict[str, Any] = {}
+    for name, value in sorted(outputs.items()):
+        if isinstance(value, dict):
+            logs |= last_logs(value)
+        else:
+            value = tree.map_structure(lambda x: x[-1] if isinstance(x, np.ndarray) else x, value)
+            logs[name] = float(value) if isinstance(value, np.generic | int) else value
+    return logs
+
+
+def callback_list(callbacks: Any, model: Any, verbose: Any, **options: Any) -> CallbackList:
+    if isinstance(callbacks, CallbackList):
+        return callbacks
+    return CallbackList(callbacks, add_progbar=verbose != 0, model=model, verbose=verbose, **options)
+
+
+class Sweep:
+    """Iterating runs an epoch's steps, and gives the stacked outputs of each dispatch.
+
+    `mode` is "train", "test" or "predict". `step` is the number of the next batch.
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        mode: str,
+        runner: Runner,
+        source: Source,
+        callbacks: CallbackList,
+        epoch: Epoch | None = None,
+    ) -> None:
+        self._model, self._mode, self._runner = model, mode, runner
+        self._source, self._callbacks, self._epoch = source, callbacks, epoch or Epoch()
+        self.step = self._epoch.first_step
+        self.logs: dict[str, Any] = {}
+
+    def __iter__(self) -> Iterator[Any]:
+        mode, callbacks = self._mode, self._callbacks
+        begin, end = (getattr(callbacks, f"on_{mode}_batch_{edge}") for edge in ("begin", "end"))
+        pace = Pace(self._read_ahead, self._runner.output_bytes)
+        with contextlib.closing(self._source.blocks(self._epoch, pace)) as blocks:
+            for block in blocks:
+                start = 0
+                while start < block.count:
+                    most = callbacks.steps_until_needed(mode, self.step)
+                    begin(self.step)
+                    count, outputs = self._advance(block, start, most)
+                    start, self.step = start + count, self.step + count
+                    self.logs = last_logs({"outputs": outputs} if mode == "predict" else outputs)
+                    yield outputs
+                    end(self.step - 1, self.logs)
+                    if getattr(self._model, _STOP_FLAGS[mode]):
+                        return
+
+    def _read_ahead(self) -> int:
+        # Never 1 for slow steps alone: that would compile a second program, for single batches.
+        needed = self._callbacks.steps_until_needed(self._mode, self.step)
+        return 1 if self._model.run_eagerly else min(needed, max(self._runner.stride, 2))
+
+    def _advance(self, block: Block, start: int, most: int) -> tuple[int, Any]:
+        try:
+            return self._runner.advance(block, start, most, self._model.run_eagerly)
+        except finiteness.NonFiniteError as error:
+            when = f"step {self.step + 1} of epoch {self._epoch.number + 1}"
+            batch = block.batch(start)
+            raise finiteness.explained(error, self._model, batch, self.step, when) from None
