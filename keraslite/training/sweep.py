@@ -53,6 +53,7 @@ class Sweep:
         self._source, self._callbacks, self._epoch = source, callbacks, epoch or Epoch()
         self.step = self._epoch.first_step
         self.logs: dict[str, Any] = {}
+        self._latest: tuple[Block, range] | None = None
 
     def __iter__(self) -> Iterator[Any]:
         mode, callbacks = self._mode, self._callbacks
@@ -65,12 +66,21 @@ class Sweep:
                     most = callbacks.steps_until_needed(mode, self.step)
                     begin(self.step)
                     count, outputs = self._advance(block, start, most)
+                    self._latest = block, range(start, start + count)
                     start, self.step = start + count, self.step + count
                     self.logs = last_logs({"outputs": outputs} if mode == "predict" else outputs)
                     yield outputs
                     end(self.step - 1, self.logs)
                     if getattr(self._model, _STOP_FLAGS[mode]):
                         return
+
+    def bad_value(self) -> str | None:
+        """Where the latest dispatch's data has a NaN or infinity, in words."""
+        assert self._latest is not None
+        block, batches = self._latest
+        first = self.step - batches.stop
+        found = (finiteness.bad_value(block.batch(index), first + index) for index in batches)
+        return next(filter(None, found), None)
 
     def _read_ahead(self) -> int:
         # Never 1 for slow steps alone: that would compile a second program, for single batches.
