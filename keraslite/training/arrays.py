@@ -115,7 +115,9 @@ def require_numbers(array: Any, name: str) -> None:
             require_numbers(column, f"{name}[{label!r}]")
     elif array.dtype.kind in "OUSTcmM" or array.dtype.names:
         first = array[:1].reshape(-1)[:1].tolist()
-        if array.dtype.kind != "O" or not all(isinstance(x, int | float | np.number) for x in first):
+        if array.dtype.kind != "O" or not all(
+            isinstance(x, int | float | np.number) for x in first
+        ):
             raise ValueError(
                 f"`{name}` must hold real numbers, but it is {array.dtype} and starts with "
                 f"{first!r:.60}. Encode text with StringLookup or TextVectorization, and pad "

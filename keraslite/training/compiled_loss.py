@@ -122,7 +122,9 @@ class CompileLoss(Watched):
         given = y if isinstance(y, list | tuple) else [y]
         if not isinstance(y, dict) and len(tree.flatten(y)) == len(given) == len(scored):
             supply = iter(given)
-            return [next(supply) if position in scored else None for position in range(len(outputs))]
+            return [
+                next(supply) if position in scored else None for position in range(len(outputs))
+            ]
         if len(outputs) > 1 and y is not None and not tree.is_nested(y):
             raise ValueError(
                 f"The model has {len(scored)} outputs with a loss, but `y` is one array. "

@@ -15,7 +15,12 @@ def accuracy(y_true: Any, y_pred: Any) -> Any:
 
 
 # These choose by shape at each trace, so a call with wrong targets leaves no wrong choice behind.
-_BY_SHAPE = {"accuracy": accuracy, "acc": accuracy, "crossentropy": crossentropy, "ce": crossentropy}
+_BY_SHAPE = {
+    "accuracy": accuracy,
+    "acc": accuracy,
+    "crossentropy": crossentropy,
+    "ce": crossentropy,
+}
 
 
 def _resolve(identifier: Any) -> Any:

@@ -17,7 +17,9 @@ from keraslite.training.sweep import Sweep
 from keraslite.training.triples import Triple, unpack_x_y_sample_weight
 
 
-def split_rows(model: Any, intake: Intake, data: Triple, share: float) -> tuple[Triple, range, range]:
+def split_rows(
+    model: Any, intake: Intake, data: Triple, share: float
+) -> tuple[Triple, range, range]:
     """The data as read, the rows to train on, and the last `share` of them, to validate on."""
     if not 0 < arguments.number("validation_split", share, 0, 1) < 1:
         raise ValueError(f"`validation_split` must lie between 0 and 1; received {share}.")

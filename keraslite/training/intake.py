@@ -35,7 +35,9 @@ def needs_of(model: Any) -> Needs:
 
 
 def named_arrays(data: Triple) -> list[tuple[str, Any]]:
-    return [pair for part, name in zip(data, PARTS, strict=True) for pair in named_leaves(part, name)]
+    return [
+        pair for part, name in zip(data, PARTS, strict=True) for pair in named_leaves(part, name)
+    ]
 
 
 def length_of(data: Triple) -> int:

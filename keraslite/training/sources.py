@@ -158,7 +158,9 @@ class DatasetSource(Source):
     def _indices(self, epoch: Epoch) -> Iterable[int]:
         total = self._dataset.num_batches
         if total is None and self._limit:
-            return range(epoch.number * self._limit + epoch.first_step, (epoch.number + 1) * self._limit)
+            return range(
+                epoch.number * self._limit + epoch.first_step, (epoch.number + 1) * self._limit
+            )
         if not total:
             return ()
         portion, key = self._portion(epoch, total)

@@ -24,7 +24,13 @@ from keraslite.training.triples import unpack_x_y_sample_weight
 class Steps(Layer):
     """The methods that a model may override to train in its own way."""
 
-    _unwatched = Layer._unwatched | {"_memo", "_runners", "_compile_arguments", "loss", "run_eagerly"}
+    _unwatched = Layer._unwatched | {
+        "_memo",
+        "_runners",
+        "_compile_arguments",
+        "loss",
+        "run_eagerly",
+    }
 
     compiled = False
     optimizer: Any = None
@@ -121,7 +127,9 @@ class Steps(Layer):
 
     def _overrides(self, *methods: str) -> bool:
         found = (getattr(getattr(self, name), "__func__", None) for name in methods)
-        return any(own is not getattr(Steps, name) for own, name in zip(found, methods, strict=True))
+        return any(
+            own is not getattr(Steps, name) for own, name in zip(found, methods, strict=True)
+        )
 
     def train_step(self, data: Any) -> dict[str, Any]:
         """Update the weights from one batch, and return the logs.
@@ -179,7 +187,9 @@ class Steps(Layer):
 
     def _tracked_loss(self, x: Any, y: Any, y_pred: Any, sample_weight: Any, training: bool) -> Any:
         assert self._loss_tracker is not None
-        phase = {"training": training} if "training" in signature_of(self.compute_loss).names else {}
+        phase = (
+            {"training": training} if "training" in signature_of(self.compute_loss).names else {}
+        )
         with collecting_terms() as terms:
             loss = ops.convert_to_tensor(self.compute_loss(x, y, y_pred, sample_weight, **phase))
         rows = next(len(leaf) for leaf in tree.flatten(x) if leaf is not None)

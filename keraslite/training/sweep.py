@@ -31,7 +31,9 @@ def last_logs(outputs: dict[str, Any]) -> dict[str, Any]:
 def callback_list(callbacks: Any, model: Any, verbose: Any, **options: Any) -> CallbackList:
     if isinstance(callbacks, CallbackList):
         return callbacks
-    return CallbackList(callbacks, add_progbar=verbose != 0, model=model, verbose=verbose, **options)
+    return CallbackList(
+        callbacks, add_progbar=verbose != 0, model=model, verbose=verbose, **options
+    )
 
 
 class Sweep:

@@ -171,7 +171,9 @@ class Trainer(Steps):
         for _ in sweep:
             loss = sweep.logs.get("loss")
             if finite and isinstance(loss, float) and not (finite := math.isfinite(loss)):
-                cause = sweep.bad_value() or "the data is finite, so look at the weights or the loss"
+                cause = (
+                    sweep.bad_value() or "the data is finite, so look at the weights or the loss"
+                )
                 warnings.warn(f"The evaluated loss is {loss}: {cause}.", stacklevel=3)
         logs = runner.final_logs(sweep.logs) if sweep.step else None
         callbacks.on_test_end(logs)
