@@ -18,7 +18,12 @@ class Term(NamedTuple):
     """One output's share of a batch's loss: a mean over `count` things."""
 
     value: Tensor
-    count: Any  # type: ignore[assignment]
+    count: Tensor  # type: ignore[assignment]
+
+    @property
+    def is_even(self) -> bool:
+        """Whether the count follows from shapes alone."""
+        return self.count.backend is None and self.count.is_known
 
 
 _terms: ContextVar[list[Term] | None] = ContextVar("loss_terms", default=None)
@@ -47,7 +52,7 @@ class LossTracker(metrics.Mean):
         self._parts: list[metrics.Mean] = []
 
     def record(self, loss: Tensor, rows: int, terms: Sequence[Term]) -> None:
-        uneven = [term for term in terms if isinstance(term.count, Tensor)]
+        uneven = [term for term in terms if not term.is_even]
         self._parts.extend(metrics.Mean(name="part") for _ in uneven[len(self._parts) :])
         for part, term in zip(self._parts, uneven, strict=False):
             part.update_state(term.value, term.count)
@@ -70,6 +75,10 @@ def crossentropy(y_true: Any, y_pred: Any) -> Any:
     return getattr(losses, f"{kind_of_targets(y_true, y_pred)}_crossentropy")(y_true, y_pred)
 
 
+class _Crossentropy(losses.LossFunctionWrapper):
+    _checks_itself = True
+
+
 def name_of(identifier: Any) -> str:
     """What the logs call a loss or metric that was given as a string or a function."""
     if isinstance(identifier, str):
@@ -81,8 +90,9 @@ def name_of(identifier: Any) -> str:
 def _resolve(identifier: Any) -> Any:
     if identifier is None:
         return None
-    by_shape = isinstance(identifier, str) and identifier.lower() in ("crossentropy", "ce")
-    loss = crossentropy if by_shape else losses.get(identifier)
+    if isinstance(identifier, str) and identifier.lower() in ("crossentropy", "ce"):
+        return _Crossentropy(crossentropy, name=identifier)
+    loss = losses.get(identifier)
     if isinstance(loss, losses.Loss):
         return loss
     return losses.LossFunctionWrapper(loss, name=name_of(identifier))
@@ -138,7 +148,9 @@ class CompileLoss(Watched):
         terms = []
         for position, loss in self.build(outputs).items():
             y_true, y_pred = targets[position], outputs.values[position]
-            _check(y_true, y_pred, outputs.label(position))
+            if y_true is None:
+                label = outputs.label(position)
+                raise ValueError(f"The model's {label} has a loss, but `y` gives it no targets.")
             try:
                 value, count = loss.value_and_count(y_true, y_pred, weights[position])
             except ValueError as error:
@@ -151,14 +163,3 @@ class CompileLoss(Watched):
         if (collected := _terms.get()) is not None:
             collected += terms
         return [term.value for term in terms]
-
-
-def _check(y_true: Any, y_pred: Any, label: str) -> None:
-    if y_true is None:
-        raise ValueError(f"The model's {label} has a loss, but `y` gives it no targets.")
-    activation, axis, _ = getattr(y_pred, "logits", None) or (None, None, None)
-    if activation == "softmax" and axis is not None and y_pred.shape[axis] == 1:
-        raise ValueError(
-            f"The model's {label} is a softmax over one unit, which is always 1 and cannot learn. "
-            "Use a sigmoid with binary_crossentropy, or one unit for each class."
-        )

@@ -14,7 +14,6 @@ def accuracy(y_true: Any, y_pred: Any) -> Any:
     return getattr(metrics, f"{kind_of_targets(y_true, y_pred)}_accuracy")(y_true, y_pred)
 
 
-# These choose by shape at each trace, so a call with wrong targets leaves no wrong choice behind.
 _BY_SHAPE = {
     "accuracy": accuracy,
     "acc": accuracy,
@@ -23,17 +22,25 @@ _BY_SHAPE = {
 }
 
 
+class _ByShape(metrics.MeanMetricWrapper):
+    """Chooses at each trace, so that a call with wrong targets leaves no wrong choice behind."""
+
+    _checks_itself = True
+
+    def __init__(self, name: str) -> None:
+        super().__init__(_BY_SHAPE[name.lower()], name=name)
+        self._direction = "up" if self.fn is accuracy else "down"
+
+
 def _resolve(identifier: Any) -> Any:
     if identifier is None or isinstance(identifier, metrics.Metric):
         return identifier
-    named = isinstance(identifier, str)
-    found = (named and _BY_SHAPE.get(identifier.lower())) or metrics.get(identifier)
+    if isinstance(identifier, str) and identifier.lower() in _BY_SHAPE:
+        return _ByShape(identifier)
+    found = metrics.get(identifier)
     if not isinstance(found, metrics.Metric):
-        wrapper = metrics.MeanMetricWrapper(found, name=name_of(identifier))
-        if found in _BY_SHAPE.values():
-            wrapper._direction = "up" if found is accuracy else "down"
-        return wrapper
-    if named:
+        return metrics.MeanMetricWrapper(found, name=name_of(identifier))
+    if isinstance(identifier, str):
         found.name = identifier
     return found
 

@@ -166,6 +166,8 @@ class DatasetSource(Source):
         portion, key = self._portion(epoch, total)
         if not epoch.shuffle:
             return portion
+        if hasattr(self._dataset, "_seek"):  # It also shuffles the samples among its batches.
+            self._dataset._seek(key)
         return map(int, _permutation(total, key)[portion.start : portion.stop])
 
 

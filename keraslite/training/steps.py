@@ -212,7 +212,13 @@ class Steps(Layer):
         outputs = self._outputs(y_pred)
         if self._compile_loss is None:
             return outputs, outputs.spread(y, "y")
-        return outputs, self._compile_loss.targets(outputs, y)
+        targets = self._compile_loss.targets(outputs, y)
+        for position, loss in self._compile_loss.build(outputs).items():
+            if (target := targets[position]) is not None:
+                outputs.values[position] = loss.outputs_for_metrics(
+                    target, outputs.values[position]
+                )
+        return outputs, targets
 
     @property
     def metrics(self) -> list[Any]:

@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 from keraslite import arguments
@@ -20,7 +21,7 @@ from keraslite.training.triples import Triple, pack_x_y_sample_weight
 
 
 class Trainer(Steps):
-    """Runs a model's steps over data. After any error, the model is as its last good step left it."""
+    """Runs a model's steps over data. After an error, it is as its last good step left it."""
 
     _unwatched = Steps._unwatched | {
         "history",
@@ -192,6 +193,10 @@ class Trainer(Steps):
         With `verbose="auto"`, a single batch shows no progress.
         """
         return self._predictor.predict(x, batch_size, verbose, steps, callbacks)
+
+    def _host_stage(self) -> Callable[[Any], Any] | None:
+        """What turns a batch of raw inputs, such as strings, into numbers before a step."""
+        return None
 
     def _predict_batch(self, data: Triple) -> Any:
         self._watch()

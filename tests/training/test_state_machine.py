@@ -40,7 +40,7 @@ class Life(RuleBasedStateMachine):
     def train_on_a_fault(self, step, fault):
         x, y = X.copy(), Y.copy()
         x[8 * step, 0], y[8 * step] = (0, 9) if fault == "label" else (np.nan, 0)
-        with pytest.raises(ValueError, match="range|NaN"):
+        with pytest.raises(ValueError, match=r"range|NaN"):
             self.fit(x, y)
         self.follow(step)
 
