@@ -106,8 +106,8 @@ class CompileMetrics(metrics.Metric):
                     entries[key] = Entry(metric, key, position, weighted)
         self._entries.extend(entries.values())
 
-    def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
-        outputs, targets = self._match(y_true, y_pred)
+    def update_state(self, y: Any, y_pred: Any, sample_weight: Any = None) -> None:
+        outputs, targets = self._match(y, y_pred)
         self.build(outputs)
         weights = outputs.spread(sample_weight, "sample_weight")
         for metric, key, position, weighted in self._entries:

@@ -71,7 +71,7 @@ class Intake:
         lengths = {name: array.shape[0] for name, array in arrays}
         if len(set(lengths.values())) > 1:
             sizes = ", ".join(f"{name} has {length}" for name, length in lengths.items())
-            raise ValueError(f"All arrays must have the same number of samples, but {sizes}.")
+            raise ValueError(f"All arrays must have the same number of samples, but {sizes:.300}.")
         if not arrays[0][1].shape[0]:
             raise ValueError(f"The data is empty: `{arrays[0][0]}` has 0 samples.")
         for name, array in arrays:

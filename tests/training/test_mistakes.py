@@ -87,7 +87,7 @@ def test_a_bad_embedding_index_is_named(eagerly):
 
 
 def test_targets_that_would_broadcast_are_refused(eagerly):
-    with pytest.raises(ValueError, match=r"\(8, 1\).*\(8, 3\)"):
+    with pytest.raises(ValueError, match=r"\(8, 3\).*\(8, 1\)"):
         regressor(3, run_eagerly=eagerly).train_on_batch(X[:8], X[:8, :1])
     model = regressor(loss=lambda y, p: (y - p) ** 2, run_eagerly=eagerly)
     expected = np.mean((model.predict(X[:8])[:, 0] - Y[:8]) ** 2)
@@ -246,7 +246,7 @@ def test_a_validation_split_that_leaves_a_class_out_warns(one_hot):
     y = np.repeat([0, 1, 2], [16, 16, 8])
     model = classifier(loss="crossentropy")
     with pytest.warns(UserWarning, match="class 2 of `y`") as caught:
-        fit(model, X, np.eye(3)[y] if one_hot else y, validation_split=0.2)
+        model.fit(X, np.eye(3)[y] if one_hot else y, verbose=0, validation_split=0.2)
     assert caught[0].filename == __file__
 
 
