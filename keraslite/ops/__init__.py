@@ -25,6 +25,7 @@ from keraslite.ops.creation import (
     zeros,
     zeros_like,
 )
+from keraslite.ops.einsum import einsum
 from keraslite.ops.elementwise import (
     abs,
     absolute,

@@ -1,1 +1,5 @@
 """Attention layers."""
+
+from keraslite.layers.attention.einsum_dense import EinsumDense
+from keraslite.layers.attention.multi_head import MultiHeadAttention
+from keraslite.layers.attention.single_head import AdditiveAttention, Attention

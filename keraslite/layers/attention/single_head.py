@@ -1,0 +1,124 @@
+"""Attention without projections."""
+
+from typing import Any
+
+from keraslite import arguments, ops
+from keraslite import backend as K
+from keraslite.backend.seeds import SeedGenerator
+from keraslite.backend.tensor import Tensor
+from keraslite.layers.core.masks import masked_softmax
+from keraslite.layers.layer import Layer
+
+
+class Attention(Layer):
+    """`softmax(query @ key.T) @ value`, called on `[query, value]` or `[query, value, key]`.
+
+    The query is (batch, queries, features), and the others are (batch, keys, features). With
+    `score_mode="concat"` a score is `w * sum(tanh(query + key))`. `dropout` acts on the weights.
+    Luong et al., "Effective Approaches to Attention-based Neural Machine Translation", 2015.
+
+    >>> Attention()([ops.ones((2, 3, 4)), ops.ones((2, 5, 4))]).shape
+    (2, 3, 4)
+    """
+
+    def __init__(
+        self,
+        use_scale: bool = False,
+        score_mode: str = "dot",
+        dropout: float = 0.0,
+        seed: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.use_scale = use_scale
+        self.score_mode = arguments.one_of("score_mode", score_mode, ("dot", "concat"))
+        self._dropout = K.DropRate(dropout, "dropout")
+        self.seed = seed
+        self.seed_generator = SeedGenerator(seed)
+
+    @property
+    def dropout(self) -> float:
+        """The share of attention weights dropped. Setting it takes effect at the next step."""
+        return float(self._dropout)
+
+    @dropout.setter
+    def dropout(self, rate: float) -> None:
+        self._dropout.set(rate)
+
+    def build(self, input_shape: Any) -> None:
+        self.scale = self.add_weight((), "ones", name="scale") if self.use_scale else None
+        if self.score_mode == "concat":
+            self.concat_score_weight = self.add_weight((), "ones", name="concat_score_weight")
+
+    def _scaled(self, x: Tensor) -> Any:
+        return x if self.scale is None else x * self.scale
+
+    def _scores(self, query: Tensor, key: Tensor) -> Any:
+        if self.score_mode == "dot":
+            return self._scaled(ops.matmul(query, ops.swapaxes(key, -1, -2)))
+        return self.concat_score_weight * ops.sum(ops.tanh(self._scaled(_sums(query, key))), -1)
+
+    def call(
+        self,
+        inputs: Any,
+        mask: Any = None,
+        training: Any = False,
+        return_attention_scores: bool = False,
+        use_causal_mask: bool = False,
+    ) -> Any:
+        query, value, key = _three(inputs, "inputs")
+        key = value if key is None else key
+        if query.shape[-1] != key.shape[-1] or key.shape[-2] != value.shape[-2]:
+            raise ValueError(
+                f"Keys {key.shape} need the features of the queries {query.shape} and the length "
+                f"of the values {value.shape}."
+            )
+        query_mask, *key_masks = _three(mask or [None, None], "mask")
+        masks = [ops.expand_dims(mask, -2) for mask in key_masks if mask is not None]
+        if use_causal_mask:
+            masks.append(ops.tri(query.shape[-2], key.shape[-2], dtype="bool"))
+        whole = masked_softmax(self._scores(query, key), masks, -1)
+        weights = K.in_train_phase(
+            lambda: K.dropout(whole, self._dropout, seed=self.seed_generator), whole, training
+        )
+        outputs = ops.matmul(weights, value)
+        if query_mask is not None:
+            outputs = ops.where(ops.expand_dims(query_mask, -1), outputs, 0)
+        return (outputs, weights) if return_attention_scores else outputs
+
+    def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
+        return None if mask is None else mask[0]
+
+
+class AdditiveAttention(Attention):
+    """`Attention` whose scores are `sum(scale * tanh(query + key))`.
+
+    Bahdanau et al., "Neural Machine Translation by Jointly Learning to Align and Translate", 2015.
+
+    >>> AdditiveAttention()([ops.ones((2, 3, 4)), ops.ones((2, 5, 4))]).shape
+    (2, 3, 4)
+    """
+
+    _config_extras = (*Attention._config_extras, "seed")
+
+    def __init__(self, use_scale: bool = True, dropout: float = 0.0, **kwargs: Any) -> None:
+        super().__init__(use_scale, "dot", dropout, **kwargs)
+
+    def build(self, input_shape: Any) -> None:
+        self.scale = None
+        if self.use_scale:
+            self.scale = self.add_weight(_three(input_shape, "inputs")[0][-1:], name="scale")
+
+    def _scores(self, query: Tensor, key: Tensor) -> Any:
+        return ops.sum(self._scaled(ops.tanh(_sums(query, key))), -1)
+
+
+def _sums(query: Tensor, key: Tensor) -> Tensor:
+    return ops.add(ops.expand_dims(query, -2), ops.expand_dims(key, -3))
+
+
+def _three(items: Any, name: str) -> list[Any]:
+    """What belongs to the query, the value and the key, with None for a missing key."""
+    if not isinstance(items, list | tuple) or len(items) not in (2, 3) or int in map(type, items):
+        raise ValueError(f"`{name}` must be a list: [query, value] or [query, value, key].")
+    return [*items, None][:3]
