@@ -2,6 +2,7 @@
 
 from keraslite.callbacks.callback import Callback, LambdaCallback
 from keraslite.callbacks.callback_list import CallbackList
+from keraslite.callbacks.checkpoints import BackupAndRestore, ModelCheckpoint
 from keraslite.callbacks.csv_logger import CSVLogger
 from keraslite.callbacks.history import History
 from keraslite.callbacks.learning_rate import LearningRateScheduler, ReduceLROnPlateau

@@ -10,6 +10,7 @@ from keraslite.models import feeding, graph_configs
 from keraslite.models.graph import Graph
 from keraslite.models.plan import STAGED, Plan
 from keraslite.models.shared_seeds import SeedCheck
+from keraslite.saving.exchange import Saveable
 from keraslite.serialization import custom_object_scope, reading
 from keraslite.symbolic import KerasTensor, has_symbolic
 from keraslite.training.trainer import Trainer
@@ -39,7 +40,7 @@ def _shapes(tensors: list[KerasTensor]) -> Any:
     return tensors[0].shape if len(tensors) == 1 else [tensor.shape for tensor in tensors]
 
 
-class Model(Trainer):
+class Model(Trainer, Saveable):
     """A layer with `compile`, `fit`, `evaluate` and `predict`.
 
     Make one from symbolic tensors, `Model(inputs, outputs)`, or subclass it and write `call`.

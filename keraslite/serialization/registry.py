@@ -92,7 +92,8 @@ def _family_of_module(module: str) -> str | None:
     return next((name for name in FAMILIES if f"{module}.".startswith(f"keraslite.{name}.")), None)
 
 
-def _members(family: str) -> dict[str, Any]:
+def builtins_of(family: str) -> dict[str, Any]:
+    """What a family's module exports, under every spelling that is accepted."""
     module = importlib.import_module(f"keraslite.{family}")
     return _spellings(family, len(vars(module)))
 
@@ -116,7 +117,7 @@ def find_builtin(name: str, family: str | None) -> Any:
     """A member of `family`, or of any if that is None. `glorot_uniform` finds `GlorotUniform`."""
     for spelling in (name, name.strip().lower()):
         for candidate in (family,) if family else FAMILIES:
-            if spelling in (members := _members(candidate)):
+            if spelling in (members := builtins_of(candidate)):
                 return members[spelling]
     return None
 
@@ -125,7 +126,7 @@ def unknown_name(name: str, family: str | None) -> ValueError:
     """The error for a name that is neither built in nor registered."""
     import difflib
 
-    close = difflib.get_close_matches(name, _members(family) if family else (), n=1)
+    close = difflib.get_close_matches(name, builtins_of(family) if family else (), n=1)
     hint = f"Did you mean {close[0]!r}? " if close else ""
     return ValueError(
         f"{f'keraslite.{family}' if family else 'keraslite'} has no {name!r}. {hint}If it is your "

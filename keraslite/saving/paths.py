@@ -1,0 +1,87 @@
+"""The path that Keras gives in a file to each layer and optimizer of a model."""
+
+import contextlib
+import functools
+from collections import Counter
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from keraslite.backend.naming import snake_case
+from keraslite.layers.layer import Layer
+from keraslite.models import Sequential
+from keraslite.optimizers import Optimizer
+from keraslite.serialization import Configurable
+
+_CONTAINERS = (list, tuple, dict)
+_BOOKKEEPING = ("_arguments", "_edits")
+
+
+def join(*parts: str) -> str:
+    return "/".join(filter(None, parts))
+
+
+def walk(
+    root: Any, enter: Callable[[str], bool] = lambda path: True, skip: Any = ()
+) -> dict[str, Any]:
+    """The layers and optimizers within `root`, each under the first path that `enter` accepts."""
+    found: dict[str, Any] = {}
+    seen = {id(item): item for item in skip}
+
+    def visit(item: Any, path: str) -> None:
+        if id(item) in seen or not enter(path):
+            return
+        seen[id(item)] = item
+        if isinstance(item, Layer | Optimizer):
+            found[path] = item
+        for name, child in _items(item) if isinstance(item, _CONTAINERS) else _attributes(item):
+            visit(child, join(path, name))
+
+    visit(root, "")
+    return found
+
+
+def _may_hold_weights(value: Any) -> bool:
+    return isinstance(value, (Configurable, *_CONTAINERS))
+
+
+def _items(container: Any) -> Iterator[tuple[str, Any]]:
+    """Items are named by their class and numbered, so that layers' own names do not matter."""
+    counts: Counter[str] = Counter()
+    values = container.values() if isinstance(container, dict) else container
+    for item in filter(_may_hold_weights, values):
+        stem = "container" if isinstance(item, _CONTAINERS) else snake_case(type(item).__name__)
+        yield f"{stem}_{counts[stem]}" if counts[stem] else stem, item
+        counts[stem] += 1
+
+
+def _attributes(owner: Any) -> Iterator[tuple[str, Any]]:
+    """In alphabetical order, private ones last. A graph of layers starts with its `layers`."""
+    values = {name: value for name, value in vars(owner).items() if name not in _BOOKKEEPING}
+    for name in _properties(type(owner)):  # type: ignore[arg-type]
+        # A property may work only in some states of its object.
+        with contextlib.suppress(Exception):
+            values[name] = getattr(owner, name)
+    if is_graph(owner):
+        yield "layers", values.pop("layers")
+    for name in sorted(values, key=lambda name: (name.startswith("_"), name)):
+        if _may_hold_weights(values[name]):
+            yield name, values[name]
+
+
+def is_graph(model: Any) -> bool:
+    """Whether `model` is a functional or sequential model."""
+    return isinstance(model, Sequential) or getattr(model, "_is_functional", False)
+
+
+@functools.lru_cache(maxsize=1024)
+def _properties(cls: type) -> list[str]:
+    """Those that a class adds to its base, and the two of models that lead to weights."""
+    return [
+        name
+        for base in cls.__mro__
+        if issubclass(cls, Layer) and base not in Layer.__mro__
+        for name, member in vars(base).items()
+        if isinstance(member, property)
+        if name in ("layers", "optimizer")
+        or not base.__module__.startswith(("keraslite.models", "keraslite.training"))
+    ]

@@ -1,0 +1,116 @@
+"""A model's weights, optimizer state and assets, in Keras 3's layout."""
+
+import functools
+from collections import defaultdict
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from keraslite.backend.variables import Variable
+from keraslite.layers.layer import Layer
+from keraslite.optimizers import Optimizer
+from keraslite.saving import paths
+from keraslite.saving.hdf5 import Store, Stored
+from keraslite.saving.plans import Arrays, Plan
+
+Group = dict[str, Stored]
+
+
+def _has_own(owner: Any, hook: str) -> bool:
+    """Whether the class of `owner` has more to say than the base class's version of `hook`."""
+    base = Optimizer if isinstance(owner, Optimizer) else Layer
+    return getattr(type(owner), hook, None) is not getattr(base, hook, None)
+
+
+def trained_by(optimizer: Optimizer, model: Any) -> list[Variable]:
+    """The weights whose slots a file holds. Keras expects those that are trainable now."""
+    is_main = optimizer is getattr(model, "optimizer", None)
+    return list(model.trainable_variables if is_main else optimizer._positions)
+
+
+def variables_of(owner: Any, model: Any) -> list[Variable]:
+    """What a file holds for a layer or an optimizer of `model`."""
+    if not isinstance(owner, Optimizer):
+        return list(owner._own_weights())
+    return owner.variables_for(trained_by(owner, model)) if owner.built else owner.variables
+
+
+def collect(
+    model: Any, owners: dict[str, Any]
+) -> tuple[dict[str, NDArray[Any]], dict[str, dict[str, Any]]]:
+    """The arrays to write, which share the Variables' memory, and the attributes of each group."""
+    arrays, groups = {}, {}
+    for path, owner in owners.items():
+        own: dict[str, Any] = {}
+        if _has_own(owner, "save_own_variables"):
+            owner.save_own_variables(own)
+        else:
+            variables = variables_of(owner, model)
+            own = {str(i): variable.read().host() for i, variable in enumerate(variables)}
+        groups[paths.join(path, "vars")] = {"name": owner.name}
+        arrays |= {paths.join(path, "vars", key): np.asarray(value) for key, value in own.items()}
+    return arrays, groups
+
+
+def save_assets(owners: dict[str, Any], folder: Path) -> None:
+    for path, owner in owners.items():
+        if _has_own(owner, "save_assets"):
+            (folder / path).mkdir(parents=True, exist_ok=True)
+            owner.save_assets(str(folder / path))
+
+
+def _spelling(path: str) -> str:
+    """A path without what varies between releases, such as `_key_dense` for `key_dense`."""
+    parts = path.replace("_layer_checkpoint_dependencies", "layers").split("/")
+    return "/".join(part.lstrip("_") for part in parts)
+
+
+def _claim(store: Store, model: Any) -> tuple[dict[int, Group], dict[str, Group]]:
+    """The group of each layer and optimizer by its id, and the groups that are left."""
+    groups: dict[str, Group] = defaultdict(dict)
+    for name in store.shapes:
+        path, marker, key = f"/{name}".rpartition("/vars/")
+        if marker:
+            groups[path[1:]][key] = store.array(name)
+    respelled = {_spelling(path): path for path in groups}
+    split = [path.split("/") for path in respelled]
+    prefixes = {"/".join(parts[:n]) for parts in split for n in range(len(parts) + 1)}
+    claimed = {}
+    # A layer may be reachable by several paths, and releases differ in which they use.
+    for path, owner in paths.walk(model, lambda path: _spelling(path) in prefixes).items():
+        saved_as = path if path in groups else respelled.get(_spelling(path), path)
+        claimed[id(owner)] = groups.pop(saved_as, {})
+    return claimed, groups
+
+
+def match(
+    plan: Plan,
+    model: Any,
+    owners: dict[str, Any],
+    assets: Path | None,
+    match_optimizer: Callable[[str, Any, list[Stored]], None],
+) -> None:
+    """Add to `plan` what the file has for `owners`, which are all or part of `model`."""
+    claimed, left = _claim(plan.store, model)
+    for path, owner in owners.items():
+        saved = claimed.get(id(owner), {})
+        in_order = [saved[key] for key in sorted(saved, key=lambda key: (len(key), key))]
+        if _has_own(owner, "load_own_variables"):
+            plan.add_hook(owner, functools.partial(owner.load_own_variables, Arrays(saved)))
+        elif isinstance(owner, Optimizer):
+            match_optimizer(path, owner, in_order)
+        else:
+            plan.add_layer(owner, owner._own_weights(), in_order)
+        if assets and _has_own(owner, "load_assets"):
+            plan.add_hook(owner, functools.partial(owner.load_assets, str(assets / path)))
+    for path, saved in left.items():
+        shapes = [array.shape for array in saved.values()]
+        # Optimizers, and in Keras 2 metrics, start with a count. A model can do without them.
+        counts = shapes[0] == () and not path.startswith("layers/")
+        if not (counts or "optimizer" in path or "metric" in path):
+            plan.mismatches.append(
+                f"The file has weights {shapes!s:.200} at {path!r}; the model has no such layer."
+            )
