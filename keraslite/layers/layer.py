@@ -24,13 +24,15 @@ def _tracked_build(build: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(build)
     def run(self: "Layer", *args: Any, **kwargs: Any) -> None:
-        before = dict(self._adopted)
+        before, token = dict(self._adopted), calls.current_pass.set(None)
         with outside_frames():
             try:
                 build(self, *args, **kwargs)
             except BaseException:
                 self._adopted, self.built = before, False
                 raise
+            finally:
+                calls.current_pass.reset(token)
             self._build_shapes = calls.signature_of(run.__get__(self)).bind(args, kwargs)
             self.built = True
             if self._frozen_from_the_start:

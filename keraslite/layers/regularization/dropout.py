@@ -64,6 +64,9 @@ class Dropout(RateLayer):
 class SpatialDropout(Dropout):
     """Dropout of whole channels, over any number of spatial axes."""
 
+    # Keras's constructors take no `trainable`.
+    _config_extras = ("name", "dtype")
+
     def __init__(
         self, rank: int, rate: float, data_format: str | None, seed: int | None, **kwargs: Any
     ) -> None:
