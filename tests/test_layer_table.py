@@ -6,17 +6,16 @@ import jax
 import keras
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from keras.src.backend.common import masking
+from keras.src.backend.common import KerasVariable, masking
 
 import keraslite
 from keraslite import ops
 from keraslite.backend import tree
-from tests.layer_table import floats, rows
-from tests.support import BACKENDS, examples
+from tests.layer_table import floats, rows, varied_cases
+from tests.support import BACKENDS
 
 ROWS = rows()
+SERIALIZERS = {keras: keras.saving, keraslite: keraslite.serialization}
 TOLERANCE = {"rtol": 2e-4, "atol": 2e-5}
 
 
@@ -71,58 +70,85 @@ def run_keras(layer, case, points):
     return (*results, *gradients)
 
 
-def run_keraslite(layer, case, points):
+def run_keraslite(layer, case, points, compiled):
     variables = [keraslite.Variable(point) for point in points]
 
+    def attach(x, mask):
+        return ops.array(x).with_mask(ops.array(mask))
+
     def forward():
-        points = [variable.value for variable in variables]
-        outputs = layer(
-            assemble(case, points, lambda x, mask: ops.array(x).with_mask(ops.array(mask))),
-            **case.call,
-        )
+        outputs = layer(assemble(case, [v.value for v in variables], attach), **case.call)
         return projection(outputs) + 0.0, tree.flatten(outputs)
 
     step = keraslite.value_and_grad(forward, [layer.trainable_weights, variables], has_aux=True)
-    (_, outputs), gradients = keraslite.jit(step)()
+    (_, outputs), gradients = (keraslite.jit(step) if compiled else step)()
     return outputs, [y._keras_mask for y in outputs], layer.non_trainable_weights, *gradients
 
 
-@pytest.mark.parametrize("name", ROWS)
-@examples(3)
-@given(data=st.data())
-def test_layer_matches_keras(name, data):
-    case = data.draw(ROWS[name])
+def rebuilt(layer, writer, reader):
+    """A layer of `reader`, from the config that `writer` gives as JSON."""
+    config = json.loads(json.dumps(SERIALIZERS[writer].serialize_keras_object(layer)))
+    return SERIALIZERS[reader].deserialize_keras_object(config)
+
+
+def assert_same_results(actual, expected, where):
+    parts = ("outputs", "masks", "state", "weight gradients", "input gradients")
+    for part, got, wanted in zip(parts, actual, expected, strict=True):
+        for a, b in zip(got, wanted, strict=True):
+            assert (a is None) == (b is None), f"{part}, {where}"
+            if a is not None:
+                a, b = np.asarray(a), np.asarray(b)
+                np.testing.assert_allclose(
+                    a, b, strict=True, err_msg=f"{part}, {where}", **TOLERANCE
+                )
+
+
+def check(case):
     theirs, ours = case.make(keras), case.make(keraslite)
-    assert symbolic_call(keraslite, ours, case) == symbolic_call(keras, theirs, case)
-    assert [(w.name, w.shape, w.trainable) for w in ours.weights] == [
-        (w.name, tuple(w.shape), w.trainable) for w in theirs.weights
+    assert type(rebuilt(ours, keraslite, keras)) is type(theirs)
+    # Layers made from configs must compute the same, so the configs hold every argument.
+    runs = [
+        (ours, "numpy", False),
+        (rebuilt(theirs, keras, keraslite), "numpy", True),
+        *(
+            (rebuilt(ours, keraslite, keraslite), name, True)
+            for name in BACKENDS
+            if name != "numpy"
+        ),
     ]
+    signature = symbolic_call(keras, theirs, case)
     # Statistics stay positive, since some of them are variances.
     weights = [
         0.5 * floats(*w.shape, seed=seed) if w.trainable else 0.5 + abs(floats(*w.shape, seed=seed))
-        for seed, w in enumerate(ours.weights)
+        for seed, w in enumerate(theirs.weights)
     ]
     theirs.set_weights(weights)
     points = [x for x in tree.flatten(case.inputs) if is_float(x)]
     expected = run_keras(theirs, case, points)
 
-    for backend in BACKENDS:
-        # Rebuilt from its config, which must therefore hold every argument.
-        config = json.loads(json.dumps(keraslite.serialization.serialize_keras_object(ours)))
-        twin = keraslite.serialization.deserialize_keras_object(config)
+    for layer, backend, compiled in runs:
         with keraslite.config.set_backend(backend):
-            symbolic_call(keraslite, twin, case)
-            twin.set_weights(weights)
-            actual = run_keraslite(twin, case, points)
-        parts = ("outputs", "masks", "state", "weight gradients", "input gradients")
-        for part, got, wanted in zip(parts, actual, expected, strict=True):
-            for a, b in zip(got, wanted, strict=True):
-                assert (a is None) == (b is None), f"{part} on {backend}"
-                if a is not None:
-                    np.testing.assert_allclose(
-                        np.asarray(a),
-                        np.asarray(b),
-                        strict=True,
-                        err_msg=f"{part} on {backend}",
-                        **TOLERANCE,
-                    )
+            assert symbolic_call(keraslite, layer, case) == signature
+            assert [(w.name, w.shape, w.trainable) for w in layer.weights] == [
+                (w.name, tuple(w.shape), w.trainable) for w in theirs.weights
+            ]
+            layer.set_weights(weights)
+            actual = run_keraslite(layer, case, points, compiled)
+        assert_same_results(actual, expected, f"on {backend}, {compiled=}")
+
+
+@pytest.fixture(autouse=True)
+def _skip_keras_initializers(monkeypatch):
+    """Each would compile a random generator, for weights that are then replaced."""
+
+    def initialize(variable, initializer):
+        variable._initialize(np.zeros(variable.shape, variable.dtype))
+
+    monkeypatch.setattr(KerasVariable, "_initialize_with_initializer", initialize)
+
+
+@pytest.mark.parametrize("name", ROWS)
+def test_layer_matches_keras(name):
+    for case in varied_cases(ROWS[name]):
+        print(case)  # Shown if it fails.
+        check(case)
