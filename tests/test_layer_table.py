@@ -152,3 +152,13 @@ def test_layer_matches_keras(name):
     for case in varied_cases(ROWS[name]):
         print(case)  # Shown if it fails.
         check(case)
+
+
+def test_every_layer_outside_preprocessing_that_keras_has_is_in_the_table():
+    names = {
+        member.__name__
+        for member in vars(keraslite.layers).values()
+        if isinstance(member, type) and issubclass(member, keraslite.Layer)
+        if ".preprocessing." not in member.__module__ and hasattr(keras.layers, member.__name__)
+    }
+    assert names - set(ROWS) == {"Layer", "InputLayer"}

@@ -5,6 +5,7 @@ on the CPU it is patches times a matrix. Other devices use their native kernels.
 """
 
 import functools
+import itertools
 import math
 from typing import Any
 
@@ -15,6 +16,9 @@ from jax import lax
 
 from keraslite.backend.contract import Array, Shape
 from keraslite.backend.contract.shapes import window_positions
+
+# Up to this many slices are combined elementwise, which fuses with the code around it.
+_MOST_UNROLLED = 4
 
 
 def has_native_windows() -> bool:
@@ -65,7 +69,43 @@ def conv_transpose(y: Array, kernel: Array, *, space: Shape, groups: int, **step
 
 
 def max_pool(x: Array, *, window: Shape, strides: Shape) -> Array:
-    return _max_pool(x, window, strides)
+    # In float64, the native kernel's second derivative loses half of its digits on a GPU.
+    if has_native_windows() and jnp.issubdtype(x.dtype, jnp.floating) and x.dtype.itemsize <= 4:
+        lowest = np.array(-np.inf, x.dtype)
+        return lax.reduce_window(x, lowest, lax.max, (1, *window, 1), (1, *strides, 1), "VALID")
+    if window != strides:
+        return _max_pool(x, window, strides)
+    # Windows that lie side by side are a reshape, and their gradient is then a single pass.
+    counts = window_positions(x.shape[1:-1], window, strides, (1,) * len(window))
+    pairs = list(zip(counts, window, strict=True))
+    whole = lax.slice(x, (0,) * x.ndim, (len(x), *map(math.prod, pairs), x.shape[-1]))
+    tiles = whole.reshape(len(x), *itertools.chain(*pairs), x.shape[-1])
+    return _max_of_tiles(tiles).reshape(len(x), *counts, x.shape[-1])
+
+
+def _within_tiles(combine: Any, tiles: Array) -> Array:
+    """Reduce (batch, count, size, count, size, ..., channels) to sizes of 1."""
+    for axis in range(2, tiles.ndim - 1, 2):
+        if tiles.shape[axis] > _MOST_UNROLLED:
+            tiles = combine.reduce(tiles, axis, keepdims=True)
+        else:
+            tiles = functools.reduce(combine, jnp.split(tiles, tiles.shape[axis], axis))
+    return tiles
+
+
+@jax.custom_jvp
+def _max_of_tiles(tiles: Array) -> Array:
+    return _within_tiles(jnp.maximum, tiles)
+
+
+@_max_of_tiles.defjvp
+def _max_of_tiles_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
+    (tiles,), (slopes,) = primals, tangents
+    pooled, axes = _max_of_tiles(tiles), tuple(range(2, tiles.ndim - 1, 2))
+    window = [size if axis in axes else 1 for axis, size in enumerate(tiles.shape)]
+    places = np.arange(math.prod(window), dtype=np.int32).reshape(window)
+    first = _within_tiles(jnp.minimum, jnp.where(tiles == pooled, places, places.size))
+    return pooled, jnp.where(places == first, slopes, 0).sum(axes, keepdims=True)
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(1, 2))

@@ -88,7 +88,7 @@ def extract_patches(
     rank = 3 if len(sizes(size)) == 3 else 2
 
     def extract(x: Tensor) -> Tensor:
-        window = Window.over(x, size, strides, padding, dilation_rate)
+        window = Window.over(x, size, size if strides is None else strides, padding, dilation_rate)
         x = functools.reduce(window.unfolded, range(rank, 0, -1), window.padded(x))
         x = transpose(x, (0, *range(1, 2 * rank, 2), *range(2, 2 * rank + 1, 2), -1))
         return reshape(x, (*x.shape[: rank + 1], math.prod(x.shape[rank + 1 :])))

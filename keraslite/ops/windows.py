@@ -39,11 +39,11 @@ class Window(NamedTuple):
 
     @classmethod
     def over(cls, x: Tensor, size: Any, strides: Any, padding: str, dilation: Any = 1) -> "Window":
-        """From arguments as users give them. Without `strides`, windows lie side by side."""
+        """From arguments as users give them."""
         rank = x.ndim - 2
         return cls(
             arguments.integers("window size", size, rank),
-            arguments.integers("strides", size if strides is None else strides, rank),
+            arguments.integers("strides", strides, rank),
             arguments.integers("dilation_rate", dilation, rank),
             arguments.one_of("padding", padding, PADDINGS),
         )
@@ -218,7 +218,7 @@ def max_pool(
 ) -> Tensor:
     """The maximum of each window. Of tied maxima, the first takes the gradient."""
     x = to_channels_last(as_tensor(inputs), data_format)
-    window = Window.over(x, pool_size, strides, padding)
+    window = Window.over(x, pool_size, pool_size if strides is None else strides, padding)
     lowest = -math.inf if is_float(x.dtype) else np.iinfo(x.dtype).min if x.dtype != bool else 0
     outputs = primitive(
         "max_pool", window.padded(x, lowest), window=window.size, strides=window.strides
@@ -236,7 +236,7 @@ def average_pool(
 ) -> Tensor:
     """The mean of each window. Padding is not counted."""
     x = to_channels_last(as_float(inputs), data_format)
-    window = Window.over(x, pool_size, strides, padding)
+    window = Window.over(x, pool_size, pool_size if strides is None else strides, padding)
     # One axis at a time, a window of h by w takes h + w additions rather than h * w.
     total, counts = window.padded(reductions.widened(x)), np.ones(())
     for axis, (before, _) in enumerate(window.margins(x.shape[1:-1]), start=1):

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from keraslite import activations, arguments, constraints, initializers, ops, regularizers
+from keraslite import activations, arguments, ops
+from keraslite.layers.core.options import configure_weight
 from keraslite.layers.input_spec import InputSpec
 from keraslite.layers.layer import Layer
 
@@ -44,15 +45,16 @@ class Dense(Layer):
         self.units = arguments.integer("units", units)
         self.activation = activations.get(activation)
         self.use_bias = use_bias
-        self.kernel_initializer = initializers.get(kernel_initializer)
-        self.bias_initializer = initializers.get(bias_initializer)
-        self.kernel_regularizer = regularizers.get(kernel_regularizer)
-        self.bias_regularizer = regularizers.get(bias_regularizer)
-        self.kernel_constraint = constraints.get(kernel_constraint)
-        self.bias_constraint = constraints.get(bias_constraint)
+        configure_weight(self, "kernel", kernel_initializer, kernel_regularizer, kernel_constraint)
+        configure_weight(self, "bias", bias_initializer, bias_regularizer, bias_constraint)
         self.input_spec = InputSpec(min_ndim=2)
 
     def build(self, input_shape: Any) -> None:
+        if input_shape[-1] is None:
+            raise ValueError(
+                f"Layer {self.name!r} needs a known number of features; received shape "
+                f"{input_shape}. Give the input its sizes, or pool the unknown axes away."
+            )
         self.kernel = self._add_configured_weight("kernel", (input_shape[-1], self.units))
         self.bias = self._add_configured_weight("bias", (self.units,)) if self.use_bias else None
         self.input_spec = InputSpec(min_ndim=2, axes={-1: input_shape[-1]})
