@@ -1,0 +1,84 @@
+"""From a table with text columns and missing values to a saved classifier of penguin species.
+
+    python examples/penguins.py penguins.csv
+
+The table is the Palmer penguins data of Horst, Hill and Gorman (2020). All preprocessing is in the
+model, so the saved file takes raw values: NaN for a missing number, "" for a missing word.
+"""
+
+import argparse
+import sys
+
+import numpy as np
+import pandas as pd
+
+import keraslite as keras
+from keraslite import layers, ops
+
+NUMBERS = ["bill_length_mm", "bill_depth_mm", "flipper_length_mm", "body_mass_g"]
+WORDS = ["island", "sex"]
+LABEL = "species"
+
+
+def read_table(path):
+    table = pd.read_csv(path, dtype=str, skipinitialspace=True, index_col=False)
+    table.columns = table.columns.str.strip().str.lower().str.replace(r"[\s-]+", "_", regex=True)
+    missing = [name for name in [LABEL, *NUMBERS, *WORDS] if name not in table]
+    if missing:
+        raise ValueError(f"its first line must name the columns {missing}, between commas")
+    for name in [LABEL, *WORDS]:
+        table[name] = table[name].fillna("").str.strip().str.lower()
+    table[NUMBERS] = table[NUMBERS].apply(pd.to_numeric)
+    return table[table[LABEL] != ""]
+
+
+def features(table):
+    return {name: table[[name]].to_numpy() for name in NUMBERS + WORDS}
+
+
+def make_model(training, classes):
+    inputs, encoded = {}, []
+    for name in NUMBERS:
+        known = training[[name]].dropna()
+        normalize = layers.Normalization()
+        normalize.adapt(known)
+        value = inputs[name] = keras.Input((1,), name=name)
+        encoded.append(normalize(ops.where(ops.isnan(value), float(known[name].median()), value)))
+    for name in WORDS:
+        # A missing word is the mask, which is encoded as all zeros.
+        lookup = layers.StringLookup(mask_token="", output_mode="one_hot")
+        lookup.adapt(training[name])
+        inputs[name] = keras.Input((1,), name=name, dtype="string")
+        encoded.append(lookup(inputs[name]))
+    hidden = layers.Dense(32, activation="relu")(layers.concatenate(encoded))
+    hidden = layers.Dropout(0.2)(hidden)
+    return keras.Model(inputs, layers.Dense(classes, activation="softmax")(hidden))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("csv", help="the path of penguins.csv")
+    parser.add_argument("--output", default="penguins.keras")
+    parser.add_argument("--epochs", type=int, default=30)
+    options = parser.parse_args()
+    try:
+        table = read_table(options.csv)
+    except (OSError, ValueError) as error:
+        sys.exit(f"Cannot read {options.csv}: {error}")
+
+    keras.utils.set_random_seed(0)
+    species, labels = np.unique(table[LABEL], return_inverse=True)
+    test = np.random.permutation(len(table)) < len(table) // 5
+    model = make_model(table[~test], len(species))
+    model.compile(keras.optimizers.Adam(0.01), "sparse_categorical_crossentropy", metrics=["acc"])
+    model.fit(features(table[~test]), labels[~test], epochs=options.epochs, verbose=0)
+    model.save(options.output)
+
+    saved = keras.models.load_model(options.output)
+    _, accuracy = saved.evaluate(features(table[test]), labels[test], verbose=0)
+    print(f"Saved {options.output}, which gives the probabilities of {species.tolist()}.")
+    print(f"Test accuracy: {accuracy:.3f} on {test.sum()} of {len(table)} penguins")
+
+
+if __name__ == "__main__":
+    main()

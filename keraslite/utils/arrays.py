@@ -1,0 +1,115 @@
+"""Preparing arrays on the host."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from keraslite import arguments, ops
+from keraslite.backend import checks, dtypes
+from keraslite.backend.tensor import HasValue, as_tensor
+from keraslite.symbolic import KerasTensor
+
+
+def to_categorical(x: Any, num_classes: int | None = None) -> Any:
+    """One-hot vectors for class numbers. A last axis of size 1 is replaced.
+
+    A tensor gives a tensor, and anything else a float64 array.
+
+    >>> to_categorical([0, 2]).tolist()
+    [[1.0, 0.0, 0.0], [0.0, 0.0, 1.0]]
+    """
+    is_tensor = isinstance(x, HasValue | KerasTensor)
+    x = x if is_tensor else _numeric(x)
+    x = x[..., 0] if len(x.shape) > 1 and x.shape[-1] == 1 else x
+    count = num_classes or int(np.nan_to_num(np.asarray(x), posinf=0).max(initial=0)) + 1
+    count = arguments.integer("num_classes", count)
+    reason = f"there are {count} classes"
+    if isinstance(x, KerasTensor):
+        return ops.one_hot(x, count)
+    if is_tensor:
+        return ops.one_hot(checks.as_indices(as_tensor(x), count, "label", reason), count)
+    valid = (x >= 0) & (x < count) & (x == np.floor(x))
+    if not valid.all():
+        raise ValueError(
+            f"The label {x[~valid][0]} is not a whole number from 0 to {count - 1}: {reason}."
+        )
+    labels = x.astype(np.intp)
+    vectors = np.zeros((*labels.shape, count))
+    np.put_along_axis(vectors, labels[..., None], 1, axis=-1)
+    return vectors
+
+
+def _numeric(values: Any) -> NDArray[Any]:
+    array = np.asarray(values)
+    try:
+        return array if array.dtype.kind in "iuf" else array.astype(float)
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            f"Labels must be class numbers ({error}). StringLookup can number names."
+        ) from None
+
+
+def normalize(x: Any, axis: int | None = -1, order: Any = 2) -> Any:
+    """`x` divided by its `order`-norm along `axis`. Zero vectors stay zero.
+
+    >>> normalize(np.array([3.0, 4.0])).tolist()
+    [0.6, 0.8]
+    """
+    if isinstance(x, HasValue | KerasTensor):
+        return ops.normalize(x, axis, order)
+    norm = np.linalg.norm(x, order, axis, keepdims=True)
+    return x / np.where(norm == 0, 1, norm)
+
+
+def pad_sequences(
+    sequences: Any,
+    maxlen: int | None = None,
+    dtype: Any = "int32",
+    padding: str = "pre",
+    truncating: str = "pre",
+    value: Any = 0.0,
+) -> NDArray[Any]:
+    """Sequences as one array (N, maxlen, ...), each padded or cut at its start or its end.
+
+    `maxlen` defaults to the longest. Values that `dtype` would change are refused.
+
+    >>> pad_sequences([[1], [2, 3, 4]], maxlen=2).tolist()
+    [[0, 1], [3, 4]]
+    """
+    pad_start = arguments.one_of("padding", padding, ("pre", "post")) == "pre"
+    cut_start = arguments.one_of("truncating", truncating, ("pre", "post")) == "pre"
+    try:
+        sequences = list(sequences)
+        lengths = np.array([len(sequence) for sequence in sequences], int)
+    except TypeError as error:
+        raise ValueError(f"`sequences` must be a list of sequences: {error}.") from None
+    maxlen = arguments.integer("maxlen", lengths.max(initial=0) if maxlen is None else maxlen, 0)
+    kept = slice(-maxlen, None) if cut_start and maxlen else slice(maxlen)
+    read_as = object if np.dtype(dtype).kind == "O" else None
+    pieces = [np.asarray(sequence[kept], read_as) for sequence in sequences]
+    shapes = {piece.shape[1:] for piece in pieces if len(piece)}
+    if len(shapes) > 1:
+        raise ValueError(f"The steps of all sequences must have one shape; found {sorted(shapes)}.")
+    steps = _exactly(np.concatenate([p for p in pieces if len(p)]) if shapes else [], dtype)
+    fill = _exactly(value, dtype)
+    padded = np.full((len(pieces), maxlen, *steps.shape[1:]), fill, np.result_type(steps, fill))
+    filled = np.arange(maxlen) < lengths[:, None]
+    padded[filled[:, ::-1] if pad_start else filled] = steps
+    return padded
+
+
+def _exactly(values: Any, dtype: Any) -> NDArray[Any]:
+    array, dtype = np.asarray(values), np.dtype(dtype)
+    if dtype.kind in "OSU":
+        return array.astype(dtype)
+    if array.dtype.kind in "SU":
+        raise ValueError(f"Strings do not fit `dtype` {dtype}. Pass dtype=object.")
+    array = np.array(array.tolist()) if array.dtype.kind == "O" else array
+    converted = dtypes.to_array(array, dtype)
+    if dtype.kind in "iu" and (converted != array).any():
+        raise ValueError(
+            f"`dtype` {dtype} would cut the fraction off {array[converted != array][0]}. "
+            "Pass dtype='float32'."
+        )
+    return converted
