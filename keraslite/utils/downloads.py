@@ -1,5 +1,6 @@
 """Downloading files into the cache that keraslite shares with Keras."""
 
+import contextlib
 import os
 from pathlib import Path
 from typing import Any
@@ -113,10 +114,17 @@ def _fetch(url: str, destination: str, _: Any) -> None:
         shutil.copyfile(url2pathname(urlsplit(url).path), destination)
         return
     columns = (progress.BarColumn(), progress.DownloadColumn(), progress.TimeRemainingColumn())
-    with progress.Progress(*columns, console=console.Console(stderr=True)) as display:
-        # The checksum is of the stored bytes, so the server must not compress them again.
-        headers = {"Accept-Encoding": "identity"}
-        pooch.HTTPDownloader(_Bar(display), 1 << 16, headers=headers)(url, destination, None)
+    with contextlib.ExitStack() as stack:
+        display = progress.Progress(*columns, console=console.Console(stderr=True))
+        download = pooch.HTTPDownloader(
+            _Bar(stack.enter_context(display)),
+            chunk_size=1 << 16,
+            # The checksum is of the stored bytes, so the server must not compress them again.
+            headers={"Accept-Encoding": "identity"},
+            # After an error, pooch would leave the connection open.
+            hooks={"response": lambda response, **_: stack.enter_context(response)},
+        )
+        download(url, destination, None)
 
 
 class _Bar:
