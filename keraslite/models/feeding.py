@@ -7,7 +7,7 @@ import numpy as np
 
 from keraslite.backend import checks, dtypes, tree
 from keraslite.backend.contract import is_float
-from keraslite.backend.tensor import HasValue, Tensor, as_tensor
+from keraslite.backend.tensor import HasValue, Tensor, as_tensor, is_array
 from keraslite.symbolic import KerasTensor
 
 
@@ -94,9 +94,9 @@ def conform(value: Any, symbol: KerasTensor, check_sizes: bool = True) -> Any:
 
 
 def with_mask(value: Any, mask: Any) -> Any:
-    if mask is None or not isinstance(value, Tensor):
+    if mask is None or not is_array(value):
         return value
-    return value.with_mask(as_tensor(mask, "bool"))
+    return as_tensor(value).with_mask(as_tensor(mask, "bool"))
 
 
 def _fitting_shape(given: tuple[Any, ...], symbol: KerasTensor, check_sizes: bool) -> Any:

@@ -12,10 +12,12 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
+from keraslite.backend import dtypes
 from keraslite.console import printable
 from keraslite.layers import calls
 from keraslite.layers.layer import Layer
 from keraslite.models.graph import Graph
+from keraslite.symbolic import PROBE_SIZES
 
 
 def print_summary(
@@ -120,8 +122,14 @@ def _output_shapes(layer: Any, nodes: list[Any]) -> str:
         # A subclassed model has no graph. Not every layer can be run from shapes alone.
         with contextlib.suppress(Exception):
             given = [shape for shape in layer._build_shapes.values() if shape is not None]
+            given = calls.map_shapes(_without_stand_ins, given) if given else given
             shapes = [layer.compute_output_shape(*given) if given else layer.output_shape]
     return printable(", ".join(dict.fromkeys(map(str, shapes)))) or "?"
+
+
+def _without_stand_ins(shape: tuple[Any, ...]) -> tuple[Any, ...]:
+    """A layer that was built while probing saw a stand-in for each unknown size."""
+    return (*(None if size == PROBE_SIZES[0] else size for size in shape[:-1]), *shape[-1:])
 
 
 def _count(variables: Sequence[Any]) -> int:
@@ -133,7 +141,7 @@ def _totals(model: Any) -> Iterator[Text]:
     if getattr(getattr(model, "optimizer", None), "built", False):
         groups["Optimizer"] = model.optimizer.variables
     for label, variables in {"Total": [*itertools.chain(*groups.values())], **groups}.items():
-        size = float(sum(variable.size * variable.dtype.itemsize for variable in variables))
+        size = float(sum(v.size * dtypes.as_dtype(v.dtype).itemsize for v in variables))
         power = min(max(int(size).bit_length() - 1, 0) // 10, 4)
         memory = f"{size / 1024**power:.2f} {('B', 'KB', 'MB', 'GB', 'TB')[power]}"
         yield Text.assemble((f" {label} params: ", "bold"), f"{_count(variables):,} ({memory})")

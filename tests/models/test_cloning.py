@@ -1,0 +1,86 @@
+import numpy as np
+import pytest
+
+from keraslite import Input, Model, Sequential, layers
+from keraslite.models import clone_model
+
+ROWS = np.arange(6, dtype="float32").reshape(2, 3)
+
+
+class Unregistered(layers.Dense):
+    pass
+
+
+class Subclassed(Model):
+    def __init__(self, units):
+        super().__init__()
+        self.dense = Unregistered(units)
+
+    def call(self, inputs):
+        return self.dense(inputs)
+
+
+def functional():
+    x, shared = Input((3,), name="x"), Unregistered(3, activation=lambda x: x * 2, name="shared")
+    inner = Sequential([shared, layers.Dense(3, trainable=False, name="frozen")], name="inner")
+    return Model({"x": x}, [shared(inner(x)) + 1])
+
+
+def deferred():
+    return Sequential([layers.Lambda(lambda x: x + 1), layers.Dense(2)])
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        functional,
+        deferred,
+        lambda: Sequential([Input((3,)), layers.Dense(2)]),
+        lambda: Subclassed(2),
+    ],
+)
+def test_a_clone_has_the_structure_but_not_the_weights(make):
+    model = make()
+    expected = model(ROWS)
+    clone = clone_model(model)
+    assert type(clone) is type(model)
+    assert len(clone.trainable_weights) == len(model.trainable_weights)
+    assert not np.array_equal(clone.get_weights()[0], model.get_weights()[0])
+    clone.set_weights(model.get_weights())
+    np.testing.assert_array_equal(clone(ROWS), expected)
+
+
+def test_functions_may_replace_layers_and_calls():
+    seen = []
+
+    def keep(layer):
+        seen.append(layer.name)
+        return layer
+
+    def doubled(layer, *args, **kwargs):
+        return layer(*args, **kwargs) * 2
+
+    model = functional()
+    assert clone_model(model, clone_function=keep).weights == model.weights
+    clone_model(model, clone_function=keep, recursive=True)
+    assert seen == ["inner", "shared", "shared", "frozen"]
+    x = Input((3,))
+    model = Model(x, layers.Dense(2)(x))
+    clone = clone_model(model, new := Input((3,)), keep, doubled)
+    assert clone.input is new
+    np.testing.assert_array_equal(clone(ROWS), model(ROWS) * 2)
+
+
+def test_a_clone_of_a_compiled_model_trains_with_its_own_optimizer():
+    model = Sequential([Input((3,)), layers.Dense(3)])
+    model.compile("adam", loss=lambda y, p: (y - p) ** 2, metrics=["mae"])
+    clone = clone_model(model)
+    assert "mae" in clone.fit(ROWS, ROWS, verbose=0).history
+    assert (int(clone.optimizer.iterations), int(model.optimizer.iterations)) == (1, 0)
+
+
+def test_arguments_that_cannot_apply_are_refused():
+    with pytest.raises(ValueError, match="call_function"):
+        clone_model(deferred(), call_function=print)
+    with pytest.raises(ValueError, match="clone_function"):
+        clone_model(Subclassed(2), clone_function=print)
