@@ -5,6 +5,7 @@ import itertools
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, ParamSpec, TypeVar
 
+from keraslite import arguments
 from keraslite.backend import dtypes, tree
 from keraslite.backend.contract import Spec
 from keraslite.backend.frames import Frame, Mode, outside_frames
@@ -30,7 +31,17 @@ class History(NamedTuple):
 class KerasTensor(Operators):
     """A shape and dtype that stand for future data. `None` is a size not known yet."""
 
-    def __init__(self, shape: Any, dtype: Any = "float32", name: str | None = None) -> None:
+    def __init__(
+        self,
+        shape: Any,
+        dtype: Any = "float32",
+        sparse: bool = False,
+        ragged: bool = False,
+        record_history: bool = True,
+        name: str | None = None,
+    ) -> None:
+        arguments.refuse("KerasTensor", sparse=sparse, ragged=ragged)
+        arguments.one_of("record_history", record_history, (True,))
         self._shape = tuple(shape)
         self.dtype = dtypes.standardize_dtype(dtype)
         self.name = name or unique_name("keras_tensor")

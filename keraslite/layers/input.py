@@ -45,7 +45,7 @@ class InputLayer(Layer):
         )
         self._input_dtype = dtypes.standardize_dtype(dtype)
         self.built = True
-        Node(self, (), {}, KerasTensor(self.batch_shape, self._input_dtype, self.name))
+        Node(self, (), {}, KerasTensor(self.batch_shape, self._input_dtype, name=self.name))
 
     @property
     def dtype(self) -> str:

@@ -13,6 +13,7 @@ from keraslite.models.shared_seeds import SeedCheck
 from keraslite.saving.exchange import Saveable
 from keraslite.serialization import custom_object_scope, reading
 from keraslite.symbolic import KerasTensor, has_symbolic
+from keraslite.training.monte_carlo import MonteCarlo
 from keraslite.training.trainer import Trainer
 
 
@@ -40,7 +41,7 @@ def _shapes(tensors: list[KerasTensor]) -> Any:
     return tensors[0].shape if len(tensors) == 1 else [tensor.shape for tensor in tensors]
 
 
-class Model(Trainer, Saveable):
+class Model(MonteCarlo, Trainer, Saveable):
     """A layer with `compile`, `fit`, `evaluate` and `predict`.
 
     Make one from symbolic tensors, `Model(inputs, outputs)`, or subclass it and write `call`.

@@ -33,7 +33,8 @@ def print_summary(
     headers = ["Layer (type)", "Output Shape", "Param #"]
     headers += ["Connected to"] * branches + ["Trainable"] * show_trainable
     natural = 88 + 20 * branches + 12 * show_trainable
-    width = line_length or max(min(natural, shutil.get_terminal_size().columns - 4), 40)
+    room = shutil.get_terminal_size((natural, 24)).columns
+    width = line_length or max(min(natural, room), 40)
     edges = list(positions or ([0.3, 0.56, 0.72, 1.0] if branches else [0.45, 0.8, 1.0]))
     if show_trainable and len(edges) < len(headers):
         edges = [*(edge * 0.84 for edge in edges), edges[-1]]

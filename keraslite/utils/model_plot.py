@@ -42,7 +42,7 @@ def plot_model(
     if kind not in graphviz.FORMATS:
         raise ValueError(f"Graphviz cannot write {kind!r}. End `to_file` in .png, .svg or .pdf.")
     dot = graphviz.Digraph(node_attr={"shape": "plain", "fontname": "Helvetica"})
-    dot.attr(rankdir=rankdir, splines=splines, fontname="Helvetica", pad="0.1")
+    dot.attr(rankdir=rankdir, splines=splines, fontname="Helvetica", pad="0.1", nodesep="0.5")
     # In a vector format, a resolution would only crop the picture.
     dot.attr(dpi="72" if kind in ("svg", "pdf") else str(dpi))
     shown = {
