@@ -10,6 +10,8 @@ from keraslite import (
     constraints,
     initializers,
     layers,
+    losses,
+    metrics,
     mixed_precision,
     models,
     ops,
@@ -23,8 +25,12 @@ from keraslite.backend.compilation import jit
 from keraslite.backend.gradients import value_and_grad
 from keraslite.backend.tensor import Tensor
 from keraslite.backend.variables import Variable
+from keraslite.initializers import Initializer
 from keraslite.layers import Input, InputSpec, Layer
+from keraslite.losses import Loss
+from keraslite.metrics import Metric
 from keraslite.models import Model, Sequential
+from keraslite.optimizers import Optimizer
 from keraslite.regularizers import Regularizer
 from keraslite.symbolic import KerasTensor
 

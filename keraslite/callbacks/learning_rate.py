@@ -12,6 +12,16 @@ from keraslite.callbacks.callback import Callback, Logs
 from keraslite.callbacks.monitoring import MonitorCallback
 
 
+def scheduled(schedule: Callable[..., Any], epoch: int, rate: float) -> Any:
+    """`schedule(epoch, rate)`, or `schedule(epoch)` if it takes no more."""
+    # Asked beforehand, so that a TypeError within the schedule is not mistaken for this one.
+    try:
+        inspect.signature(schedule).bind(epoch, rate)
+    except TypeError:
+        return schedule(epoch)
+    return schedule(epoch, rate)
+
+
 class LearningRateScheduler(Callback):
     """Before each epoch, sets the learning rate to `schedule(epoch, rate)` or `schedule(epoch)`."""
 
@@ -21,13 +31,8 @@ class LearningRateScheduler(Callback):
         self.schedule, self.verbose = schedule, verbose
 
     def on_epoch_begin(self, epoch: int, logs: Logs = None) -> None:
-        given: tuple[float, ...] = (epoch, float(self.model.optimizer.learning_rate))
-        # Asked beforehand, so that a TypeError within the schedule is not mistaken for this one.
-        try:
-            inspect.signature(self.schedule).bind(*given)
-        except TypeError:
-            given = (epoch,)
-        rate = np.asarray(result := self.schedule(*given))
+        result = scheduled(self.schedule, epoch, float(self.model.optimizer.learning_rate))
+        rate = np.asarray(result)
         if rate.shape or rate.dtype.kind not in "iuf" or not 0 <= rate < math.inf:
             raise ValueError(
                 "The schedule must return a learning rate, a finite float of at least 0, but for "

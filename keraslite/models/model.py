@@ -51,7 +51,7 @@ class Model(MonteCarlo, Trainer, Saveable):
     (None, 3)
     """
 
-    _config_omits = ("inputs", "outputs")
+    _config_omits: tuple[str, ...] = ("inputs", "outputs")
     _graph: Graph | None = None
     # True for a model made from symbolic inputs and outputs, whatever its class.
     _is_functional = False

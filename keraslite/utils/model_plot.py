@@ -81,7 +81,7 @@ class _Drawing:
             # Without a graph, it is not known how the layers connect.
             boxes = [self.box(dot, layer, None) for layer in model.layers or [model]]
             return boxes[:1], boxes[-1:]
-        ends = {}
+        ends: dict[Any, tuple[list[str], list[str]]] = {}
         for operation, nodes in graph.calls.items():
             if self.expand_nested and getattr(operation, "_graph", None) is not None:
                 with dot.subgraph(name=f"cluster_{next(self.numbers)}") as frame:
@@ -94,7 +94,7 @@ class _Drawing:
         def box_of(tensor: Any) -> str:
             node, position = graph.origin(tensor)
             exits = ends[node.operation][1]
-            return exits[position % len(exits)]
+            return exits[int(position) % len(exits)]
 
         for node in graph.nodes:
             entries = itertools.cycle(ends[node.operation][0])
