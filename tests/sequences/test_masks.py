@@ -71,3 +71,28 @@ def test_embedding_takes_floats_that_half_precision_would_round():
     table = np.arange(3000.0)[:, None] % 7
     embed = layers.Embedding(3000, 1, weights=[table], dtype="mixed_float16")
     assert_array_equal(embed(np.array([2999.0, 0.0])), table[[2999, 0]].astype("f2"), strict=True)
+
+
+@pytest.mark.parametrize("return_sequences", [False, True])
+def test_a_single_masked_step_gives_zeros(return_sequences):
+    gru = layers.GRU(2, return_sequences=return_sequences, zero_output_for_mask=True)
+    step = keraslite.jit(lambda mask: gru(floats(1, 1, 3), floats(1, 2), mask))
+    assert step(np.array([[False]])).numpy().ravel().tolist() == [0, 0]
+
+
+def test_padding_changes_no_training_step():
+    losses, labels = [], np.array([[0, 1, 1], [1, 0, 1]])
+    for padding in ([(0, 0), (0, 0)], [(0, 0), (1, 2)]):
+        keraslite.utils.set_random_seed(0)
+        model = keraslite.Sequential(
+            [
+                layers.Embedding(6, 4, mask_zero=True),
+                layers.Bidirectional(layers.LSTM(3, return_sequences=True, dropout=0.2)),
+                layers.TimeDistributed(layers.Dense(2, "softmax")),
+            ]
+        )
+        model.compile(keraslite.optimizers.SGD(1.0), "sparse_categorical_crossentropy")
+        history = model.fit(np.pad(TOKENS, padding), np.pad(labels, padding), epochs=3, verbose=0)
+        losses.append(history.history["loss"])
+    assert losses[0][-1] < losses[0][0]
+    assert_allclose(*losses, rtol=1e-5)

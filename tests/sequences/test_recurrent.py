@@ -213,3 +213,17 @@ def called_again(layer):
 def test_mistakes_are_named(mistake, message):
     with pytest.raises(ValueError, match=message):
         mistake()
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: layers.RNN([layers.GRUCell(2)], trainable=False),
+        lambda: layers.Bidirectional(layers.LSTM(2), trainable=False),
+        lambda: layers.TimeDistributed(layers.Dense(2), trainable=False),
+    ],
+)
+def test_freezing_at_construction_reaches_the_layers_within(make):
+    model = keraslite.Sequential([keraslite.Input((4, 2)), make()])
+    assert model.weights
+    assert not model.trainable_weights

@@ -108,4 +108,9 @@ class EinsumDense(Layer):
 
     def call(self, inputs: Any) -> Any:
         outputs = ops.einsum(self.equation, inputs, self.kernel)
-        return self.activation(outputs if self.bias is None else outputs + self.bias)
+        bias = self.bias
+        if bias is not None and outputs.shape[-bias.ndim :] == bias.shape:
+            # Added as a row of the product's own matrix, or XLA copies the gradient to sum it.
+            rows = ops.reshape(outputs, (-1, bias.size)) + ops.ravel(bias)
+            return self.activation(ops.reshape(rows, outputs.shape))
+        return self.activation(outputs if bias is None else outputs + bias)

@@ -10,6 +10,7 @@ from keraslite import ops
 from keraslite.backend import control_flow, tree
 from keraslite.backend.gradients import with_gradient
 from keraslite.backend.tensor import Tensor
+from keraslite.layers.core.masks import aligned_mask
 
 Tensors: TypeAlias = list[Tensor]
 # From the gates' sums and the states, by elementwise operations, to the next states.
@@ -20,7 +21,7 @@ def where_valid(mask: Tensor | None, new: Any, old: Any) -> Any:
     """`new` where `mask`, which spans the leading axes, holds; elsewhere `old`."""
     if mask is None:
         return new
-    return tree.map_structure(lambda a, b: control_flow.switch(mask, a, b), new, old)
+    return tree.map_structure(lambda a, b: ops.where(aligned_mask(mask, a), a, b), new, old)
 
 
 def recur(
