@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from keraslite.backend.contract import Array, Arrays, Backend, Body, Shape, bits
 from keraslite.backend.contract.base import Branch, Function
-from keraslite_jax import windows
+from keraslite_jax import convolution, pooling, products
 
 
 def _wide(fn: Callable[..., Any]) -> Callable[..., Any]:
@@ -28,9 +28,11 @@ def _wide(fn: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
-def _op(fn: Callable[..., Any], *static: str) -> Any:
-    """A primitive. With `static`, its several operations are compiled into one dispatch."""
-    return staticmethod(_wide(jax.jit(fn, static_argnames=static, inline=True) if static else fn))
+def _op(fn: Callable[..., Any], *static: str, compiled: bool = False) -> Any:
+    """A primitive. If `compiled`, or with `static` arguments, its operations are one dispatch."""
+    return staticmethod(
+        _wide(jax.jit(fn, static_argnames=static, inline=True) if static or compiled else fn)
+    )
 
 
 def _random_bits(key: Array, *, shape: Shape) -> Array:
@@ -48,11 +50,15 @@ def _scatter_add(updates: Array, indices: Array, *, rows: int) -> Array:
     return zeros.at[indices].add(updates, mode="clip", wrap_negative_indices=False)
 
 
-def _matmul(x: Array, y: Array) -> Array:
-    if x.ndim == y.ndim:
-        return jnp.matmul(x, y)
-    rows = jnp.reshape(x, (math.prod(x.shape[:-1]), x.shape[-1]))
-    return jnp.matmul(rows, y).reshape(*x.shape[:-1], y.shape[-1])
+@functools.cache
+def _compiler_options() -> dict[str, Any]:
+    wishes = {
+        # XLA keeps to 256-bit vectors unless told; a processor without wider ones ignores this.
+        "xla_cpu_prefer_vector_width": 512,
+        # All that it gives to its YNNPACK library but convolutions, where Eigen is twice as fast.
+        "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT,LIBRARY_FUSION_TYPE_REDUCE",
+    }
+    return wishes if products.on_cpu() else {}
 
 
 class JaxBackend(Backend):
@@ -137,13 +143,13 @@ class JaxBackend(Backend):
     take = _op(lambda x, indices: jnp.take(x, indices, axis=0, mode="clip"))
     scatter_add = _op(_scatter_add, "rows")
 
-    matmul = _op(_matmul)
-    conv = _op(windows.conv, "strides", "dilation", "groups")
-    conv_transpose = _op(windows.conv_transpose, "space", "strides", "dilation", "groups")
-    max_pool = _op(windows.max_pool, "window", "strides")
+    matmul = _op(products.matmul, compiled=True)
+    conv = _op(convolution.conv, "strides", "dilation", "groups")
+    conv_transpose = _op(convolution.conv_transpose, "space", "strides", "dilation", "groups")
+    max_pool = _op(pooling.max_pool, "window", "strides")
 
     def compile(self, fn: Function, /) -> Function:
-        return _wide(jax.jit(fn))
+        return _wide(jax.jit(fn, compiler_options=_compiler_options()))
 
     @_wide
     def gradient(self, fn: Function, xs: Arrays, /) -> tuple[Arrays, Arrays]:

@@ -120,23 +120,42 @@ def penalty_gradient(function, *operands):
             {"space": (6, 4), "strides": (2, 1), "dilation": (1, 1), "groups": 1},
             "conv",
         ),
+        (
+            "conv",
+            [(2, 9, 8, 6), (3, 2, 6, 3)],
+            {"strides": (3, 2), "dilation": (1, 1), "groups": 1},
+            "conv",
+        ),
+        (
+            "conv",
+            [(2, 9, 12), (3, 12, 2)],
+            {"strides": (1,), "dilation": (2,), "groups": 1},
+            "conv",
+        ),
+        (
+            "conv",
+            [(2, 8, 7, 3), (3, 2, 1, 3)],
+            {"strides": (2, 1), "dilation": (1, 2), "groups": 3},
+            "conv",
+        ),
         ("max_pool", [(2, 5, 7, 2)], {"window": (2, 3), "strides": (2, 3)}, "reduce_window"),
         ("max_pool", [(2, 6, 2)], {"window": (3,), "strides": (1,)}, "reduce_window"),
     ],
 )
 def test_native_kernels_agree_with_the_cpu_ones(monkeypatch, name, shapes, options, native):
-    from keraslite_jax import windows
+    from keraslite_jax import convolution, pooling, products
 
     # Rounded, so that maxima tie.
     operands = [floats(*shape).round() / 2 for shape in shapes]
-    results = []
+    results, programs = [], []
     for is_native in (False, True):
-        monkeypatch.setattr(windows, "has_native_windows", lambda value=is_native: value)
+        monkeypatch.setattr(products, "on_cpu", lambda value=is_native: not value)
 
         def function(*xs):
-            return getattr(windows, name)(*xs, **options)
+            return getattr(pooling if name == "max_pool" else convolution, name)(*xs, **options)
 
-        assert (f"{native}_" in str(jax.make_jaxpr(function)(*operands))) == is_native
+        programs.append(str(jax.make_jaxpr(function)(*operands)))
         results.append(jax.jit(lambda *xs, f=function: penalty_gradient(f, *xs))(*operands))
+    assert f"{native}_" in programs[1] and programs[0] != programs[1]
     for composed, direct in zip(*results, strict=True):
         np.testing.assert_allclose(composed, direct, rtol=1e-4, atol=1e-4)

@@ -1,8 +1,4 @@
-"""Convolution and pooling.
-
-XLA's CPU convolution is several times slower inside a loop, where every training step runs, so
-on the CPU it is patches times a matrix. Other devices use their native kernels.
-"""
+"""Max pooling: native on accelerators, and on the CPU in forms that XLA fuses into one pass."""
 
 import functools
 import itertools
@@ -16,61 +12,30 @@ from jax import lax
 
 from keraslite.backend.contract import Array, Shape
 from keraslite.backend.contract.shapes import window_positions
+from keraslite_jax import products
 
 # Up to this many slices are combined elementwise, which fuses with the code around it.
 _MOST_UNROLLED = 4
 
 
-def has_native_windows() -> bool:
-    return jax.default_backend() != "cpu"
-
-
-def _taps(x: Array, window: Shape, strides: Shape, dilation: Shape) -> list[Array]:
+def taps(x: Array, window: Shape, strides: Shape, dilation: Shape) -> list[Array]:
     """For each place in the window, the slice of `x` that it passes over."""
     positions = window_positions(x.shape[1:-1], window, strides, dilation)
-    taps = []
+    slices = []
     for tap in np.ndindex(window):
         starts = [offset * rate for offset, rate in zip(tap, dilation, strict=True)]
         stops = [
             a + (n - 1) * step + 1 for a, n, step in zip(starts, positions, strides, strict=True)
         ]
-        taps.append(lax.slice(x, (0, *starts, 0), (len(x), *stops, x.shape[-1]), (1, *strides, 1)))
-    return taps
-
-
-def conv(x: Array, kernel: Array, *, strides: Shape, dilation: Shape, groups: int) -> Array:
-    window, depth, filters = kernel.shape[:-2], kernel.shape[-2], kernel.shape[-1]
-    if has_native_windows():
-        rank = len(window)
-        image = (0, rank + 1, *range(1, rank + 1))
-        layout = lax.ConvDimensionNumbers(image, (rank + 1, rank, *range(rank)), image)
-        return lax.conv_general_dilated(x, kernel, strides, "VALID", None, dilation, layout, groups)
-    taps = _taps(x, window, strides, dilation)
-    places = taps[0].shape[:-1]
-    if depth == 1 and filters == groups > 1:
-        weights = kernel.reshape(len(taps), filters)
-        return sum(tap * weights[index] for index, tap in enumerate(taps))
-    rows = math.prod(places)
-    patches = jnp.concatenate(taps, axis=-1)
-    if groups == 1:
-        result = patches.reshape(rows, len(taps) * depth) @ kernel.reshape(-1, filters)
-    else:
-        grouped = kernel.reshape(len(taps), depth, groups, filters // groups)
-        result = jnp.einsum(
-            "rtgd,tdgf->rgf", patches.reshape(rows, len(taps), groups, depth), grouped
+        slices.append(
+            lax.slice(x, (0, *starts, 0), (len(x), *stops, x.shape[-1]), (1, *strides, 1))
         )
-    return result.reshape(*places, filters)
-
-
-def conv_transpose(y: Array, kernel: Array, *, space: Shape, groups: int, **steps: Shape) -> Array:
-    x = jnp.zeros((len(y), *space, kernel.shape[-2] * groups), y.dtype)
-    _, transpose = jax.vjp(lambda x: conv(x, kernel, groups=groups, **steps), x)
-    return transpose(y)[0]
+    return slices
 
 
 def max_pool(x: Array, *, window: Shape, strides: Shape) -> Array:
     # In float64, the native kernel's second derivative loses half of its digits on a GPU.
-    if has_native_windows() and jnp.issubdtype(x.dtype, jnp.floating) and x.dtype.itemsize <= 4:
+    if not products.on_cpu() and jnp.issubdtype(x.dtype, jnp.floating) and x.dtype.itemsize <= 4:
         lowest = np.array(-np.inf, x.dtype)
         return lax.reduce_window(x, lowest, lax.max, (1, *window, 1), (1, *strides, 1), "VALID")
     if window != strides:
@@ -110,7 +75,7 @@ def _max_of_tiles_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(1, 2))
 def _max_pool(x: Array, window: Shape, strides: Shape) -> Array:
-    return functools.reduce(jnp.maximum, _taps(x, window, strides, (1,) * len(window)))
+    return functools.reduce(jnp.maximum, taps(x, window, strides, (1,) * len(window)))
 
 
 @_max_pool.defjvp
@@ -118,8 +83,8 @@ def _max_pool_jvp(
     window: Shape, strides: Shape, primals: Any, tangents: Any
 ) -> tuple[Array, Array]:
     pooled = _max_pool(primals[0], window, strides)
-    taps, slopes = (_taps(x[0], window, strides, (1,) * len(window)) for x in (primals, tangents))
+    values, slopes = (taps(x[0], window, strides, (1,) * len(window)) for x in (primals, tangents))
     slope = slopes[-1]
-    for tap, tap_slope in zip(taps[-2::-1], slopes[-2::-1], strict=True):
+    for tap, tap_slope in zip(values[-2::-1], slopes[-2::-1], strict=True):
         slope = jnp.where(tap == pooled, tap_slope, slope)
     return pooled, slope
