@@ -4,6 +4,7 @@ from keraslite.callbacks.callback import Callback, LambdaCallback
 from keraslite.callbacks.callback_list import CallbackList
 from keraslite.callbacks.checkpoints import BackupAndRestore, ModelCheckpoint
 from keraslite.callbacks.csv_logger import CSVLogger
+from keraslite.callbacks.dropout_rate import DropoutRateScheduler
 from keraslite.callbacks.history import History
 from keraslite.callbacks.learning_rate import LearningRateScheduler, ReduceLROnPlateau
 from keraslite.callbacks.progress import ProgbarLogger

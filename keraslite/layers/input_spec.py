@@ -16,18 +16,29 @@ class InputSpec:
     max_ndim: int | None = None
     min_ndim: int | None = None
     axes: dict[int, int | None] | None = None
+    # Lets the input have a last axis of size 1 more or less than required.
+    allow_last_axis_squeeze: bool = False
+    # The input's key, where the layer is called on a dict.
+    name: str | None = None
+    optional: bool = False
 
     def unmet(self, x: Any) -> str | None:
         """The first requirement that `x` fails, in words."""
         rank = len(x.shape)
         exact = self.ndim if self.shape is None else len(self.shape)
+        wanted = tuple(self.shape or ())
+        if self.allow_last_axis_squeeze and exact is not None:
+            if rank == exact + 1 and x.shape[-1] == 1:
+                exact = rank
+            elif rank == exact - 1 and wanted[-1:] == (1,):
+                exact, wanted = rank, wanted[:-1]
         if exact is not None and rank != exact:
             return f"{exact} axes"
         if self.min_ndim is not None and rank < self.min_ndim:
             return f"at least {self.min_ndim} axes"
         if self.max_ndim is not None and rank > self.max_ndim:
             return f"at most {self.max_ndim} axes"
-        for axis, size in {**dict(enumerate(self.shape or ())), **(self.axes or {})}.items():
+        for axis, size in {**dict(enumerate(wanted)), **(self.axes or {})}.items():
             if size is not None and x.shape[axis] not in (size, None):
                 return f"size {size} on axis {axis}"
         if self.dtype is not None and x.dtype != dtypes.standardize_dtype(self.dtype):
@@ -37,12 +48,14 @@ class InputSpec:
 
 def check_inputs(specs: Any, inputs: Any, layer_name: str) -> None:
     expected, given = tree.flatten(specs), tree.flatten(inputs)
+    if isinstance(inputs, dict) and all(spec is not None and spec.name for spec in expected):
+        given = [inputs.get(spec.name) for spec in expected]
     if len(expected) != len(given):
         raise ValueError(
             f"Layer {layer_name!r} expects {len(expected)} input(s), but received {len(given)}."
         )
     for position, (spec, x) in enumerate(zip(expected, given, strict=True)):
-        if spec is not None and x is not None:
+        if spec is not None and not (x is None and spec.optional):
             if not hasattr(x, "shape"):
                 raise TypeError(f"Layer {layer_name!r} expects tensors, but received {x!r:.80}.")
             if problem := spec.unmet(x):

@@ -141,6 +141,8 @@ class Layer(WeightOwner):
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if "_inbound_nodes" not in vars(self):
             raise RuntimeError(f"{type(self).__name__}.__init__ must call super().__init__().")
+        if not args and (names := calls.signature_of(self.call).names) and names[0] in kwargs:
+            args = (kwargs.pop(names[0]),)
         if has_symbolic(args, kwargs):
             self._prepare(args, kwargs)
             return Node(self, args, kwargs, self._symbolic_outputs(args, kwargs)).outputs

@@ -126,7 +126,8 @@ def test_the_scheduler_sets_each_epochs_rate(backend):
     model.compile(loss="mae")
     ramp = keraslite.callbacks.DropoutRateScheduler(lambda epoch, rate: rate * epoch / 2)
     x = np.ones((64, 200), "float32")
-    history = model.fit(x, x, epochs=3, callbacks=[ramp], verbose=0)
+    with pytest.warns(UserWarning, match="no trainable"):
+        history = model.fit(x, x, epochs=3, callbacks=[ramp], verbose=0)
     assert history.history["loss"] == pytest.approx([0, 0.4, 0.8], abs=0.02)
 
 
