@@ -43,6 +43,15 @@ from keraslite.metrics.accuracy import (
     sparse_top_k_categorical_accuracy,
     top_k_categorical_accuracy,
 )
+from keraslite.metrics.auc import AUC
+from keraslite.metrics.confusion import (
+    FalseNegatives,
+    FalsePositives,
+    Precision,
+    Recall,
+    TrueNegatives,
+    TruePositives,
+)
 from keraslite.metrics.errors import (
     BinaryCrossentropy,
     CategoricalCrossentropy,
@@ -60,6 +69,8 @@ from keraslite.metrics.errors import (
     SparseCategoricalCrossentropy,
     SquaredHinge,
 )
+from keraslite.metrics.iou import BinaryIoU, IoU, MeanIoU
 from keraslite.metrics.lookup import deserialize, get, serialize
 from keraslite.metrics.means import Mean, MeanMetricWrapper, Sum
 from keraslite.metrics.metric import Metric
+from keraslite.metrics.scores import F1Score, FBetaScore, R2Score

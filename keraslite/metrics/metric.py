@@ -2,12 +2,13 @@
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
 from keraslite import initializers
+from keraslite.backend.contract import Shape
 from keraslite.backend.naming import unique_name
 from keraslite.backend.tensor import Tensor, as_tensor, is_array
 from keraslite.backend.variables import Variable, transaction
@@ -118,6 +119,17 @@ class Metric(Configurable):
 
     def _add_total(self, name: str, shape: Any = ()) -> Variable:
         return self.add_weight(shape, dtype=TOTALS, name=name)
+
+    def _ensure_totals(self, names: Iterable[str], shape: Shape) -> None:
+        """Create these attributes if they are new: their shape comes from the first batch."""
+        for name in names:
+            if not hasattr(self, name):
+                setattr(self, name, self._add_total(name, shape))
+            if (held := getattr(self, name).shape) != shape:
+                raise ValueError(
+                    f"Metric {self.name!r} is for outputs with {held[-1]} columns, but received "
+                    f"{shape[-1]}. Use one metric for each output."
+                )
 
     def _reported(self, value: Any) -> Tensor:
         return as_tensor(value, self.dtype)

@@ -179,7 +179,7 @@ class Optimizer(SlotOwner):
         if trainable_variables is None:
             if not self.built:
                 raise ValueError("Pass the variables to `apply`, or to `build` before it.")
-            trainable_variables = list(self._positions)
+            trainable_variables = self._trainable_variables
         grads, variables = list(grads), list(trainable_variables)
         pairs = paired(grads, variables)
         if not pairs:

@@ -100,7 +100,7 @@ class SlotOwner(Configurable):
         self.built, self._requests, self._plan = False, Counter(), self._slot_groups()
         try:
             with outside_frames():
-                self.build(list(self._positions))
+                self.build(self._trainable_variables)
         except BaseException:
             state.clear()
             state.update(before)
@@ -172,6 +172,11 @@ class SlotOwner(Configurable):
     def _get_variable_index(self, variable: Variable) -> int:
         """The place of `variable` in the list that `build` received."""
         return self._positions[variable]
+
+    @property
+    def _trainable_variables(self) -> list[Variable]:
+        """The variables that have slots, in the order of those."""
+        return list(self._positions)
 
     def _leading_variables(self) -> list[Variable]:
         return []

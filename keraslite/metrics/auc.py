@@ -1,0 +1,161 @@
+"""The area under a curve that is traced by moving a threshold."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from keraslite import arguments, ops
+from keraslite.backend import checks, settings
+from keraslite.backend.tensor import Tensor, primitive
+from keraslite.backend.variables import Variable
+from keraslite.losses import targets
+from keraslite.metrics import confusion
+from keraslite.metrics.confusion import share
+from keraslite.metrics.metric import Metric
+
+_OUTCOMES = ("true_positives", "false_positives", "true_negatives", "false_negatives")
+_HEIGHTS = {
+    "interpolation": lambda left, right: (left + right) / 2,
+    "minoring": ops.minimum,
+    "majoring": ops.maximum,
+}
+
+
+class AUC(Metric):
+    """The area under the "ROC", "PR" or "PRGAIN" curve, from counts at fixed thresholds.
+
+    Outputs are probabilities unless `from_logits`. With `multi_label`, each column has its own
+    curve and their areas are averaged; otherwise all elements are pooled.
+
+    >>> float(AUC()([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8]))
+    0.75
+    """
+
+    _direction = "up"
+    true_positives: Variable
+    false_positives: Variable
+    true_negatives: Variable
+    false_negatives: Variable
+
+    def __init__(
+        self,
+        num_thresholds: int = 200,
+        curve: str = "ROC",
+        summation_method: str = "interpolation",
+        name: str | None = None,
+        dtype: Any = None,
+        thresholds: Any = None,
+        multi_label: bool = False,
+        num_labels: int | None = None,
+        label_weights: Any = None,
+        from_logits: bool = False,
+    ) -> None:
+        super().__init__(dtype, name)
+        self.curve = arguments.one_of("curve", curve, ("roc", "pr", "prgain")).upper()
+        self.summation_method = arguments.one_of("summation_method", summation_method, _HEIGHTS)
+        self._evenly_spaced = thresholds is None
+        if thresholds is None:
+            thresholds = np.linspace(0, 1, arguments.integer("num_thresholds", num_thresholds, 2))[
+                1:-1
+            ]
+        margin = settings.epsilon()
+        self.thresholds = [-margin, *sorted(confusion.listed_thresholds(thresholds)), 1 + margin]
+        self.num_thresholds = len(self.thresholds)
+        self.multi_label, self.num_labels, self.from_logits = multi_label, num_labels, from_logits
+        self.label_weights = None if label_weights is None else np.ravel(label_weights).tolist()
+        if num_labels and not multi_label:
+            raise ValueError("`num_labels` is only for multi_label=True.")
+        if num_labels or not multi_label:
+            self._ensure_totals(
+                _OUTCOMES, (self.num_thresholds, *([num_labels] if num_labels else []))
+            )
+
+    def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
+        y_true, outputs = targets.matched("AUC", y_true, targets.recast(y_pred, self.dtype))
+        weights = confusion.class_weights("AUC", y_true, outputs, sample_weight)
+        scores = ops.sigmoid(outputs) if self.from_logits else _probabilities(outputs)
+        if self.multi_label and scores.ndim < 2:
+            raise ValueError(f"multi_label needs outputs (batch, labels); received {scores.shape}.")
+        if self.label_weights is not None:
+            if scores.shape[-1:] != (len(self.label_weights),):
+                raise ValueError(
+                    f"There are {len(self.label_weights)} `label_weights` for outputs {scores.shape}."
+                )
+            if not self.multi_label:
+                weights = weights * np.reshape(self.label_weights, (-1, 1))
+        scores = ops.reshape(scores, (-1, scores.shape[-1]) if self.multi_label else scores.size)
+        weights = ops.reshape(weights, (*scores.shape, 2))
+        self._ensure_totals(_OUTCOMES, (self.num_thresholds, *scores.shape[1:]))
+        for name, count in confusion.outcomes(self._above(scores, weights), weights).items():
+            getattr(self, name).assign_add(count)
+
+    def _above(self, scores: Tensor, weights: Tensor) -> Tensor:
+        """`weights_above`; for even thresholds by a histogram, without a pass for each."""
+        if not self._evenly_spaced:
+            return confusion.weights_above(scores, weights, self.thresholds)
+        count, columns = self.num_thresholds, math.prod(scores.shape[1:])
+        highest = ops.clip(ops.cast(ops.ceil(scores * (count - 1)) - 1, "int32"), 0, count - 2)
+        bins = ops.ravel(highest * columns + ops.arange(columns))
+        histogram = primitive(
+            "scatter_add", ops.reshape(weights, (scores.size, 2)), bins, rows=count * columns
+        )
+        histogram = ops.reshape(histogram, (count, *weights.shape[1:]))
+        return ops.flip(ops.cumsum(ops.flip(histogram, 0), 0), 0)
+
+    def _points(self) -> tuple[Tensor, Tensor]:
+        """The curve's x and y at each threshold. x falls as the threshold rises."""
+        tp, fp, tn, fn = (getattr(self, name).read() for name in _OUTCOMES)
+        if self.curve == "ROC":
+            return share(fp, tn), share(tp, fn)
+        if self.curve == "PR":
+            return share(tp, fn), share(tp, fp)
+        # Flach and Kull, 2015: both measures as gains over always predicting a positive.
+        odds = ops.divide_no_nan(tp + fn, tn + fp)
+        recall, precision = (1 - odds * ops.divide_no_nan(errors, tp) for errors in (fn, fp))
+        return ops.where(tp == 0, 0, ops.relu(recall)), precision
+
+    def _pr_strips(self) -> Tensor:
+        """Between two thresholds the counts are linear, not precision (Davis and Goadrich, 2006)."""
+        hits = self.true_positives.read()
+        chosen = hits + self.false_positives
+        gained = hits[:-1] - hits[1:]
+        slope = ops.divide_no_nan(gained, ops.relu(chosen[:-1] - chosen[1:]))
+        growth = ops.where(chosen[1:] > 0, ops.divide_no_nan(chosen[:-1], chosen[1:]), 1)
+        integral = slope * (gained + (hits[1:] - slope * chosen[1:]) * ops.log(growth))
+        return ops.divide_no_nan(integral, hits[1:] + self.false_negatives[1:])
+
+    def result(self) -> Tensor:
+        if not hasattr(self, "true_positives"):
+            return self._reported(0)
+        if (self.curve, self.summation_method) == ("PR", "interpolation"):
+            strips = self._pr_strips()
+        else:
+            x, y = self._points()
+            strips = (x[:-1] - x[1:]) * _HEIGHTS[self.summation_method](y[:-1], y[1:])
+        areas = ops.sum(strips, 0)
+        if self.multi_label and self.label_weights is not None:
+            weights = self.label_weights
+            return self._reported(ops.divide_no_nan(ops.sum(areas * weights), sum(weights)))
+        return self._reported(ops.mean(areas))
+
+    def get_config(self) -> dict[str, Any]:
+        config = super().get_config()
+        if "thresholds" in config:
+            config["thresholds"] = None if self._evenly_spaced else self.thresholds[1:-1]
+        return config
+
+
+def _probabilities(outputs: Tensor) -> Tensor:
+    """The outputs, required to lie from 0 to 1 but for rounding."""
+    scores = targets.unmasked(outputs, outputs)
+    outside = ops.abs(scores - 0.5) > 0.501
+
+    def explain() -> Exception:
+        return ValueError(
+            f"AUC needs probabilities from 0 to 1, but received {scores.host()[outside.host()][0]}. "
+            "For logits, pass from_logits=True."
+        )
+
+    checks.require(~outside, explain)
+    return scores

@@ -1,0 +1,153 @@
+"""Metrics that count true and false positives and negatives at thresholds."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from keraslite import arguments, ops
+from keraslite.backend.tensor import Tensor
+from keraslite.backend.variables import Variable
+from keraslite.losses import targets
+from keraslite.losses.weighting import weigh
+from keraslite.metrics.metric import TOTALS, Metric
+
+
+def class_weights(owner: str, y_true: Tensor, y_pred: Tensor, sample_weight: Any) -> Tensor:
+    """How much each element counts as a positive and as a negative, along a new last axis."""
+    targets.require_binary(owner, y_true, y_pred)
+    factors = weigh(ops.cast(y_true, TOTALS), sample_weight, y_pred).factors()
+    return ops.stack([ops.where(y_true != 0, factors, 0), ops.where(y_true == 0, factors, 0)], -1)
+
+
+def weights_above(scores: Tensor, weights: Tensor, thresholds: Sequence[float]) -> Tensor:
+    """For each threshold, the `weights` of the scores above it, summed over the first axis."""
+    limits = ops.array(np.reshape(thresholds, (-1, 1, *[1] * scores.ndim)), scores.dtype)
+    return ops.sum(ops.where(scores[..., None] > limits, weights, 0), 1)
+
+
+def outcomes(above: Tensor, weights: Tensor) -> dict[str, Tensor]:
+    """The four counts, from the `weights_above` each threshold and from all the weights."""
+    below = ops.sum(weights, 0) - above
+    return {
+        "true_positives": above[..., 0],
+        "false_positives": above[..., 1],
+        "true_negatives": below[..., 1],
+        "false_negatives": below[..., 0],
+    }
+
+
+def share(part: Any, rest: Any) -> Tensor:
+    return ops.divide_no_nan(part, part + rest)
+
+
+def listed_thresholds(thresholds: Any) -> list[float]:
+    return [arguments.number("thresholds", x, 0, 1) for x in np.ravel(thresholds).tolist()]
+
+
+class _AtThresholds(Metric):
+    """A score above a threshold predicts a positive. Several thresholds give several results."""
+
+    _outcomes: tuple[str, ...]
+    top_k: int | None = None
+    class_id: int | None = None
+
+    def __init__(self, thresholds: Any = None, name: str | None = None, dtype: Any = None) -> None:
+        super().__init__(dtype, name)
+        self.init_thresholds = None if thresholds is None else np.asarray(thresholds).tolist()
+        default = 0.5 if self.top_k is None else -math.inf
+        self.thresholds = [default] if thresholds is None else listed_thresholds(thresholds)
+        for outcome in self._outcomes:
+            setattr(self, outcome, self._add_total(outcome, (len(self.thresholds),)))
+
+    def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
+        owner = type(self).__name__
+        y_true, scores = targets.matched(owner, y_true, targets.recast(y_pred, self.dtype))
+        weights = class_weights(owner, y_true, scores, sample_weight)
+        if self.top_k is not None:
+            places = ops.argsort(ops.argsort(-scores))
+            scores = ops.where(places < self.top_k, scores, -math.inf)
+        if self.class_id is not None:
+            if scores.ndim < 2 or not -scores.shape[-1] <= self.class_id < scores.shape[-1]:
+                raise ValueError(
+                    f"Outputs of shape {scores.shape} have no class_id={self.class_id}."
+                )
+            scores, weights = scores[..., self.class_id], weights[..., self.class_id, :]
+        weights = ops.reshape(weights, (scores.size, 2))
+        counts = outcomes(weights_above(ops.ravel(scores), weights, self.thresholds), weights)
+        for outcome in self._outcomes:
+            getattr(self, outcome).assign_add(counts[outcome])
+
+    def _statistic(self, *counts: Variable) -> Any:
+        return counts[0]
+
+    def result(self) -> Tensor:
+        values = self._reported(self._statistic(*(getattr(self, x) for x in self._outcomes)))
+        return ops.squeeze(values) if len(values) == 1 else values
+
+    def get_config(self) -> dict[str, Any]:
+        config = super().get_config()
+        return config | ({"thresholds": self.init_thresholds} if "thresholds" in config else {})
+
+
+class TruePositives(_AtThresholds):
+    """The weighted number of positives that score above the threshold, 0.5 by default."""
+
+    _outcomes = ("true_positives",)
+
+
+class FalsePositives(_AtThresholds):
+    """The weighted number of negatives that score above the threshold, 0.5 by default."""
+
+    _outcomes = ("false_positives",)
+
+
+class TrueNegatives(_AtThresholds):
+    """The weighted number of negatives that do not score above the threshold, 0.5 by default."""
+
+    _outcomes = ("true_negatives",)
+
+
+class FalseNegatives(_AtThresholds):
+    """The weighted number of positives that do not score above the threshold, 0.5 by default."""
+
+    _outcomes = ("false_negatives",)
+
+
+class _HitRate(_AtThresholds):
+    _direction = "up"
+
+    def __init__(
+        self,
+        thresholds: Any = None,
+        top_k: int | None = None,
+        class_id: int | None = None,
+        name: str | None = None,
+        dtype: Any = None,
+    ) -> None:
+        self.top_k = None if top_k is None else arguments.integer("top_k", top_k)
+        self.class_id = class_id
+        super().__init__(thresholds, name, dtype)
+
+    def _statistic(self, *counts: Variable) -> Any:
+        return share(*counts)
+
+
+class Precision(_HitRate):
+    """The share of predicted positives that are right, at each of the `thresholds`.
+
+    With `top_k`, only the best scores of each row predict a positive. With `class_id`, only that
+    column counts.
+
+    >>> float(Precision()([0, 1, 1], [0.9, 0.8, 0.1]))
+    0.5
+    """
+
+    _outcomes = ("true_positives", "false_positives")
+
+
+class Recall(_HitRate):
+    """The share of positives that are found. It takes the arguments of `Precision`."""
+
+    _outcomes = ("true_positives", "false_negatives")
