@@ -9,6 +9,7 @@ from keraslite.backend.contract import Shape, Spec
 from keraslite.backend.frames import Frame, Mode, outside_frames
 from keraslite.backend.tensor import Tensor, as_float, as_tensor
 from keraslite.ops.axes import one_axis
+from keraslite.symbolic import has_symbolic
 
 
 def recast(x: Any, dtype: Any) -> Tensor:
@@ -52,12 +53,13 @@ def _mismatch(owner: str, y_true: Tensor, y_pred: Tensor, remedy: str) -> ValueE
     )
 
 
-def matched(
-    owner: str, y_true: Any, y_pred: Any, sample_weight: Any = None
-) -> tuple[Tensor, Tensor]:
+def matched(owner: str, y_true: Any, y_pred: Any) -> tuple[Tensor, Tensor]:
     """The pair as floats of one dtype and one shape."""
-    outputs = as_float(y_pred)
-    targets, outputs = aligned(as_tensor(y_true, outputs.dtype), outputs, sample_weight)
+    if has_symbolic((y_true, y_pred), {}):
+        targets, outputs = y_true, y_pred
+    else:
+        outputs = as_float(y_pred)
+        targets, outputs = aligned(as_tensor(y_true, outputs.dtype), outputs)
     if targets.shape != outputs.shape:
         remedy = (
             "They are never broadcast. Check the last layer's units; for integer class labels, "

@@ -80,7 +80,7 @@ class AUC(Metric):
         if self.label_weights is not None:
             if scores.shape[-1:] != (len(self.label_weights),):
                 raise ValueError(
-                    f"There are {len(self.label_weights)} `label_weights` for outputs {scores.shape}."
+                    f"{len(self.label_weights)} `label_weights` do not fit outputs {scores.shape}."
                 )
             if not self.multi_label:
                 weights = weights * np.reshape(self.label_weights, (-1, 1))
@@ -116,7 +116,7 @@ class AUC(Metric):
         return ops.where(tp == 0, 0, ops.relu(recall)), precision
 
     def _pr_strips(self) -> Tensor:
-        """Between two thresholds the counts are linear, not precision (Davis and Goadrich, 2006)."""
+        """Between thresholds, counts are linear and precision is not (Davis and Goadrich, 2006)."""
         hits = self.true_positives.read()
         chosen = hits + self.false_positives
         gained = hits[:-1] - hits[1:]
@@ -153,7 +153,7 @@ def _probabilities(outputs: Tensor) -> Tensor:
 
     def explain() -> Exception:
         return ValueError(
-            f"AUC needs probabilities from 0 to 1, but received {scores.host()[outside.host()][0]}. "
+            f"AUC needs probabilities from 0 to 1, not {scores.host()[outside.host()][0]:g}. "
             "For logits, pass from_logits=True."
         )
 

@@ -40,7 +40,7 @@ class IoU(Metric):
         ]
         if not self.target_class_ids or max(self.target_class_ids) >= num_classes:
             raise ValueError(
-                f"`target_class_ids` must be from 0 to {num_classes - 1}; received {target_class_ids}."
+                f"`target_class_ids` must be from 0 to {num_classes - 1}, not {target_class_ids}."
             )
         self.ignore_class, self.axis = ignore_class, axis
         self.sparse_y_true, self.sparse_y_pred = sparse_y_true, sparse_y_pred

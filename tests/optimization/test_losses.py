@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from keras.src.backend.common.masking import set_keras_mask
 
 import keraslite
 from keraslite import losses, ops
@@ -67,7 +68,7 @@ def test_values_and_gradients_equal_those_of_keras(name, data, rng, shape):
     mask = rng.random(shape[:-1]) < 0.7 if data.draw(st.sampled_from([True, False])) else None
 
     def reference(outputs):
-        keras.src.backend.set_keras_mask(outputs, mask)
+        set_keras_mask(outputs, mask)
         value = getattr(keras.losses, name)(**options)(y_true, outputs, weights)
         return value.sum(), value
 
@@ -242,3 +243,9 @@ def test_a_changed_option_takes_effect_in_compiled_code():
     assert float(compiled(np.full(1, 4.0))) == 3.5
     loss.delta = 2.0
     assert float(compiled(np.full(1, 4.0))) == 6
+
+
+def test_a_loss_function_may_be_part_of_a_graph():
+    a, b = keraslite.Input((2,)), keraslite.Input((2,))
+    model = keraslite.Model([a, b], losses.mean_squared_error(a, b))
+    assert model([np.zeros((1, 2)), np.array([[1.0, 3.0]])]).tolist() == [5]

@@ -22,8 +22,9 @@ SHARED = [
 @pytest.mark.parametrize(("ours", "theirs"), SHARED)
 def test_signature_is_that_of_keras(ours, theirs):
     def parameters(item):
-        item = item.__init__ if inspect.isclass(item) else item
-        listed = inspect.signature(item).parameters.values()
+        is_class = inspect.isclass(item)
+        listed = [*inspect.signature(item.__init__ if is_class else item).parameters.values()]
+        listed = listed[1:] if is_class else listed
         return [(x.name, x.default) for x in listed if x.kind is x.POSITIONAL_OR_KEYWORD]
 
     if theirs is keras.optimizers.Optimizer:

@@ -198,16 +198,13 @@ class Heavy(optimizers.Optimizer):
 def test_a_subclass_takes_in_unfrozen_variables(backend):
     optimizer = Heavy.from_config(Heavy(1.0, clipvalue=1.0).get_config())
     early, late = ones((2,), (3,))
-    early.trainable = False
 
     @keraslite.jit
-    def step():
-        variables = [x for x in (early, late) if x._watch() or x.trainable]
+    def step(*variables):
         optimizer.apply_gradients((5 * ops.ones_like(x), x) for x in variables)
 
-    step()
-    early.trainable = True
-    step()
+    step(late)
+    step(early, late)
     assert (early.tolist(), late.tolist()) == ([0, 0], [-1.5] * 3)
     assert [x.tolist() for x in optimizer.variables] == [2, 1, [1, 1], [1.5] * 3, 3]
 
