@@ -2,6 +2,9 @@
 
 import sys
 
+# True while a progress bar holds the last line.
+_mid_line = False
+
 
 def printable(text: object) -> str:
     """`text` with line breaks, escape codes and other control characters spelled out."""
@@ -10,9 +13,12 @@ def printable(text: object) -> str:
 
 def write(text: str) -> None:
     """Print at once. A character that the stream's encoding lacks is spelled out."""
+    global _mid_line
+    _mid_line = not text.endswith("\n")
     encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
     print(text.encode(encoding, "backslashreplace").decode(encoding), end="", flush=True)
 
 
 def say(line: str) -> None:
-    write(printable(line) + "\n")
+    """Print `line` on a line of its own."""
+    write("\n" * _mid_line + printable(line) + "\n")

@@ -62,6 +62,8 @@ class CSVLogger(Callback):
     def _read(self) -> list[list[str]]:
         import csv
 
+        if not os.path.isfile(self.filename):  # Reading a pipe or a terminal would wait forever.
+            return []
         with open(self.filename, newline="", encoding="utf-8-sig") as file:
             return [row for row in csv.reader(file, delimiter=self.sep) if row]
 

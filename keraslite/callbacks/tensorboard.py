@@ -50,7 +50,8 @@ class TensorBoard(Callback):
             self.update_freq = arguments.integer("update_freq", update_freq)
         self._writers: dict[str, Any] = {}
         self._fitting = False
-        self._batches = 0
+        self._batches = self._first_batch = 0
+        self._epoch_start = self._batch_start = (0, time.perf_counter())
 
     def _steps_until_needed(self, mode: str, step: int) -> int:
         steps = super()._steps_until_needed(mode, step)

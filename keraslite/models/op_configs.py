@@ -35,8 +35,6 @@ _ALIASES = {
     "ConvertToTensor": "array",
     "TrueDivide": "divide",
 }
-# Kept as one node each, since a graph's depths decide the order of its weights.
-_ACTIVATIONS: dict[str, Callable[..., Any]] = {"ReLU": activations.relu, "Mish": activations.mish}
 _OWN_MODULE = "keraslite.ops"
 
 
@@ -47,9 +45,8 @@ def _operands(function: Callable[..., Any]) -> list[str]:
 
 def _locate(function: Callable[..., Any]) -> tuple[str, str] | None:
     """The module and class of a built-in op."""
-    for class_name, activation in _ACTIVATIONS.items():
-        if function is activation:
-            return "keras.src.activations.activations", class_name
+    if function is activations.relu:
+        return "keras.src.activations.activations", "ReLU"
     if OPERATIONS.get(name := function.__name__) is not function:
         return None
     module = next((key for key, names in _MODULES.items() if name in names.split()), "numpy")
@@ -106,7 +103,9 @@ def revive(entry: dict[str, Any], settings: dict[str, Any]) -> Callable[..., Any
     if entry["module"] == _OWN_MODULE:
         return Operation(settings["function"], name)
     built_in = {op_class_name(key): function for key, function in OPERATIONS.items()}
-    built_in |= {alias: OPERATIONS[key] for alias, key in _ALIASES.items()} | _ACTIVATIONS
+    built_in |= {alias: OPERATIONS[key] for alias, key in _ALIASES.items()}
+    # As one node, since a graph's depths decide the order of its weights.
+    built_in["ReLU"] = activations.relu
     if class_name not in built_in:
         raise ValueError(f"The model uses Keras's op {class_name!r}, which keraslite lacks.")
     function = built_in[class_name]

@@ -9,7 +9,7 @@ import pytest
 from matplotlib import pyplot
 
 import keraslite
-from keraslite import callbacks
+from keraslite import callbacks, console
 from keraslite.callbacks import CallbackList, progress
 from keraslite.callbacks.callback import UNLIMITED
 
@@ -105,6 +105,13 @@ def test_on_a_terminal_the_bar_is_redrawn_within_its_width(monkeypatch, encoding
     _, half, _, last = terminal.buffer.getvalue().decode().split("\r")
     assert "2/4" in half and f"[32m{mark * 10}\x1b" in half and "0.5000" not in half
     assert f"[32m{mark * 20}\x1b" in last and "cision: 0.5000" in last and last.endswith("\n")
+
+
+def test_a_message_does_not_join_the_line_of_the_bar(capsys):
+    console.write("\r2/4")
+    console.say("first")
+    console.say("second")
+    assert capsys.readouterr().out == "\r2/4\nfirst\nsecond\n"
 
 
 def test_history_plots_each_metric_at_its_own_epochs(tmp_path, capsys):

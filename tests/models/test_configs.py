@@ -115,6 +115,18 @@ def test_a_config_survives_its_own_round_trip(build):
     assert given == config
 
 
+def test_the_ops_that_keras_writes_for_masks_and_activations_open_and_save_again():
+    x = keras.Input((4, 3), name="x")
+    masked = keras.layers.Masking(0.5, name="masking")(keras.ops.maximum(x, 0.5))
+    mask = keras.ops.convert_to_tensor(masked._keras_mask)
+    states = keras.layers.SimpleRNN(2, name="rnn")(x, mask=mask)
+    theirs = keras.Model(x, keras.activations.relu(states, 0.1, 0.3))
+    ours = deserialize_keras_object(json.loads(theirs.to_json()))
+    assert {"NotEqual", "Any"} <= {entry["class_name"] for entry in ours.get_config()["layers"]}
+    assert_same_function(ours, theirs)
+    assert_same_function(ours, keras.models.model_from_json(ours.to_json()))
+
+
 # These take functions, or are not operations in Keras.
 UNSAVED = {"cond", "scan", "size", "mask_of", "get_initializer", "as_flags"}
 

@@ -28,6 +28,11 @@ def test_a_known_input_builds_each_layer_as_it_is_added(first):
     np.testing.assert_array_equal(features(ROWS), model(ROWS))
 
 
+def test_a_float64_first_layer_gets_a_float64_input():
+    dense = layers.Dense(1, kernel_initializer="ones", input_dim=1, dtype="float64")
+    assert Sequential([dense])([[0.1]]).item() == 0.1
+
+
 def test_without_an_input_the_first_call_or_build_does():
     called, built = (Sequential([layers.Dense(4), layers.Dense(2)]) for _ in range(2))
     assert not called.built and not called.weights and not hasattr(called, "inputs")
@@ -82,6 +87,15 @@ def test_a_failed_add_changes_nothing(layer, message):
     with pytest.raises(ValueError, match=message):
         model.add(layer())
     assert (len(model.layers), len(model.weights), model(ROWS).shape) == (1, 2, (2, 4))
+
+
+def test_a_failed_first_call_builds_nothing():
+    model = Sequential([layers.Dense(2), layers.Conv1D(2, 3)])
+    with pytest.raises(ValueError, match="conv1d"):
+        model(ROWS)
+    assert not model.built and not model.weights
+    assert model(np.ones((1, 5, 7))).shape == (1, 3, 2)
+    assert model.layers[0].output.shape == (1, 5, 2)
 
 
 def test_an_empty_model_says_so():
