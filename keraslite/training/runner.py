@@ -19,8 +19,13 @@ from keraslite.training.triples import Triple
 SECONDS_A_DISPATCH = 0.25
 
 
-def place(data: Any) -> Any:
-    """Host arrays that nobody will change, as tensors on the device. All data goes through here."""
+def place(data: Any, reused: bool = False) -> Any:
+    """Host arrays that nobody will change, as tensors. All data reaches a step through here.
+
+    A dispatch moves its own arguments fastest, so only data for several is moved beforehand.
+    """
+    if not reused:
+        return map_arrays(Tensor, data)
     backend = active()
     return map_arrays(lambda array: Tensor(backend.from_host(array), backend), data)
 
@@ -84,7 +89,7 @@ class Runner:
 
     def _dispatch(self, block: Block, start: int, stop: int) -> Any:
         if block.placed is None:
-            block.placed = place(block.data)
+            block.placed = place(block.data, reused=stop < block.count)
         bounds = Tensor(np.array(start, np.int32)), Tensor(np.array(stop, np.int32))
         return to_host(self._compiled.attempt(block.placed, *bounds), slice(start, stop))
 

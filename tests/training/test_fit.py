@@ -261,7 +261,7 @@ def test_an_output_without_a_loss_needs_no_targets():
 def test_compile_config_round_trip():
     x, y = data()
     model = classifier(metrics=["acc", keras.metrics.SparseTopKCategoricalAccuracy(2)])
-    other = keras.models.clone_model(model)
+    other = keras.Sequential.from_config(model.get_config())
     assert other.get_compile_config() == {}
     other.set_weights(model.get_weights())
     other.compile_from_config(model.get_compile_config())
