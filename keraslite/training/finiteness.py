@@ -18,6 +18,10 @@ from keraslite.training.intake import named_arrays
 class NonFiniteError(FloatingPointError, ValueError, RuntimeError):
     """A training step would have made the loss or a weight NaN or infinite, and was undone."""
 
+    def __init__(self, message: str, subject: str = "the loss") -> None:
+        super().__init__(message)
+        self.subject = subject
+
 
 def require_finite(losses: Iterable[Tensor], weights: Iterable[Variable]) -> None:
     """Require finite `losses`, and the same of each weight that this dispatch has assigned.
@@ -35,7 +39,7 @@ def require_finite(losses: Iterable[Tensor], weights: Iterable[Variable]) -> Non
 
     def explain() -> Exception:
         name = next((name for (_, name), x in totals.items() if not np.isfinite(float(x))), None)
-        return NonFiniteError(name or "the weights")
+        return NonFiniteError("The step is not finite.", name or "the weights")
 
     if totals:
         checks.require(ops.isfinite(sum(totals.values())), explain)
@@ -68,6 +72,6 @@ def explained(error: NonFiniteError, model: Any, batch: Batch, step: int, when: 
             "and targets, or clip the gradients"
         )
     return NonFiniteError(
-        f"Training stopped at {when}, which would have made {error} non-finite (NaN or inf): "
-        f"{cause}. The model keeps its last finite weights."
+        f"Training stopped at {when}, which would have made {error.subject} non-finite "
+        f"(NaN or inf): {cause}. The model keeps its last finite weights."
     )

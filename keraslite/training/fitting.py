@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections.abc import Container
-from typing import Any
+from typing import Any, NamedTuple
 
 from keraslite import arguments, console
 from keraslite.backend import seeds
@@ -11,7 +11,7 @@ from keraslite.callbacks import CallbackList
 from keraslite.training.classes import warn_of_missing_classes
 from keraslite.training.finiteness import NonFiniteError
 from keraslite.training.intake import Intake, length_of
-from keraslite.training.sources import ArraySource, Epoch, Source, is_stream, open_source
+from keraslite.training.sources import NO_BATCH, ArraySource, Epoch, Source, is_stream, open_source
 from keraslite.training.step_runner import StepRunner
 from keraslite.training.sweep import Sweep
 from keraslite.training.triples import Triple, unpack_x_y_sample_weight
@@ -68,31 +68,63 @@ def validated_epochs(frequency: Any, epochs: int) -> Container[int]:
     return range(frequency, epochs + 1, frequency)
 
 
-def train_epoch(
-    model: Any, runner: StepRunner, source: Source, callbacks: CallbackList, epoch: Epoch
-) -> dict[str, Any] | None:
-    """Take an epoch's steps and return its logs, or None if the source had no batch left."""
-    sweep = Sweep(model, "train", runner, source, callbacks, epoch)
-    try:
-        for _ in sweep:
-            model._input_columns = source.intake.columns
-    except NonFiniteError as error:
-        if not any(getattr(x, "_stops_on_non_finite", False) for x in callbacks.callbacks):
-            raise
-        console.say(str(error))
-        model.stop_training = True
-        logs = runner.final_logs(sweep.logs) | {"loss": math.nan}
-    else:
+class Run(NamedTuple):
+    """All that the epochs of one call of `fit` share."""
+
+    model: Any
+    runner: StepRunner
+    source: Source
+    callbacks: CallbackList
+    validation: Source | None
+    validated: Container[int]
+
+    def epochs(self, first: Epoch, stop: int) -> dict[str, Any] | None:
+        """Run the epochs from `first` up to `stop`. Returns the last one's logs, if any ran."""
+        model, last = self.model, None
+        for number in range(first.number, stop):
+            first_step = first.first_step if number == first.number else 0
+            if not first_step:
+                model.reset_metrics()
+            self.callbacks.on_epoch_begin(number)
+            key = int(model._shuffle_seed.state)
+            logs = self._train(Epoch(number, first_step, first.shuffle, key))
+            if logs is None:
+                if last is None:
+                    raise ValueError(NO_BATCH)
+                _warn_used_up("input", number, "training stops")
+                break
+            seeds.host_generator(model._shuffle_seed)  # Steps it on, to the next epoch's order.
+            if self.validation is not None and number + 1 in self.validated:
+                results = model._evaluate(self.validation, self.callbacks)
+                if results is None:
+                    _warn_used_up("validation input", number, "nothing is validated")
+                logs |= {f"val_{name}": value for name, value in (results or {}).items()}
+            self.callbacks.on_epoch_end(number, logs)
+            last = logs
+            if model.stop_training:
+                break
+        return last
+
+    def _train(self, epoch: Epoch) -> dict[str, Any] | None:
+        """Take an epoch's steps and return its logs, or None if the source had no batch left."""
+        sweep = Sweep(self.model, "train", self.runner, self.source, self.callbacks, epoch)
+        try:
+            for _ in sweep:
+                self.model._input_columns = self.source.intake.columns
+        except NonFiniteError as error:
+            if not any(getattr(x, "_stops_on_non_finite", False) for x in self.callbacks.callbacks):
+                raise
+            console.say(str(error))
+            self.model.stop_training = True
+            return self.runner.final_logs(sweep.logs) | {"loss": math.nan}
         if not sweep.step:
             return None
-        logs = runner.final_logs(sweep.logs if sweep.step > epoch.first_step else None)
-    seeds.host_generator(model._shuffle_seed)  # Steps the generator on, to the next epoch's order.
-    return logs
+        return self.runner.final_logs(sweep.logs if sweep.step > epoch.first_step else None)
 
 
-def warn_used_up(what: str, epoch: int, consequence: str) -> None:
+def _warn_used_up(what: str, epoch: int, consequence: str) -> None:
     warnings.warn(
         f"The {what} ran out of data in epoch {epoch + 1}, so {consequence}. A generator can be "
         "read only once: repeat it and give a number of steps, or use a list or a PyDataset.",
-        stacklevel=3,
+        stacklevel=4,
     )

@@ -50,7 +50,8 @@ def length_of(data: Triple) -> int:
 class Intake:
     """Reads the data of one call of fit, evaluate or predict."""
 
-    def __init__(self, model: Any, class_weight: Any = None) -> None:
+    def __init__(self, model: Any, class_weight: Any = None, inputs_only: bool = False) -> None:
+        self._inputs_only = inputs_only
         self.needs: Needs = model._memo.get("needs", lambda: needs_of(model))
         # For each input, the names of its columns in training, or None.
         self.columns: list[list[str] | None] | None = model._input_columns
@@ -63,7 +64,9 @@ class Intake:
                 "Give `sample_weight` or `class_weight`, not both. To use both, multiply each "
                 "sample's weight by that of its class."
             )
-        x = self._read_inputs(x)
+        if self._inputs_only:
+            y = sample_weight = None
+        x = self._read_inputs(x, y)
         data = x, _read_beside(x, y, "y"), _read_beside(x, sample_weight, "sample_weight")
         arrays = named_arrays(data)
         if not arrays or not arrays[0][0].startswith("x"):
@@ -81,9 +84,11 @@ class Intake:
             self._check_columns(x)
         return data
 
-    def _read_inputs(self, x: Any) -> Any:
+    def _read_inputs(self, x: Any, y: Any) -> Any:
         inputs = self.needs.inputs
         if isinstance(x, list | tuple):
+            if not inputs and y is not None:
+                return _read_beside(as_arrays(y, "y"), x, "x")
             if len(x) == len(inputs) > 1:
                 return type(x)(as_arrays(part, f"x[{index}]") for index, part in enumerate(x))
             if len(inputs) == 1 and x and getattr(x[0], "ndim", None) == inputs[0].ndim - 1:
@@ -161,10 +166,10 @@ def _stacked(samples: Any, name: str) -> NDArray[Any]:
     return np.stack(samples)
 
 
-def _read_beside(x: Any, value: Any, name: str) -> Any:
-    """A list of arrays has one for each output, unless it has one for each sample of `x`."""
+def _read_beside(other: Any, value: Any, name: str) -> Any:
+    """A list of arrays has one for each input or output, or one for each sample of `other`."""
     if isinstance(value, list | tuple) and value and getattr(value[0], "shape", ()):
-        samples = [array.shape[0] for _, array in named_leaves(x, "x")][:1]
+        samples = [array.shape[0] for _, array in named_leaves(other, "")][:1]
         if samples == [len(value)] != [value[0].shape[0]]:
             value = _stacked(value, name)
     return as_arrays(value, name)

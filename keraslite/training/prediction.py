@@ -14,7 +14,7 @@ from keraslite.training import rows
 from keraslite.training.batches import Block, map_arrays, signature
 from keraslite.training.intake import Intake, length_of
 from keraslite.training.runner import Runner, place, to_host
-from keraslite.training.sources import ArraySource, open_source
+from keraslite.training.sources import NO_BATCH, ArraySource, open_source
 from keraslite.training.sweep import Sweep, callback_list
 from keraslite.training.triples import Triple
 
@@ -44,7 +44,9 @@ class Predictor(Runner):
         callbacks: Any = None,
     ) -> Any:
         model = self._model
-        source = open_source(Intake(model), (x, None, None), batch_size, steps)
+        # A stream's targets matter only to a step that the user wrote.
+        intake = Intake(model, inputs_only=not model._overrides("predict_step"))
+        source = open_source(intake, (x, None, None), batch_size, steps)
         if isinstance(source, ArraySource) and not callbacks and not steps:
             if source.steps == 1 and verbose in (0, "auto"):
                 return self.batch(source.sample())
@@ -55,7 +57,7 @@ class Predictor(Runner):
         callbacks.on_predict_begin()
         pieces = list(Sweep(model, "predict", self, source, callbacks))
         if not pieces:
-            raise ValueError("The data is empty: `x` gave no batch.")
+            raise ValueError(NO_BATCH)
         callbacks.on_predict_end()
         return map_arrays(_joined, *pieces)
 
@@ -64,6 +66,8 @@ class Predictor(Runner):
         if self._model.run_eagerly:
             with transaction():
                 return to_host(self._step(place(data)), ...)
+        if not self._once.compilations:
+            self.output_bytes(data)  # Builds the model under a lock, as threads may race to.
         count = length_of(data)
         padded = 1 << (count - 1).bit_length()
         if padded == count or not self._bytes_a_row(data):

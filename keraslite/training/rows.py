@@ -46,10 +46,10 @@ class _Witness:
     def __call__(
         self, name: str, operands: Sequence[Tensor], params: dict[str, Any], result: Spec | None
     ) -> None:
-        constants = [x.host() for x in operands if x.is_known]
+        constants = [x for x in operands if x.is_known]
         if name in ("random_bits", "dropout") or any(self._axes(x.shape) for x in constants):
             raise _RowsMix
-        self.program.append((name, [x.tobytes() for x in constants if x.size <= 64]))
+        self.program.append((name, [x.host().tobytes() for x in constants if x.size <= 64]))
         shapes = [x.shape for x in operands]
         if result is None:  # A loop, over the first axis.
             if 0 in self._axes(shapes[0]):

@@ -10,7 +10,7 @@ from keraslite.backend import control_flow, tree
 from keraslite.backend.compilation import CheckFailed, jit
 from keraslite.backend.frames import Frame
 from keraslite.backend.selection import active
-from keraslite.backend.tensor import HasValue, Tensor
+from keraslite.backend.tensor import Tensor, as_tensor, is_array
 from keraslite.backend.variables import transaction
 from keraslite.training.batches import Block, map_arrays
 from keraslite.training.triples import Triple
@@ -33,7 +33,7 @@ def place(data: Any, reused: bool = False) -> Any:
 def to_host(outputs: Any, index: Any) -> Any:
     """A copy of `tensor[index]` for each tensor among `outputs`."""
     return tree.map_structure(
-        lambda x: np.array(x.value.host()[index]) if isinstance(x, HasValue) else x, outputs
+        lambda x: np.array(as_tensor(x).host()[index]) if is_array(x) else x, outputs
     )
 
 

@@ -21,6 +21,7 @@ from keraslite.training.triples import Triple, unpack_x_y_sample_weight
 DEFAULT_BATCH_SIZE = 32
 LARGEST_BATCH_SIZE = 512
 CACHE_BYTES = 1 << 20
+NO_BATCH = "The data is empty: `x` gave no batch."
 
 Blocks = Generator[Block, None, None]
 
@@ -87,9 +88,7 @@ class ArraySource(Source):
         self.batch_size = batch_size or (math.ceil(len(rows) / limit) if limit else 0)
         self.batch_size = self.batch_size or DEFAULT_BATCH_SIZE
         self._total = math.ceil(len(rows) / self.batch_size)
-        if not batch_size:
-            self._limit = None
-        self.steps = self._limit or self._total
+        self.steps = limit or self._total
 
     def enlarged(self, bytes_a_row: int | None) -> "ArraySource":
         """The same rows in batches as large as stay in cache, given `rows.bytes_a_row`."""
@@ -187,7 +186,7 @@ class StreamSource(Source):
         if not self._peeked:
             self._peeked = list(itertools.islice(self._remaining(), 1))
         if not self._peeked:
-            raise ValueError("The data is empty: `x` gave no batch.")
+            raise ValueError(NO_BATCH)
         return self._peeked[0].data
 
     def _remaining(self) -> Iterator[Batch]:

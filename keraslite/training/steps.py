@@ -1,6 +1,7 @@
 """What a model does with one batch, and the `compile` call that sets it up."""
 
 import functools
+import math
 import operator
 import warnings
 from collections.abc import Sequence
@@ -8,6 +9,7 @@ from typing import Any
 
 from keraslite import arguments, ops, optimizers
 from keraslite.backend import tree
+from keraslite.backend.frames import Mode, mode
 from keraslite.backend.gradients import value_and_grad
 from keraslite.backend.watching import members
 from keraslite.layers.calls import signature_of
@@ -16,6 +18,8 @@ from keraslite.metrics import Metric
 from keraslite.serialization import deserialize_keras_object, serialize_keras_object
 from keraslite.training.compiled_loss import CompileLoss, LossTracker, collecting_terms
 from keraslite.training.compiled_metrics import CompileMetrics
+from keraslite.training.finiteness import NonFiniteError
+from keraslite.training.loss_scaling import LossScale
 from keraslite.training.memo import Memo
 from keraslite.training.outputs import Outputs
 from keraslite.training.triples import unpack_x_y_sample_weight
@@ -38,6 +42,7 @@ class Steps(Layer):
     run_eagerly = False
     jit_compile: Any = True
     steps_per_execution: Any = 1
+    _loss_scale: LossScale | None = None
     _loss_tracker: LossTracker | None = None
     _compile_loss: CompileLoss | None = None
     _compile_metrics: CompileMetrics | None = None
@@ -77,6 +82,8 @@ class Steps(Layer):
         if metrics is not None or weighted_metrics is not None:
             compile_metrics = CompileMetrics(metrics, weighted_metrics, self._match)
         self.optimizer, self.loss = optimizer, loss
+        scales = auto_scale_loss and self.dtype_policy.name == "mixed_float16"
+        self._loss_scale = LossScale() if scales else None
         self._loss_tracker = LossTracker()
         self._compile_metrics, self._compile_loss = compile_metrics, compile_loss
         self.run_eagerly, self.steps_per_execution = run_eagerly, steps_per_execution
@@ -120,16 +127,14 @@ class Steps(Layer):
         weights = [] if self.optimizer is None or self.optimizer.built else self.trainable_weights
         if weights:
             self.optimizer.build(weights)
-        if getattr(self, "outputs", None) and not self._overrides("train_step", "compute_loss"):
+        custom = self._overrides("train_step") or self._overrides("compute_loss")
+        if getattr(self, "outputs", None) and not custom:
             for part in (self._compile_loss, self._compile_metrics):
                 if part is not None:
                     part.build(self._outputs(self.output))
 
-    def _overrides(self, *methods: str) -> bool:
-        found = (getattr(getattr(self, name), "__func__", None) for name in methods)
-        return any(
-            own is not getattr(Steps, name) for own, name in zip(found, methods, strict=True)
-        )
+    def _overrides(self, method: str) -> bool:
+        return getattr(getattr(self, method), "__func__", None) is not getattr(Steps, method)
 
     def train_step(self, data: Any) -> dict[str, Any]:
         """Update the weights from one batch, and return the logs.
@@ -141,17 +146,24 @@ class Steps(Layer):
         if self.optimizer is None:
             raise ValueError("Training needs an optimizer, but `compile` was given None.")
 
+        weights, scale = self.trainable_weights, self._loss_scale
+
         def forward() -> tuple[Any, Any]:
             y_pred = self(x, training=True)
             loss = self._tracked_loss(x, y, y_pred, sample_weight, training=True)
-            return self.optimizer.scale_loss(loss), y_pred
+            # Said now where it can be, before a metric objects to the NaN in its own terms.
+            if mode() is Mode.EAGER and not math.isfinite(float(loss)):
+                raise NonFiniteError("The loss is not finite.")
+            return self.optimizer.scale_loss(loss * scale.factor if scale else loss), y_pred
 
-        if weights := self.trainable_weights:
-            (_, y_pred), gradients = value_and_grad(forward, weights, has_aux=True)()
-            self.optimizer.apply(gradients, weights)
-        else:
+        if not weights:
             warnings.warn("The model has no trainable weights.", stacklevel=1)
-            _, y_pred = forward()
+            return self.compute_metrics(x, y, forward()[1], sample_weight=sample_weight)
+        (_, y_pred), gradients = value_and_grad(forward, weights, has_aux=True)()
+        if scale:
+            scale.step(gradients, lambda unscaled: self.optimizer.apply(unscaled, weights))
+        else:
+            self.optimizer.apply(gradients, weights)
         return self.compute_metrics(x, y, y_pred, sample_weight=sample_weight)
 
     def test_step(self, data: Any) -> dict[str, Any]:

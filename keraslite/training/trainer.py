@@ -13,7 +13,7 @@ from keraslite.training.batches import single
 from keraslite.training.compiled_metrics import CompileMetrics
 from keraslite.training.intake import Intake, length_of
 from keraslite.training.prediction import Predictor
-from keraslite.training.sources import ArraySource, Epoch, Source, open_source
+from keraslite.training.sources import NO_BATCH, ArraySource, Epoch, Source, open_source
 from keraslite.training.step_runner import StepRunner
 from keraslite.training.steps import Steps
 from keraslite.training.sweep import Sweep, callback_list, last_logs
@@ -107,36 +107,16 @@ class Trainer(Steps):
             callbacks, self, verbose, add_history=True, epochs=epochs, steps=source.steps
         )
         self.stop_training = False
+        run = fitting.Run(self, runner, source, callbacks, validation, validated)
         try:
             callbacks.on_train_begin()
-            start = Epoch(self._initial_epoch or initial_epoch, self._initial_step or 0, shuffle)
+            first = Epoch(self._initial_epoch or initial_epoch, self._initial_step or 0, shuffle)
+            logs = run.epochs(first, epochs)
         finally:
             self._initial_epoch = self._initial_step = None
-        last: dict[str, Any] = {}
-        for number in range(start.number, epochs):
-            first_step = start.first_step if number == start.number else 0
-            if not first_step:
-                self.reset_metrics()
-            callbacks.on_epoch_begin(number)
-            epoch = Epoch(number, first_step, shuffle, int(self._shuffle_seed.state))
-            logs = fitting.train_epoch(self, runner, source, callbacks, epoch)
-            if logs is None:
-                if not last:
-                    raise ValueError("The data is empty: `x` gave no batch.")
-                fitting.warn_used_up("input", number, "training stops")
-                break
-            if validation is not None and number + 1 in validated:
-                results = self._evaluate(validation, callbacks)
-                if results is None:
-                    fitting.warn_used_up("validation input", number, "nothing is validated")
-                logs |= {f"val_{name}": value for name, value in (results or {}).items()}
-            callbacks.on_epoch_end(number, logs)
-            last = logs
-            if self.stop_training:
-                break
-        if last and hasattr(self.optimizer, "finalize_variable_values"):
+        if logs is not None and hasattr(self.optimizer, "finalize_variable_values"):
             self.optimizer.finalize_variable_values(self.trainable_weights)
-        callbacks.on_train_end(last)
+        callbacks.on_train_end(logs)
         return self.history
 
     def evaluate(
@@ -160,7 +140,7 @@ class Trainer(Steps):
         callbacks = callback_list(callbacks, self, verbose, epochs=1, steps=source.steps)
         logs = self._evaluate(source, callbacks)
         if logs is None:
-            raise ValueError("The data is empty: `x` gave no batch.")
+            raise ValueError(NO_BATCH)
         return logs if return_dict else self._listed(logs)
 
     def _evaluate(self, source: Source, callbacks: CallbackList) -> dict[str, Any] | None:

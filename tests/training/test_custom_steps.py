@@ -7,7 +7,7 @@ from tests.training.support import assert_same, data, fit, regressor, state
 
 
 class Linear(keras.Model):
-    """Not built until it is first called, with the weights of `regressor()`."""
+    """Not built until it is first called. It starts as the sum of its inputs."""
 
     def __init__(self):
         super().__init__()

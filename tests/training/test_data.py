@@ -279,3 +279,14 @@ def test_packing_and_unpacking():
         assert unpack(pack(*triple)) == triple
     with pytest.raises(ValueError, match="4 items"):
         unpack((1, 2, 3, 4))
+
+
+def test_predict_ignores_the_targets_of_a_stream():
+    model = classifier()
+    assert_same([model.predict([(X, ["cat"] * 20)], verbose=0)], [model.predict(X)])
+
+
+def test_lists_of_samples_need_no_declared_input():
+    model = Recorder()
+    fit(model, list(X), Y.tolist())
+    assert [part.shape for part in model.seen[0]] == [(20, 4), (20,)]

@@ -282,3 +282,18 @@ def test_more_epochs_and_other_data_compile_nothing_more():
     fit(model, *data(40), batch_size=8)
     fit(model, *data(800), batch_size=8, epochs=2, callbacks=[each_step()])
     assert model._runners["train_step"].compilations == 1
+
+
+@pytest.mark.parametrize(("size", "scaled"), [(1e-9, True), (1e-9, False), (10.0, True)])
+def test_the_loss_is_scaled_in_mixed_float16(size, scaled):
+    keras.config.set_dtype_policy("mixed_float16")
+    model = regressor(
+        optimizer=keras.optimizers.SGD(1 / size),
+        loss=lambda y_true, y_pred: size * y_pred,
+        auto_scale_loss=scaled,
+    )
+    fit(model, *data(), batch_size=8)
+    steps = int(model.optimizer.iterations)
+    # A gradient of 10 overflows until the factor has been halved three times.
+    assert steps == (2 if size > 1 else 5)
+    assert float(model.weights[1][0]) == pytest.approx(-steps if scaled else 0, rel=0.02)

@@ -252,3 +252,10 @@ def test_a_validation_split_that_leaves_a_class_out_warns(one_hot):
 
 def test_whole_numbers_to_regress_on_are_not_classes():
     assert "val_loss" in fit(regressor(), X, np.arange(40), validation_split=0.2)
+
+
+def test_nan_is_located_also_when_a_metric_would_object_to_it():
+    model = keras.Sequential([keras.Input((4,)), layers.Dense(1, "sigmoid")])
+    model.compile("sgd", "binary_crossentropy", metrics=["AUC", "precision"])
+    with pytest.raises(ValueError, match="NaN at row 2, column 1"):
+        fit(model, np.where(np.arange(160).reshape(40, 4) == 9, np.nan, X), Y > 0)
