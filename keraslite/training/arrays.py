@@ -48,8 +48,8 @@ class Stored:
         if not isinstance(rows, slice):
             rows, order = np.unique(rows, return_inverse=True)  # HDF5 reads only forwards.
         part = self._store[rows]
-        values: NDArray[Any] = np.asarray(part.toarray() if hasattr(part, "toarray") else part)
-        return values[order]
+        values: NDArray[Any] = (part.toarray() if hasattr(part, "toarray") else part)[order]
+        return np.asarray(values)
 
 
 def as_arrays(value: Any, name: str) -> Any:

@@ -1,9 +1,8 @@
 """Blocks: the batches that one dispatch can run."""
 
-import functools
 import math
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,30 +13,37 @@ from keraslite.training.triples import Triple
 
 BLOCK_BYTES = 4 << 20
 MOST_BATCHES_A_BLOCK = 256
+# The capacity for a batch on its own. At 1, XLA sees that every step reads the same data and
+# moves work out of the loop, where it rounds otherwise than in a full block.
+LONE_CAPACITY = 2
+
+
+# Numbers of rows in the user's arrays.
+Rows: TypeAlias = range | NDArray[Any]
 
 
 class Batch(NamedTuple):
-    """The arrays of one step, and their rows in the user's arrays unless they were streamed."""
+    """The arrays of one step, and where they came from unless they were streamed."""
 
     data: Triple
-    rows: Sequence[int] | NDArray[Any] | None = None
+    rows: Rows | None = None
 
 
 class Block:
-    """`count` batches of one shape, stacked, then zeros up to `capacity`.
+    """`count` batches of one shape, stacked, then zeros up to a capacity.
 
     Every block of one batch shape has the same capacity, so one compilation serves all.
     """
 
-    def __init__(self, data: Triple, count: int, rows: Sequence[Any] | None = None) -> None:
+    def __init__(self, data: Triple, count: int, rows: Rows | None) -> None:
         self.data, self.count, self._rows = data, count, rows
-        self.capacity = length_of(data)
-        # The runner keeps the data here once it is on the device.
+        # The runner keeps the data here as tensors.
         self.placed: Any = None
 
     def batch(self, index: int) -> Batch:
-        rows = None if self._rows is None else self._rows[index]
-        return Batch(map_arrays(lambda array: array[index], self.data), rows)
+        data = map_arrays(lambda array: array[index], self.data)
+        size = length_of(data)
+        return Batch(data, None if self._rows is None else self._rows[index * size :][:size])
 
 
 class Pace(NamedTuple):
@@ -64,31 +70,24 @@ def signature(data: Any, first_axis: int = 0) -> Any:
     return structure, *[x if x is None else (x.shape[first_axis:], x.dtype) for x in leaves]
 
 
-def gathered(
-    intake: Intake, data: Triple, order: range | NDArray[Any], size: int, pace: Pace
-) -> Iterator[Block]:
+def gathered(intake: Intake, data: Triple, order: Rows, size: int, pace: Pace) -> Iterator[Block]:
     """The rows `order` of arrays as batches of `size`, copied a block at a time."""
 
-    def take(rows: range | NDArray[Any], padded: int = 0) -> Triple:
+    def take(rows: Rows, padded: int = 0) -> Triple:
         index = slice(rows.start, rows.stop) if isinstance(rows, range) else rows
         return intake.take(data, index, padded)
 
-    def block(rows: range | NDArray[Any], size: int, capacity: int) -> Block:
-        flat = take(rows, capacity * size)
-        stacked = map_arrays(lambda array: array.reshape(capacity, size, *array.shape[1:]), flat)
-        return Block(stacked, len(rows) // size, np.reshape(_numbers(rows), (-1, size)))
-
     whole = len(order) - len(order) % size
-    if whole:
-        capacity = pace.capacity(take(order[:size]))
-        for start in range(0, whole, capacity * size):
-            yield block(order[start : min(start + capacity * size, whole)], size, capacity)
+    capacity = pace.capacity(take(order[:size])) if whole else 1
+    for start in range(0, whole, capacity * size):
+        rows = order[start : min(start + capacity * size, whole)]
+        stacked = map_arrays(
+            lambda array: array.reshape(capacity, size, *array.shape[1:]),
+            take(rows, capacity * size),
+        )
+        yield Block(stacked, len(rows) // size, rows)
     if whole < len(order):
-        yield block(order[whole:], len(order) - whole, 1)
-
-
-def _numbers(rows: range | NDArray[Any]) -> Any:
-    return np.arange(rows.start, rows.stop) if isinstance(rows, range) else rows
+        yield single(Batch(take(order[whole:]), order[whole:]))
 
 
 def grouped(batches: Iterator[Batch], pace: Pace, most: float = math.inf) -> Iterator[Block]:
@@ -119,18 +118,21 @@ def grouped(batches: Iterator[Batch], pace: Pace, most: float = math.inf) -> Ite
 
 
 def _stacked(run: list[Batch], capacity: int) -> Block:
-    stack = functools.partial(_stack, capacity if len(run) > 1 else 1)
-    return Block(map_arrays(stack, *(x.data for x in run)), len(run), [x.rows for x in run])
+    capacity = capacity if len(run) > 1 else min(capacity, LONE_CAPACITY)
+
+    def stack(*arrays: NDArray[Any]) -> NDArray[Any]:
+        if capacity == 1:
+            return arrays[0][None]
+        block = np.empty((capacity, *arrays[0].shape), arrays[0].dtype)
+        np.stack(arrays, out=block[: len(arrays)])
+        block[len(arrays) :] = 0
+        return block
+
+    rows = [batch.rows for batch in run if batch.rows is not None]
+    data = map_arrays(stack, *(batch.data for batch in run))
+    return Block(data, len(run), np.concatenate(rows) if rows else None)
 
 
-def _stack(capacity: int, *arrays: NDArray[Any]) -> NDArray[Any]:
-    if capacity == 1:
-        return arrays[0][None]
-    block = np.empty((capacity, *arrays[0].shape), arrays[0].dtype)
-    block[: len(arrays)], block[len(arrays) :] = arrays, 0
-    return block
-
-
-def single(data: Triple) -> Block:
+def single(batch: Batch) -> Block:
     """One batch as a block."""
-    return _stacked([Batch(data, range(length_of(data)))], 1)
+    return _stacked([batch], Pace().capacity(batch.data))

@@ -119,6 +119,11 @@ class CompileLoss(Watched):
         """The loss of each output that has one, by position."""
         given = outputs.spread(self._losses, "loss")
         scored = {position: loss for position, loss in enumerate(given) if loss is not None}
+        if isinstance(self._losses, dict) and isinstance(outputs.structure, dict):
+            # The order of the user's dict is that of the list that `evaluate` returns.
+            ranks = {key: rank for rank, key in enumerate(self._losses)}
+            order = sorted(scored, key=lambda position: ranks.get(outputs.paths[position][0], 0))
+            scored = {position: scored[position] for position in order}
         if len(scored) > 1 and not self._means:
             names: list[str] = []
             for position, loss in scored.items():

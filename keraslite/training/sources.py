@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from keraslite import arguments
 from keraslite.backend import tree
 from keraslite.backend.contract import bits
-from keraslite.training.batches import Batch, Block, Pace, gathered, grouped
+from keraslite.training.batches import Batch, Block, Pace, Rows, gathered, grouped
 from keraslite.training.intake import Intake, length_of
 from keraslite.training.prefetch import prefetched
 from keraslite.training.triples import Triple, unpack_x_y_sample_weight
@@ -113,7 +113,7 @@ class ArraySource(Source):
         rows = (np.asarray(order[start : start + size]) for start in range(0, len(order), size))
         yield from grouped((Batch(self.intake.take(self.data, x), x) for x in rows), pace)
 
-    def _order(self, shuffle: bool | str, key: int) -> range | NDArray[Any]:
+    def _order(self, shuffle: bool | str, key: int) -> Rows:
         rows, size = self._rows, self.batch_size
         if not shuffle:
             return rows

@@ -9,7 +9,7 @@ from keraslite import arguments
 from keraslite.backend import seeds
 from keraslite.callbacks import CallbackList
 from keraslite.training import finiteness, fitting
-from keraslite.training.batches import single
+from keraslite.training.batches import Batch, single
 from keraslite.training.compiled_metrics import CompileMetrics
 from keraslite.training.intake import Intake, length_of
 from keraslite.training.prediction import Predictor
@@ -213,7 +213,7 @@ class Trainer(Steps):
         data = intake.read(*data)
         source = ArraySource(intake, data, range(length_of(data)), length_of(data), None)
         runner.prepare(source)
-        block = single(source.sample())
+        block = single(Batch(source.sample(), range(length_of(data))))
         self.reset_metrics()
         try:
             return last_logs(runner.advance(block, 0, 1, self.run_eagerly)[1])

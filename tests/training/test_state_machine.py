@@ -1,6 +1,6 @@
 """Whatever goes wrong, a model stays equal to a twin that was given only the good steps."""
 
-import copy
+import tempfile
 
 import numpy as np
 import pytest
@@ -70,7 +70,9 @@ class Life(RuleBasedStateMachine):
 
     @rule()
     def save_and_load(self):
-        self.model = copy.deepcopy(self.model)
+        with tempfile.TemporaryDirectory() as folder:
+            self.model.save(f"{folder}/model.keras")
+            self.model = keras.models.load_model(f"{folder}/model.keras")
 
     @invariant()
     def equals_its_twin(self):
