@@ -92,13 +92,13 @@ class Model(MonteCarlo, Trainer, Saveable):
             self.compute_output_shape(input_shape)
 
     def _prepare(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        if self.built or self._is_functional:
-            return super()._prepare(args, kwargs)
-        if type(self).build is Model.build:
+        first_call = not self.built
+        if first_call and type(self).build is Model.build:
             # The call under way builds the layers, with the dtypes that `build` could only guess.
             Layer.build(self, calls.shapes_of(_first(args, kwargs)))
         super()._prepare(args, kwargs)
-        return SeedCheck().add(self.layers)
+        if first_call:
+            SeedCheck().add(self.layers)
 
     def call(self, inputs: Any, training: Any = None, mask: Any = None) -> Any:
         """Run the graph. A model without one overrides this."""

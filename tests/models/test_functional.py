@@ -1,5 +1,6 @@
 """Functional models: their structure, what they accept, and their place in other models."""
 
+import json
 import warnings
 
 import keras
@@ -19,8 +20,9 @@ STEPS = st.lists(st.tuples(st.integers(0, 5), st.integers(0, 99), st.integers(0,
 
 @examples(40)
 @given(STEPS, st.lists(st.integers(0, 99), max_size=2))
-def test_layers_and_weights_are_in_keras_order(steps, more_outputs):
+def test_layers_weights_and_calls_are_in_keras_order(steps, more_outputs):
     def build(k):
+        k.utils.clear_session(free_memory=False)
         tensors = [k.Input((3,), name=name) for name in "ab"]
         dense = [k.layers.Dense(3, name=f"d{i}", trainable=i != 1) for i in range(4)]
         for kind, first, second in steps[:12]:
@@ -32,6 +34,13 @@ def test_layers_and_weights_are_in_keras_order(steps, more_outputs):
     assert [layer.name for layer in ours.layers] == [layer.name for layer in theirs.layers]
     for group in ("weights", "trainable_weights", "non_trainable_weights"):
         assert [w.path for w in getattr(ours, group)] == [w.path for w in getattr(theirs, group)]
+    assert wiring(ours) == wiring(theirs) == wiring(Model.from_config(theirs.get_config()))
+
+
+def wiring(model):
+    config = model.get_config()
+    calls = [(entry["name"], entry["inbound_nodes"]) for entry in config["layers"]]
+    return json.dumps([calls, config["input_layers"], config["output_layers"]])
 
 
 def two_inputs():
