@@ -1,6 +1,8 @@
 """Models: layers that can be trained."""
 
-from collections.abc import Callable, Mapping, Sequence
+import contextlib
+import copy
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
 from keraslite.backend import tree
@@ -86,10 +88,35 @@ class Model(MonteCarlo, Trainer, Saveable):
 
     def build(self, input_shape: Any) -> None:
         """Create the weights of all layers for inputs of this shape, batch axis included."""
-        self.built = True
-        # A subclass with its own `build` may call this one before it is ready to be called.
-        if type(self).build is Model.build and not all(x.built for x in self._flatten_layers()):
-            self.compute_output_shape(input_shape)
+        with self._all_or_none_built():
+            self.built = True
+            # A subclass with its own `build` may call this one before it is ready to be called.
+            if type(self).build is Model.build and not all(x.built for x in self._flatten_layers()):
+                self.compute_output_shape(input_shape)
+
+    @contextlib.contextmanager
+    def _all_or_none_built(self) -> Iterator[None]:
+        """Data that a later layer refuses must not fix the shapes of the earlier ones."""
+        unbuilt = [layer for layer in self._flatten_layers() if not layer.built]
+        states = [
+            {
+                name: copy.copy(x) if type(x) in (list, dict) else x
+                for name, x in vars(layer).items()
+            }
+            for layer in unbuilt
+        ]
+        try:
+            yield
+        except BaseException:
+            for layer, state in zip(unbuilt, states, strict=True):
+                layer.__dict__ = state
+            raise
+
+    def _run(self, *args: Any, **kwargs: Any) -> Any:
+        if self.built:
+            return super()._run(*args, **kwargs)
+        with self._all_or_none_built():
+            return super()._run(*args, **kwargs)
 
     def _prepare(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         first_call = not self.built

@@ -1,11 +1,10 @@
 """A model that is a plain stack of layers."""
 
 import contextlib
-import copy
 import functools
 import inspect
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
 from keraslite.backend import tree
@@ -149,7 +148,7 @@ class Sequential(Model):
                 raise ValueError("A model that starts with no Input needs an `input_shape`.")
         elif calls.is_shape(input_shape):
             # Python that branches on values has no symbolic output; the first call builds it.
-            with contextlib.suppress(TracingError), _all_or_none_built(self._stack):
+            with contextlib.suppress(TracingError), self._all_or_none_built():
                 symbols = [Input(batch_shape=input_shape, dtype=self._first_dtype)]
                 for layer in self._stack:
                     symbols.append(layer(symbols[-1]))
@@ -234,19 +233,3 @@ class Sequential(Model):
         # Only the model's own flag: each layer's came with its config.
         model._trainable = config.get("trainable") is not False
         return model
-
-
-@contextlib.contextmanager
-def _all_or_none_built(stack: list[Layer]) -> Iterator[None]:
-    """Data that a later layer refuses must not fix the shapes of the earlier ones."""
-    unbuilt = [inner for layer in stack for inner in layer._flatten_layers() if not inner.built]
-    states = [
-        {name: copy.copy(x) if type(x) in (list, dict) else x for name, x in vars(layer).items()}
-        for layer in unbuilt
-    ]
-    try:
-        yield
-    except BaseException:
-        for layer, state in zip(unbuilt, states, strict=True):
-            layer.__dict__ = state
-        raise

@@ -147,6 +147,18 @@ def test_a_subclassed_model_builds_its_layers(build):
     assert len(model.losses) == 1
 
 
+@pytest.mark.parametrize(
+    "fail", [lambda m: m(ROWS), lambda m: m.predict(ROWS), lambda m: m.build((None, 3))]
+)
+def test_a_subclassed_model_is_left_unbuilt_by_a_failed_first_use(fail):
+    model = Network()
+    model.heads.append(layers.Conv1D(2, 3))
+    with pytest.raises(ValueError, match="conv1d"):
+        fail(model)
+    assert not model.built and not model.weights
+    assert model.predict(np.ones((1, 5, 7)))[-1].shape == (1, 3, 2)
+
+
 def test_a_subclass_may_call_the_build_that_it_overrides():
     class Late(Model):
         def build(self, input_shape):
