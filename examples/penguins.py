@@ -7,6 +7,7 @@ model, so the saved file takes raw values: NaN for a missing number, "" for a mi
 """
 
 import argparse
+import csv
 import sys
 
 import numpy as np
@@ -21,11 +22,12 @@ LABEL = "species"
 
 
 def read_table(path):
-    table = pd.read_csv(path, dtype=str, skipinitialspace=True, index_col=False)
+    options = {"sep": None, "engine": "python", "encoding": "utf-8-sig", "skipinitialspace": True}
+    table = pd.read_csv(path, dtype=str, index_col=False, **options).dropna(axis=1, how="all")
     table.columns = table.columns.str.strip().str.lower().str.replace(r"[\s-]+", "_", regex=True)
     missing = [name for name in [LABEL, *NUMBERS, *WORDS] if name not in table]
     if missing:
-        raise ValueError(f"its first line must name the columns {missing}, between commas")
+        raise ValueError(f"the columns {missing} are empty, or not named in the first line")
     for name in [LABEL, *WORDS]:
         table[name] = table[name].fillna("").str.strip().str.lower()
     table[NUMBERS] = table[NUMBERS].apply(pd.to_numeric)
@@ -63,7 +65,7 @@ def main():
     options = parser.parse_args()
     try:
         table = read_table(options.csv)
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, csv.Error) as error:
         sys.exit(f"Cannot read {options.csv}: {error}")
 
     keras.utils.set_random_seed(0)
@@ -76,7 +78,7 @@ def main():
 
     saved = keras.models.load_model(options.output)
     _, accuracy = saved.evaluate(features(table[test]), labels[test], verbose=0)
-    print(f"Saved {options.output}, which gives the probabilities of {species.tolist()}.")
+    print(f"Saved {options.output}, which gives the probabilities of {species.tolist()!a}.")
     print(f"Test accuracy: {accuracy:.3f} on {test.sum()} of {len(table)} penguins")
 
 

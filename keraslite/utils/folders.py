@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from keraslite import arguments
 from keraslite.backend import dtypes
+from keraslite.utils.arrays import to_categorical
 from keraslite.utils.pipelines import Pipeline, first_order, in_batches
 
 _LABEL_MODES = ("int", "categorical", "binary", None)
@@ -30,9 +31,9 @@ class Examples:
     label_mode: str | None
     class_names: list[str] | None
 
-    def _targets(self, labels: NDArray[Any]) -> NDArray[Any]:
+    def _targets(self, labels: NDArray[Any]) -> Any:
         if self.label_mode == "categorical":
-            return (labels[:, None] == np.arange(len(self.class_names or ()))).astype("float32")
+            return to_categorical(labels, len(self.class_names or ())).astype("float32")
         return labels[:, None].astype("float32") if self.label_mode == "binary" else labels
 
     def datasets(

@@ -177,6 +177,17 @@ def test_the_saved_file_has_keras_format_and_damage_is_noticed(tmp_path):
         IntegerLookup.from_config(layer.get_config()).load_assets(tmp_path / "none")
 
 
+@pytest.mark.parametrize("tokens", [["\n", "a"], ["a", "\x85", " ", "\n"]])
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_line_breaks_in_a_vocabulary_saved_by_keras(tmp_path, tokens, newline):
+    (tmp_path / "vocabulary.txt").write_text(
+        "\n".join(["", "[UNK]", *tokens]), "utf-8", None, newline
+    )
+    layer = TextVectorization(split="character", vocabulary_size=2 + len(tokens))
+    layer.load_assets(tmp_path)
+    assert layer.get_vocabulary()[2:] == tokens
+
+
 def test_a_layer_saved_before_adapting_can_adapt_later(tmp_path):
     twin = reloaded(TextVectorization(), tmp_path)
     assert adapted(twin, ["a"])(["a"]).tolist() == [[2]]

@@ -131,4 +131,5 @@ class _Sketch(NamedTuple):
     def quantiles(self, count: int) -> NDArray[Any]:
         """The upper ends of `count` equal shares."""
         ranks = self.weights.cumsum()
-        return np.interp(np.arange(1, count + 1) / count * ranks[-1], ranks, self.values)
+        wanted = np.arange(1, count + 1) / count * ranks[-1]
+        return np.asarray(np.interp(wanted, ranks, self.values))

@@ -109,7 +109,7 @@ class IndexLookup(HostLayer):
         """Use these tokens, or the lines of this file. They may begin with the special tokens."""
         from_file = isinstance(vocabulary, str | os.PathLike)
         array = host_array(self._read_tokens(vocabulary, False) if from_file else vocabulary)
-        if array.ndim != 1 or not array.size:
+        if array.ndim != 1 or array.tolist() in ([], [""]):
             raise ValueError(f"`vocabulary` must be a non-empty list; received {vocabulary!r:.80}.")
         in_config = self._has_input_vocabulary and not from_file
         self._install(self._tokens_of(array), idf_weights, in_config)
@@ -140,7 +140,9 @@ class IndexLookup(HostLayer):
                 )
             idf_weights = weights.tolist()
             self.idf_weights = np.pad(weights, (len(missing), 0), "mean").astype(self._output_dtype)
-        if in_config or not vocabulary.fits_lines():
+        # Keras cannot match padded weights to the lines of a file.
+        padded_weights = idf_weights is not None and self.pad_to_max_tokens
+        if in_config or padded_weights or not vocabulary.fits_lines():
             vocabulary.arguments = {"vocabulary": given, "idf_weights": idf_weights}
         self._vocabulary = vocabulary
 
@@ -240,8 +242,7 @@ class IndexLookup(HostLayer):
 
     def save_own_variables(self, store: Any) -> None:
         if self.idf_weights is not None:
-            # Keras loads these at the output's width, but matches them to a file token by token.
-            padding = self._depth - len(self.idf_weights) if self._in_config else 0
+            padding = self._depth - len(self.idf_weights)
             store["idf_weights"] = np.pad(self.idf_weights, (0, padding))
 
     def load_own_variables(self, store: Any) -> None:

@@ -63,7 +63,7 @@ class StringLookup(IndexLookup):
         return strings_of(array, self.encoding)
 
     def _read_tokens(self, path: str | os.PathLike[str], saved: bool) -> list[Any]:
-        return read_lines(path, "utf-8" if saved else self.encoding)
+        return read_lines(path, saved, self.encoding)
 
 
 class IntegerLookup(IndexLookup):
@@ -118,7 +118,7 @@ class IntegerLookup(IndexLookup):
         return integers_of(array)
 
     def _read_tokens(self, path: str | os.PathLike[str], saved: bool) -> list[Any]:
-        lines = read_lines(path)
+        lines = read_lines(path, saved)
         try:
             return [int(line) for line in lines if line.strip()]
         except ValueError as error:

@@ -3,6 +3,7 @@
 import dataclasses
 import itertools
 import os
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -66,13 +67,18 @@ def most_frequent(
     return tokens, np.log1p(total / np.array([1 + documents_with[t] for t in tokens])).tolist()
 
 
-def read_lines(path: str | os.PathLike[str], encoding: str = "utf-8") -> list[str]:
+def read_lines(path: str | os.PathLike[str], saved: bool, encoding: str = "utf-8") -> list[str]:
+    """The lines of a user's vocabulary file, or the tokens of one `saved` with a model."""
     try:
-        text = Path(path).read_text(encoding)
+        text = Path(path).read_bytes().decode("utf-8" if saved else encoding)
     except UnicodeDecodeError as error:
-        raise ValueError(f"The vocabulary file {path} is not {encoding} text: {error}.") from None
-    text = text.removeprefix("\ufeff").rstrip("\n")
-    return text.split("\n") if text else []
+        raise ValueError(f"Cannot read the vocabulary file {path}: {error}.") from None
+    if not saved:
+        return re.split(r"\r\n?|\n", text.removeprefix("\ufeff").rstrip("\r\n"))
+    if text.partition("\n")[0].endswith("\r"):
+        text = text.replace("\r\n", "\n")
+    # Keras writes the token "\n" of a character vocabulary as it is, which makes two empty lines.
+    return re.findall(r"(\n|.*)\n", text + "\n") if text else []
 
 
 def arguments_without_paths(config: Mapping[str, Any]) -> dict[str, Any]:
