@@ -72,6 +72,37 @@ def test_a_model_with_augmentation_learns_from_a_folder_of_images(backend, tmp_p
     np.testing.assert_array_equal(model.predict(x, verbose=0)[:, 0].round(), y)
 
 
+@pytest.mark.parametrize(
+    "kind", [layers.Normalization, layers.StringLookup, layers.TextVectorization]
+)
+def test_a_subclass_is_rebuilt_from_its_own_arguments(kind):
+    class Named(kind):
+        def __init__(self, label):
+            super().__init__(name=label)
+
+    assert Named.from_config(Named("mine").get_config()).name == "mine"
+
+
+def test_training_on_a_shuffled_dataset_resumes_exactly(tmp_path):
+    series = np.random.default_rng(0).normal(size=40)
+
+    def fit(model, **epochs):
+        options = {"batch_size": 8, "shuffle": True, "seed": 1}
+        model.fit(
+            utils.timeseries_dataset_from_array(series, series[3:], 3, **options),
+            verbose=0,
+            **epochs,
+        )
+        return model.get_weights()[0]
+
+    model = keraslite.Sequential([keraslite.Input((3,)), layers.Dense(1)])
+    model.compile("adam", "mse")
+    fit(model, epochs=2)
+    model.save(tmp_path / "model.keras")
+    resumed = keraslite.models.load_model(tmp_path / "model.keras")
+    np.testing.assert_array_equal(*(fit(m, epochs=4, initial_epoch=2) for m in (model, resumed)))
+
+
 def test_the_penguin_example(tmp_path, monkeypatch, capsys):
     output = tmp_path / "penguins.keras"
     options = [str(shared("data/penguins.csv")), "--epochs", "5", "--output", str(output)]

@@ -228,13 +228,15 @@ class IndexLookup(HostLayer):
     def _in_config(self) -> dict[str, Any] | None:
         return self._vocabulary.arguments if self._vocabulary else None
 
-    def _vocabulary_config(self) -> dict[str, Any]:
+    def _with_vocabulary(self, config: dict[str, Any]) -> dict[str, Any]:
+        if "sparse" not in config:
+            return config  # That of a user's own constructor, which may not take these.
         size = self.vocabulary_size() if self._vocabulary else self._saved_size
         empty = {"vocabulary": None, "idf_weights": None}
-        return (self._in_config or empty) | {"vocabulary_size": size}
+        return config | (self._in_config or empty) | {"vocabulary_size": size}
 
     def get_config(self) -> dict[str, Any]:
-        return super().get_config() | self._vocabulary_config()
+        return self._with_vocabulary(super().get_config())
 
     @classmethod
     def from_config(cls, config: Mapping[str, Any]) -> Self:

@@ -164,7 +164,10 @@ class Normalization(Layer):
         return ops.cast(outputs, self.compute_dtype)
 
     def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {"mean": self.input_mean, "variance": self.input_variance}
+        config = super().get_config()
+        given = {"mean": self.input_mean, "variance": self.input_variance}
+        # A user's subclass has the config of its own constructor, which may not take these.
+        return config | given if {"axis", "invert"} <= config.keys() else config
 
 
 class _Moments:

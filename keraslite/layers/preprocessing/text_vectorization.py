@@ -169,7 +169,7 @@ class TextVectorization(HostLayer):
         return lookup._encode(indices)
 
     def get_config(self) -> dict[str, Any]:
-        return super().get_config() | self._lookup_layer._vocabulary_config()
+        return self._lookup_layer._with_vocabulary(super().get_config())
 
     @classmethod
     def from_config(cls, config: Mapping[str, Any]) -> Self:
