@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from keraslite.backend.contract import Array, Arrays, Backend, Body, Shape, bits
 from keraslite.backend.contract.base import Branch, Function
-from keraslite_jax import convolution, pooling, products
+from keraslite_jax import convolution, extrema, pooling, products
 
 
 def _wide(fn: Callable[..., Any]) -> Callable[..., Any]:
@@ -48,6 +48,11 @@ def _dropout(x: Array, key: Array, threshold: Array, scale: Array, *, noise_shap
 def _scatter_add(updates: Array, indices: Array, *, rows: int) -> Array:
     zeros = jnp.zeros((rows, *updates.shape[indices.ndim :]), updates.dtype)
     return zeros.at[indices].add(updates, mode="clip", wrap_negative_indices=False)
+
+
+def _power(x: Array, y: Array) -> Array:
+    """As `jnp.power`, whose slope at 0 ** 0 is NaN where it should be 0."""
+    return jnp.power(jnp.where((x == 0) & (y == 0), 1, x), y)
 
 
 @functools.cache
@@ -111,9 +116,9 @@ class JaxBackend(Backend):
     multiply = _op(jnp.multiply)
     divide = _op(jnp.divide)
     floor_divide = _op(jnp.floor_divide)
-    power = _op(jnp.power)
-    maximum = _op(jnp.maximum)
-    minimum = _op(jnp.minimum)
+    power = _op(_power, compiled=True)
+    maximum = _op(extrema.pairwise(jnp.maximum, jnp.greater), compiled=True)
+    minimum = _op(extrema.pairwise(jnp.minimum, jnp.less), compiled=True)
     equal = _op(jnp.equal)
     not_equal = _op(jnp.not_equal)
     less = _op(jnp.less)
@@ -127,8 +132,8 @@ class JaxBackend(Backend):
 
     sum = _op(lambda x, axes: jnp.sum(x, axes, promote_integers=False))
     prod = _op(lambda x, axes: jnp.prod(x, axes, promote_integers=False))
-    max = _op(lambda x, axes: jnp.max(x, axes))
-    min = _op(lambda x, axes: jnp.min(x, axes))
+    max = _op(extrema.reduction(jnp.max, jnp.argmax), "axes")
+    min = _op(extrema.reduction(jnp.min, jnp.argmin), "axes")
     argmax = _op(lambda x, axis: lax.argmax(x, axis, np.dtype("int32")))
     argsort = _op(lambda x, axis: jnp.argsort(x, axis).astype(np.int32), "axis")
     cumsum = _op(lambda x, axis: lax.cumsum(x, axis))

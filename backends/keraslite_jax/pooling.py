@@ -1,7 +1,6 @@
 """Max pooling: native on accelerators, and on the CPU in forms that XLA fuses into one pass."""
 
 import functools
-import itertools
 import math
 from typing import Any
 
@@ -13,9 +12,6 @@ from jax import lax
 from keraslite.backend.contract import Array, Shape
 from keraslite.backend.contract.shapes import window_positions
 from keraslite_jax import products
-
-# Up to this many slices are combined elementwise, which fuses with the code around it.
-_MOST_UNROLLED = 4
 
 
 def taps(x: Array, window: Shape, strides: Shape, dilation: Shape) -> list[Array]:
@@ -38,53 +34,39 @@ def max_pool(x: Array, *, window: Shape, strides: Shape) -> Array:
     if not products.on_cpu() and jnp.issubdtype(x.dtype, jnp.floating) and x.dtype.itemsize <= 4:
         lowest = np.array(-np.inf, x.dtype)
         return lax.reduce_window(x, lowest, lax.max, (1, *window, 1), (1, *strides, 1), "VALID")
-    if window != strides:
-        return _max_pool(x, window, strides)
-    # Windows that lie side by side are a reshape, and their gradient is then a single pass.
-    counts = window_positions(x.shape[1:-1], window, strides, (1,) * len(window))
-    pairs = list(zip(counts, window, strict=True))
-    whole = lax.slice(x, (0,) * x.ndim, (len(x), *map(math.prod, pairs), x.shape[-1]))
-    tiles = whole.reshape(len(x), *itertools.chain(*pairs), x.shape[-1])
-    return _max_of_tiles(tiles).reshape(len(x), *counts, x.shape[-1])
+    return _max_pool(x, window, strides)
 
 
-def _within_tiles(combine: Any, tiles: Array) -> Array:
-    """Reduce (batch, count, size, count, size, ..., channels) to sizes of 1."""
-    for axis in range(2, tiles.ndim - 1, 2):
-        if tiles.shape[axis] > _MOST_UNROLLED:
-            tiles = combine.reduce(tiles, axis, keepdims=True)
-        else:
-            tiles = functools.reduce(combine, jnp.split(tiles, tiles.shape[axis], axis))
-    return tiles
-
-
-@jax.custom_jvp
-def _max_of_tiles(tiles: Array) -> Array:
-    return _within_tiles(jnp.maximum, tiles)
-
-
-@_max_of_tiles.defjvp
-def _max_of_tiles_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
-    (tiles,), (slopes,) = primals, tangents
-    pooled, axes = _max_of_tiles(tiles), tuple(range(2, tiles.ndim - 1, 2))
-    window = [size if axis in axes else 1 for axis, size in enumerate(tiles.shape)]
-    places = np.arange(math.prod(window), dtype=np.int32).reshape(window)
-    first = _within_tiles(jnp.minimum, jnp.where(tiles == pooled, places, places.size))
-    return pooled, jnp.where(places == first, slopes, 0).sum(axes, keepdims=True)
-
-
-@functools.partial(jax.custom_jvp, nondiff_argnums=(1, 2))
+@functools.partial(jax.custom_vjp, nondiff_argnums=(1, 2))
 def _max_pool(x: Array, window: Shape, strides: Shape) -> Array:
     return functools.reduce(jnp.maximum, taps(x, window, strides, (1,) * len(window)))
 
 
-@_max_pool.defjvp
-def _max_pool_jvp(
-    window: Shape, strides: Shape, primals: Any, tangents: Any
-) -> tuple[Array, Array]:
-    pooled = _max_pool(primals[0], window, strides)
-    values, slopes = (taps(x[0], window, strides, (1,) * len(window)) for x in (primals, tangents))
-    slope = slopes[-1]
-    for tap, tap_slope in zip(values[-2::-1], slopes[-2::-1], strict=True):
-        slope = jnp.where(tap == pooled, tap_slope, slope)
-    return pooled, slope
+def _with_winners(x: Array, window: Shape, strides: Shape) -> tuple[Array, Any]:
+    """The pooled values, and the place of each in its window. See `extrema` for why not `==`."""
+    best, *others = taps(x, window, strides, (1,) * len(window))
+    winners = jnp.zeros(best.shape, np.min_scalar_type(len(others)))
+    for place, tap in enumerate(others, 1):
+        winners, best = jnp.where(tap > best, place, winners), jnp.maximum(best, tap)
+    # An empty array carries the input's shape to the backward pass.
+    return _max_pool(x, window, strides), (winners, x[:0])
+
+
+def _to_winners(window: Shape, strides: Shape, saved: Any, g: Array) -> tuple[Array]:
+    winners, empty = saved
+    x = jax.ShapeDtypeStruct((len(g), *empty.shape[1:]), g.dtype)
+    if window != strides:
+        shares = [jnp.where(winners == place, g, 0) for place in range(math.prod(window))]
+        spread = jax.linear_transpose(lambda x: taps(x, window, strides, (1,) * len(window)), x)
+        return (spread(shares)[0],)
+    # Windows that lie side by side are a reshape, and their gradient is then a single pass.
+    inner = tuple(range(2, 2 * len(window) + 1, 2))
+    places = np.arange(math.prod(window), dtype=winners.dtype).reshape(window)
+    places = np.expand_dims(places, (0, *(axis - 1 for axis in inner), -1))
+    tiles = jnp.where(jnp.expand_dims(winners, inner) == places, jnp.expand_dims(g, inner), 0)
+    covered = [count * size for count, size in zip(g.shape[1:-1], window, strict=True)]
+    whole = tiles.reshape(len(g), *covered, g.shape[-1])
+    return (jnp.pad(whole, [(0, a - b) for a, b in zip(x.shape, whole.shape, strict=True)]),)
+
+
+_max_pool.defvjp(_with_winners, _to_winners)

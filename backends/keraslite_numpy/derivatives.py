@@ -105,7 +105,9 @@ def _winner(g: Value, node: Node, x: Value, other: Value) -> Value:
 
 
 def _power_base(g: Value, node: Node, x: Value, y: Value) -> Value:
-    return mul(g, mul(y, power(x, keep(sub(y, 1), not_equal(y, 0)))))
+    return mul(
+        g, mul(y, power(x, keep(sub(y, 1), apply("maximum", not_equal(x, 0), not_equal(y, 0)))))
+    )
 
 
 def _power_exponent(g: Value, node: Node, x: Value, y: Value) -> Value:
