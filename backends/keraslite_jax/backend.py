@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from keraslite.backend.contract import Array, Arrays, Backend, Body, Shape, bits
 from keraslite.backend.contract.base import Branch, Function
-from keraslite_jax import convolution, extrema, pooling, products
+from keraslite_jax import compiler, convolution, extrema, pooling, products
 
 
 def _wide(fn: Callable[..., Any]) -> Callable[..., Any]:
@@ -53,17 +53,6 @@ def _scatter_add(updates: Array, indices: Array, *, rows: int) -> Array:
 def _power(x: Array, y: Array) -> Array:
     """As `jnp.power`, whose slope at 0 ** 0 is NaN where it should be 0."""
     return jnp.power(jnp.where((x == 0) & (y == 0), 1, x), y)
-
-
-@functools.cache
-def _compiler_options() -> dict[str, Any]:
-    wishes = {
-        # XLA keeps to 256-bit vectors unless told; a processor without wider ones ignores this.
-        "xla_cpu_prefer_vector_width": 512,
-        # All that it gives to its YNNPACK library but convolutions, where Eigen is twice as fast.
-        "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT,LIBRARY_FUSION_TYPE_REDUCE",
-    }
-    return wishes if products.on_cpu() else {}
 
 
 class JaxBackend(Backend):
@@ -154,7 +143,7 @@ class JaxBackend(Backend):
     max_pool = _op(pooling.max_pool, "window", "strides")
 
     def compile(self, fn: Function, /) -> Function:
-        return _wide(jax.jit(fn, compiler_options=_compiler_options()))
+        return _wide(compiler.compiled(fn))
 
     @_wide
     def gradient(self, fn: Function, xs: Arrays, /) -> tuple[Arrays, Arrays]:

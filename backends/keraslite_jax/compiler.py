@@ -1,0 +1,24 @@
+"""How XLA is asked to compile."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+
+from keraslite_jax import products
+
+
+@functools.cache
+def _options() -> dict[str, Any]:
+    wishes = {
+        # XLA keeps to 256-bit vectors unless told; a processor without wider ones ignores this.
+        "xla_cpu_prefer_vector_width": 512,
+        # All that it gives to its YNNPACK library but convolutions, where Eigen is twice as fast.
+        "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT,LIBRARY_FUSION_TYPE_REDUCE",
+    }
+    return wishes if products.on_cpu() else {}
+
+
+def compiled(fn: Callable[..., Any]) -> Callable[..., Any]:
+    return jax.jit(fn, compiler_options=_options())
