@@ -108,6 +108,12 @@ def named_leaves(value: Any, name: str) -> Iterator[tuple[str, Any]]:
         yield name, value
 
 
+def is_text(array: Any) -> bool:
+    if array is None or array.dtype.kind != "O":
+        return array is not None and array.dtype.kind in "UST"
+    return any(isinstance(item, str | bytes) for item in array[:1].flat)
+
+
 def require_numbers(array: Any, name: str) -> None:
     """Refuse text, dates and the like. Objects may be numbers, as in a frame's `values`."""
     if isinstance(array, Table):

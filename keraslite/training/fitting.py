@@ -53,7 +53,9 @@ def validation_source(
     intake.columns = training.intake.columns
     if isinstance(given, range) and isinstance(training, ArraySource):
         return ArraySource(intake, training.data, given, own_batch_size or batch_size, steps)
-    if is_stream(intake, given):
+    # A list may also stand for the tuple (x, y).
+    listed = isinstance(given, list) and len(given) in (2, 3) and type(given[0]) is not tuple
+    if is_stream(intake, given) and not listed:
         return open_source(intake, (given, None, None), own_batch_size, steps)
     data = unpack_x_y_sample_weight(given)
     streamed = data[1] is None and is_stream(intake, data[0])

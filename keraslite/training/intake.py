@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from keraslite.backend import dtypes, tree
 from keraslite.backend.contract import DType
-from keraslite.training.arrays import Table, as_arrays, named_leaves, require_numbers
+from keraslite.training.arrays import Table, as_arrays, is_text, named_leaves, require_numbers
 from keraslite.training.classes import ClassWeights
 from keraslite.training.triples import PARTS, Triple
 
@@ -21,16 +21,20 @@ class Needs(NamedTuple):
     # The symbolic inputs; none for a subclassed model.
     inputs: list[Any]
     host_stage: Callable[[Any], Any] | None
+    # Whether some layer takes strings. With no `host_stage`, they go to an uncompiled step.
+    reads_text: bool
 
 
 def needs_of(model: Any) -> Needs:
     inputs = list(getattr(model, "inputs", None) or ())
-    used = {part.dtype for part in (*model._flatten_layers(), *inputs)}
+    layers = model._flatten_layers()
+    used = {part.dtype for part in (*layers, *inputs)}
     return Needs(
         np.dtype("float64" if "float64" in used else "float32"),
         np.dtype("int64" if "int64" in used else "int32"),
         inputs,
         model._host_stage(),
+        any(layer._runs_on_host for layer in layers),
     )
 
 
@@ -78,7 +82,7 @@ class Intake:
         if not arrays[0][1].shape[0]:
             raise ValueError(f"The data is empty: `{arrays[0][0]}` has 0 samples.")
         for name, array in arrays:
-            if not (self.needs.host_stage and name.startswith("x")):
+            if not (self.needs.reads_text and name.startswith("x")):
                 require_numbers(array, name)
         if type(x) is not np.ndarray:
             self._check_columns(x)
@@ -86,6 +90,8 @@ class Intake:
 
     def _read_inputs(self, x: Any, y: Any) -> Any:
         inputs = self.needs.inputs
+        if len(inputs) > 1 and {symbol.name for symbol in inputs} <= set(getattr(x, "columns", ())):
+            x = {symbol.name: x[symbol.name] for symbol in inputs}
         if isinstance(x, list | tuple):
             if not inputs and y is not None:
                 return _read_beside(as_arrays(y, "y"), x, "x")
@@ -132,7 +138,7 @@ class Intake:
         return x, y, self._weigh(y, self.needs.floats) if self._weigh else take(sample_weight, rows)
 
     def _copy(self, array: Any, rows: Any, padded: int) -> NDArray[Any]:
-        dtype = self._dtype_for(array.dtype)
+        dtype = array.dtype if is_text(array) else self._dtype_for(array.dtype)
         sliced = isinstance(rows, slice)
         count = len(range(array.shape[0])[rows] if sliced else rows)
         copy = np.empty((max(count, padded), *array.shape[1:]), dtype)

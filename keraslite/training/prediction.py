@@ -27,8 +27,7 @@ class Predictor(Runner):
 
     def __init__(self, model: Any, step: Callable[[Triple], Any]) -> None:
         # Masks and logits would only be copied out and thrown away.
-        super().__init__(lambda data: map_arrays(lambda x: _bare(as_tensor(x)), step(data)))
-        self._model = model
+        super().__init__(model, lambda data: map_arrays(_bare, step(data)))
         self._once = jit(self._step)
 
     @property
@@ -63,7 +62,7 @@ class Predictor(Runner):
 
     def batch(self, data: Triple) -> Any:
         """The outputs for one batch, with no loop around the step."""
-        if self._model.run_eagerly:
+        if self.is_eager(data):
             with transaction():
                 return to_host(self._step(place(data)), ...)
         if not self._once.compilations:
@@ -76,9 +75,9 @@ class Predictor(Runner):
         repeats = np.minimum(np.arange(padded), count - 1)
         return to_host(self._once(place(map_arrays(lambda x: x[repeats], data))), slice(count))
 
-    def advance(self, block: Block, start: int, most: int, eagerly: bool) -> tuple[int, Any]:
+    def advance(self, block: Block, start: int, most: int) -> tuple[int, Any]:
         if block.count > 1:
-            return super().advance(block, start, most, eagerly)
+            return super().advance(block, start, most)
         return 1, map_arrays(lambda x: x[None], self.batch(block.batch(0).data))
 
     def output_bytes(self, data: Triple) -> int:
@@ -86,7 +85,7 @@ class Predictor(Runner):
             outputs = tree.flatten(rows.abstractly(self._step, data)[0])
             return sum(x.size * x.dtype.itemsize for x in outputs if x is not None)
 
-        if self._model.run_eagerly:
+        if self.is_eager(data):
             return 0
         size: int = self._model._memo.get((self, "outputs", signature(data)), measure)
         return size
@@ -96,13 +95,14 @@ class Predictor(Runner):
             self.output_bytes(data)  # The true shapes build the model, and word any error.
             return rows.bytes_a_row(self._step, data)
 
-        if self._model.run_eagerly:
+        if self.is_eager(data):
             return None
         size: int | None = self._model._memo.get((self, "rows", signature(data, 1)), measure)
         return size
 
 
-def _bare(tensor: Tensor) -> Tensor:
+def _bare(output: Any) -> Tensor:
+    tensor = as_tensor(output)
     return Tensor(tensor.raw, tensor.backend)
 
 

@@ -12,6 +12,7 @@ from keraslite.backend.frames import Frame
 from keraslite.backend.selection import active
 from keraslite.backend.tensor import Tensor, as_tensor, is_array
 from keraslite.backend.variables import transaction
+from keraslite.training.arrays import is_text
 from keraslite.training.batches import Block, map_arrays
 from keraslite.training.triples import Triple
 
@@ -25,7 +26,7 @@ def place(data: Any, reused: bool = False) -> Any:
     A dispatch moves its own arguments fastest, so only data for several is moved beforehand.
     """
     if not reused:
-        return map_arrays(Tensor, data)
+        return map_arrays(lambda array: array if is_text(array) else Tensor(array), data)
     backend = active()
     return map_arrays(lambda array: Tensor(backend.from_host(array), backend), data)
 
@@ -38,16 +39,19 @@ def to_host(outputs: Any, index: Any) -> Any:
 
 
 class Runner:
-    """Runs `step(batch)` over blocks. All state is as of the last step that succeeded.
+    """Runs a model's `step(batch)` over blocks. All state is as of the last step that succeeded.
 
     `verify(outputs)` runs once a dispatch, before anything is committed, and may
     `checks.require` things.
     """
 
     def __init__(
-        self, step: Callable[[Triple], Any], verify: Callable[[Any], None] = lambda _: None
+        self,
+        model: Any,
+        step: Callable[[Triple], Any],
+        verify: Callable[[Any], None] = lambda _: None,
     ) -> None:
-        self._step, self._verify = step, verify
+        self._model, self._step, self._verify = model, step, verify
         self._compiled = jit(self._steps)
         # How many steps take about SECONDS_A_DISPATCH.
         self.stride = 1
@@ -56,16 +60,20 @@ class Runner:
     def compilations(self) -> int:
         return self._compiled.compilations
 
+    def is_eager(self, data: Triple) -> bool:
+        """Whether steps on such data run uncompiled. Compiled code cannot take strings."""
+        return self._model.run_eagerly or any(map(is_text, tree.flatten(data[0])))
+
     def output_bytes(self, data: Triple) -> int:
         """The size of one step's outputs, where that is worth counting."""
         return 0
 
-    def advance(self, block: Block, start: int, most: int, eagerly: bool) -> tuple[int, Any]:
+    def advance(self, block: Block, start: int, most: int) -> tuple[int, Any]:
         """Run at least one and at most `most` batches from `start`.
 
         Returns their number, and their outputs stacked on the host.
         """
-        if eagerly:
+        if self.is_eager(block.data):
             with transaction():
                 outputs = self._eagerly(block, start)
             return 1, to_host(outputs, None)

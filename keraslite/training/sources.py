@@ -225,13 +225,12 @@ def is_stream(intake: Intake, x: Any) -> bool:
 
 
 def _lists_batches(items: list[Any], inputs: list[Any]) -> bool:
+    """Whether a list holds batches such as `(x, y)`, rather than the model's several inputs."""
     leaves = tree.flatten(items[:1])
-    if not leaves or not getattr(leaves[0], "shape", ()):
+    if not leaves or not getattr(leaves[0], "shape", ()) or len(leaves) * len(items) == len(inputs):
         return False
-    if len(leaves) * len(items) == len(inputs):
-        return False
-    whole_batch = len(inputs) == 1 and len(leaves[0].shape) == inputs[0].ndim
-    return whole_batch or isinstance(items[0], tuple | dict) or len(leaves) > 1
+    kinds = (tuple, dict, list) if inputs else (tuple, dict)
+    return all(isinstance(item, kinds) for item in items)
 
 
 def open_source(

@@ -19,8 +19,8 @@ class StepRunner(Runner):
     """Runs the model's method of this name, whose outputs are logs."""
 
     def __init__(self, model: Any, method: str) -> None:
-        super().__init__(self._logs_of, self._require_finite)
-        self._model, self._method = model, method
+        super().__init__(model, self._logs_of, self._require_finite)
+        self._method = method
         self._trains = method == "train_step"
         self._rehearsed = False
 
@@ -67,7 +67,7 @@ class StepRunner(Runner):
             # A custom step may give `call` something else than `x`, or list weights before they
             # exist. If the error is a true one, the real step raises it again.
             with contextlib.suppress(Exception) if self._custom else contextlib.nullcontext():
-                if model.run_eagerly:
+                if self.is_eager(data):
                     with Frame():
                         step(place(data))
                 else:
@@ -82,7 +82,7 @@ class StepRunner(Runner):
             dry_run(self._logs_of)
         if self._trains:
             model._build_for_training()
-        if not model.run_eagerly:
+        if not self.is_eager(data):
             dry_run(self._logs_of)
 
     def final_logs(self, logs: dict[str, Any] | None) -> dict[str, Any]:

@@ -91,7 +91,7 @@ class Sweep:
 
     def _advance(self, block: Block, start: int, most: int) -> tuple[int, Any]:
         try:
-            return self._runner.advance(block, start, most, self._model.run_eagerly)
+            return self._runner.advance(block, start, most)
         except finiteness.NonFiniteError as error:
             when = f"step {self.step + 1} of epoch {self._epoch.number + 1}"
             batch = block.batch(start)

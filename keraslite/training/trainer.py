@@ -216,7 +216,7 @@ class Trainer(Steps):
         block = single(Batch(source.sample(), range(length_of(data))))
         self.reset_metrics()
         try:
-            return last_logs(runner.advance(block, 0, 1, self.run_eagerly)[1])
+            return last_logs(runner.advance(block, 0, 1)[1])
         except finiteness.NonFiniteError as error:
             raise finiteness.explained(error, self, block.batch(0), 0, "this step") from None
 

@@ -290,3 +290,36 @@ def test_lists_of_samples_need_no_declared_input():
     model = Recorder()
     fit(model, list(X), Y.tolist())
     assert [part.shape for part in model.seen[0]] == [(20, 4), (20,)]
+
+
+def test_validation_data_in_a_list_is_a_pair_or_batches():
+    expected = fit(classifier(), X, Y, validation_data=(X, Y))
+    for given in ([X, Y], [(X, Y)], [(X, Y)] * 2):
+        assert fit(classifier(), X, Y, validation_data=given) == expected
+    with pytest.raises(ValueError, match="1 input"):
+        classifier().predict([X, X])
+
+
+def test_a_frame_feeds_the_inputs_named_after_its_columns():
+    size, kind = keras.Input((1,), name="size"), keras.Input((1,), dtype="string", name="kind")
+    code = layers.StringLookup(vocabulary=["cat", "dog"], output_mode="one_hot")(kind)
+    model = keras.Model([size, kind], layers.concatenate([size, code]))
+    frame = pd.DataFrame({"kind": ["dog", "cat"], "unused": [0, 0], "size": [9.0, 4.0]})
+    assert model.predict(frame).tolist() == [[9, 0, 0, 1], [4, 0, 1, 0]]
+
+
+def test_a_subclassed_model_takes_strings_too():
+    class Scorer(keras.Model):
+        def __init__(self):
+            super().__init__()
+            self.code = layers.StringLookup(vocabulary=["good", "bad"], output_mode="one_hot")
+            self.score = layers.Dense(1)
+
+        def call(self, words):
+            return self.score(self.code(words))
+
+    model = Scorer()
+    model.compile(keras.optimizers.SGD(0.3), "mse")
+    fit(model, np.array(["good", "bad"] * 9), [1, 0] * 9, batch_size=4, epochs=4)
+    scores = model.predict(["good", "bad"] * 3, batch_size=2, verbose=0)
+    assert scores[:, 0] == pytest.approx([1, 0] * 3, abs=0.05)
