@@ -227,3 +227,15 @@ def test_freezing_at_construction_reaches_the_layers_within(make):
     model = keraslite.Sequential([keraslite.Input((4, 2)), make()])
     assert model.weights
     assert not model.trainable_weights
+
+
+def test_a_stateful_model_carries_states_between_the_batches_of_fit_and_predict(backend):
+    rnn = layers.RNN([layers.LSTMCell(2), layers.GRUCell(2)], stateful=True)
+    model = keraslite.Sequential([keraslite.Input((2, 2), batch_size=3), rnn])
+    model.compile(keraslite.optimizers.SGD(0.0), "mse")
+    halves, whole = np.concatenate([X[:, :2], X[:, 2:]]), layers.RNN(rnn.cell)
+    expected = keraslite.jit(whole)(X)
+    model.fit(halves, np.zeros((6, 2)), batch_size=3, shuffle=False, verbose=0)
+    assert_close(rnn.states[-1], expected)
+    rnn.reset_state()
+    assert_close(model.predict(halves, batch_size=3, verbose=0)[3:], expected)

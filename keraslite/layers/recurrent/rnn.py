@@ -4,7 +4,7 @@ from typing import Any
 
 from keraslite import ops
 from keraslite.backend import tree
-from keraslite.backend.frames import outside_frames
+from keraslite.backend.frames import Frame, Mode, outside_frames
 from keraslite.backend.tensor import Tensor, as_tensor
 from keraslite.backend.variables import Variable, commit, transaction
 from keraslite.layers.input_spec import InputSpec
@@ -114,17 +114,21 @@ class RNN(Recurrent):
 
     def _keep_states(self, batch_size: int | None) -> None:
         """Create the states' Variables, if there are none yet, for batches of this size."""
-        if batch_size is None and self._states is None:
+        if self._states is not None:
+            return
+        if batch_size is None:
             raise ValueError(
                 f"Layer {self.name!r} is stateful, so it needs a fixed batch size: "
                 "write Input(shape, batch_size=...)."
             )
-        if self._states is None:
-            with outside_frames():
-                self._states = tree.map_structure(self._state, self.get_initial_state(batch_size))
-
-    def _state(self, value: Any) -> Variable:
-        return Variable(lambda *_, **__: value, value.shape, self.dtype, False, name="rnn_state")
+        # Shapes first, so that loading a model can check their size before they take memory.
+        with Frame(Mode.ABSTRACT):
+            states = self.get_initial_state(batch_size)
+        with outside_frames():
+            self._states = tree.map_structure(
+                lambda x: Variable("zeros", x.shape, self.dtype, False, name="rnn_state"), states
+            )
+            self.reset_state()
 
     def _like(self, template: Any, states: Any) -> Any:
         """`states`, nested like `template`."""
