@@ -186,7 +186,15 @@ def multi_head(draw):
     for name, shape in (("value", [keys]), ("key", [keys]), ("attention", [queries, keys])):
         if draw(flags):
             call[f"{name}_mask"] = draw(masks(batch, *shape))
-    make = layer("MultiHeadAttention", **arguments)
+
+    def make(library):
+        made = library.layers.MultiHeadAttention(**arguments)
+        if library.__name__ == "keras":
+            # Its softmax would leave the attention mask on the scores, as if it marked padding.
+            softmax = made._masked_softmax
+            made._masked_softmax = lambda *args: softmax(*args) + 0
+        return made
+
     return Case(make, floats(batch, queries, 3), call, draw(maybe(masks(batch, queries))))
 
 

@@ -96,3 +96,11 @@ def test_padding_changes_no_training_step():
         losses.append(history.history["loss"])
     assert losses[0][-1] < losses[0][0]
     assert_allclose(*losses, rtol=1e-5)
+
+
+def test_masks_flow_from_arguments_given_by_name():
+    embed = layers.Embedding(6, 2, mask_zero=True)
+    query, value = embed(inputs=np.array([[1, 0]])), embed(np.array([[0, 2]]))
+    attended = layers.MultiHeadAttention(1, 2)(value=value, query=query)
+    outputs = layers.GRU(2, return_sequences=True)(sequences=attended)
+    assert outputs._keras_mask.tolist() == [[True, False]]
