@@ -6,8 +6,9 @@ from typing import Any
 from keraslite import arguments, ops
 from keraslite.backend import dtypes, tree
 from keraslite.backend.naming import unique_name
-from keraslite.backend.tensor import Tensor, as_tensor, is_array
+from keraslite.backend.tensor import Tensor, as_float, as_tensor, is_array
 from keraslite.losses import targets
+from keraslite.losses.custom import custom_pair
 from keraslite.losses.weighting import weigh
 from keraslite.mixed_precision import DTypePolicy
 from keraslite.serialization import Configurable, registry, serialize_keras_object
@@ -18,9 +19,14 @@ _REDUCTIONS = (DEFAULT_REDUCTION, "mean", "mean_with_sample_weight", "sum", "non
 
 def is_nested(value: Any) -> bool:
     """Whether `value` is several arrays, not one that is written as lists."""
-    return not is_array(value) and (
-        isinstance(value, dict) or any(getattr(leaf, "ndim", 0) for leaf in tree.flatten(value))
+    return isinstance(value, dict) or (
+        isinstance(value, list | tuple) and any(getattr(x, "ndim", 0) for x in tree.flatten(value))
     )
+
+
+def _batch_size(outputs: Any) -> int:
+    shape = ops.shape(tree.flatten(outputs)[0] if is_nested(outputs) else outputs)
+    return shape[0] if shape else 1
 
 
 class Loss(Configurable):
@@ -52,12 +58,18 @@ class Loss(Configurable):
         raise NotImplementedError(f"{type(self).__name__} must implement call(y_true, y_pred).")
 
     def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Tensor:
-        return self.value_and_count(y_true, y_pred, sample_weight)[0]
+        return self._reduced(y_true, y_pred, sample_weight)[0]
 
     def value_and_count(
         self, y_true: Any, y_pred: Any, sample_weight: Any = None
     ) -> tuple[Tensor, Tensor]:
         """The loss, and the weight that this batch has in a mean over batches."""
+        if type(self).__call__ is Loss.__call__:
+            return self._reduced(y_true, y_pred, sample_weight)
+        value = as_float(self(y_true, y_pred, sample_weight))
+        return value, as_tensor(_batch_size(y_pred), value.dtype)
+
+    def _reduced(self, y_true: Any, y_pred: Any, sample_weight: Any) -> tuple[Tensor, Tensor]:
         if "reduction" not in vars(self):
             raise RuntimeError(f"{type(self).__name__}.__init__ must call super().__init__().")
         self._watch()
@@ -68,7 +80,7 @@ class Loss(Configurable):
         result = self.call(*self._prepared(y_true, y_pred, sample_weight, dtype))
         weighted = weigh(as_tensor(result, dtype), sample_weight, y_pred, result)
         values = weighted.products()
-        samples = as_tensor((ops.shape(tree.flatten(y_pred)[0]) or (1,))[0], dtype)
+        samples = as_tensor(_batch_size(y_pred), dtype)
         if self.reduction in ("none", None):
             return values, samples
         if self.reduction == "sum" or not values.ndim:
@@ -85,7 +97,7 @@ class Loss(Configurable):
             return tree.map_structure(lambda x: targets.recast(x, dtype), (y_true, y_pred))
         pair = as_tensor(y_true, dtype), targets.recast(y_pred, dtype)
         is_function = isinstance(self, LossFunctionWrapper)
-        return targets.custom_pair(
+        return custom_pair(
             f"Loss {self.name!r}", self.call, *pair, sample_weight, always_align=is_function
         )
 

@@ -1,12 +1,10 @@
 """Pairing targets with outputs, for losses and metrics. Shapes never broadcast by accident."""
 
-from collections.abc import Callable
 from typing import Any
 
 from keraslite import ops
 from keraslite.backend import checks
-from keraslite.backend.contract import Shape, Spec
-from keraslite.backend.frames import Frame, Mode, outside_frames
+from keraslite.backend.contract import Shape
 from keraslite.backend.tensor import Tensor, as_float, as_tensor
 from keraslite.ops.axes import one_axis
 from keraslite.symbolic import has_symbolic
@@ -46,7 +44,7 @@ def aligned(y_true: Tensor, y_pred: Tensor, sample_weight: Any = None) -> tuple[
     return _reshaped(y_true, shape), _reshaped(y_pred, shape)
 
 
-def _mismatch(owner: str, y_true: Tensor, y_pred: Tensor, remedy: str) -> ValueError:
+def mismatch(owner: str, y_true: Tensor, y_pred: Tensor, remedy: str) -> ValueError:
     return ValueError(
         f"{owner} needs targets shaped like the outputs, {y_pred.shape}, but they have shape "
         f"{y_true.shape}. {remedy}"
@@ -65,7 +63,7 @@ def matched(owner: str, y_true: Any, y_pred: Any) -> tuple[Tensor, Tensor]:
             "They are never broadcast. Check the last layer's units; for integer class labels, "
             "use a sparse loss or metric, or utils.to_categorical."
         )
-        raise _mismatch(owner, targets, outputs, remedy)
+        raise mismatch(owner, targets, outputs, remedy)
     return targets, outputs
 
 
@@ -90,7 +88,7 @@ def one_hot_pair(
     if targets.shape != outputs.shape:
         instead = f"{sparse}, or " if sparse else ""
         remedy = f"They must be one-hot. For integer labels, use {instead}utils.to_categorical."
-        raise _mismatch(owner, targets, outputs, remedy)
+        raise mismatch(owner, targets, outputs, remedy)
     return targets, outputs
 
 
@@ -131,42 +129,3 @@ def require_binary(owner: str, y_true: Tensor, y_pred: Tensor) -> None:
         )
 
     checks.require(~foreign, explain)
-
-
-def _accepts(fn: Callable[..., Any], *specs: Spec) -> bool:
-    """Whether a user's function runs on tensors of these shapes. Nothing is computed."""
-    try:
-        with outside_frames(), Frame(Mode.ABSTRACT):
-            fn(*map(Tensor, specs))
-    except Exception:
-        return False
-    return True
-
-
-def custom_pair(
-    owner: str,
-    fn: Callable[..., Any],
-    y_true: Tensor,
-    y_pred: Tensor,
-    sample_weight: Any = None,
-    always_align: bool = False,
-) -> tuple[Tensor, Tensor]:
-    """The pair for a user's `fn`, which may well want targets unlike its outputs.
-
-    So the shapes alone decide nothing: `fn` is tried on other shapes, to see what it broadcasts.
-    """
-    targets, outputs = aligned(y_true, y_pred, sample_weight)
-    if y_true.ndim != y_pred.ndim and targets.shape == outputs.shape and not always_align:
-        # If it does not mind an extra row, it aligns the two itself and we would undo that.
-        longer = Spec((len(targets) + 2, *targets.shape[1:]), targets.dtype)
-        if len(outputs) > 1 and _accepts(fn, longer, outputs.spec):
-            return y_true, y_pred
-    if targets.ndim == outputs.ndim and targets.shape != outputs.shape:
-        sizes = list(zip(targets.shape, outputs.shape, strict=True))
-        wider = tuple(max(a, b) + 1 if a != b else a for a, b in sizes)
-        full, odd = (Spec(shape, targets.dtype) for shape in (outputs.shape, wider))
-        stretches = all(a in (1, b) for a, b in sizes)
-        if stretches and _accepts(fn, full, outputs.spec) and not _accepts(fn, odd, outputs.spec):
-            remedy = "It would broadcast them. If that is meant, repeat them to the full shape."
-            raise _mismatch(owner, targets, outputs, remedy)
-    return targets, outputs

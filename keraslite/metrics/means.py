@@ -6,18 +6,14 @@ from typing import Any
 
 from keraslite import ops
 from keraslite.backend import dtypes
-from keraslite.backend.tensor import Tensor, as_float, as_tensor
+from keraslite.backend.contract import is_float
+from keraslite.backend.tensor import Tensor, as_tensor
 from keraslite.losses import targets
+from keraslite.losses.custom import custom_pair
 from keraslite.losses.loss import FunctionHolder, is_nested
 from keraslite.losses.weighting import weigh
 from keraslite.metrics.metric import TOTALS, Metric
 from keraslite.serialization import registry
-
-
-def _summable(values: Any) -> Tensor:
-    """`values` as floats of at least 32 bits."""
-    tensor = as_float(values)
-    return as_tensor(tensor, dtypes.promote(tensor.dtype, dtypes.FLOAT32))
 
 
 class Sum(Metric):
@@ -51,8 +47,13 @@ class Mean(Metric):
     def update_state(self, values: Any, sample_weight: Any = None) -> None:
         self._accumulate(values, sample_weight)
 
+    def _widened(self, values: Any) -> Tensor:
+        """`values` as floats that are no narrower than the result, nor than float32."""
+        own = [values.dtype] if isinstance(values, Tensor) else []
+        return targets.recast(values, dtypes.result_type("float32", self.dtype, *own))
+
     def _accumulate(self, values: Any, sample_weight: Any, y_pred: Any = None) -> None:
-        weighted = weigh(_summable(values), sample_weight, values, y_pred)
+        weighted = weigh(self._widened(values), sample_weight, values, y_pred)
         total, count = ops.sum(weighted.products()), weighted.total_weight()
         # A sample counts once however many values it has, unless its steps are told apart.
         masks = [getattr(x, "_keras_mask", None) for x in (values, y_pred)]
@@ -79,10 +80,12 @@ class MeanMetricWrapper(Mean, FunctionHolder):
 
     def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:  # type: ignore[override]
         if self._checks_itself:
-            y_true, y_pred = targets.aligned(as_tensor(y_true), as_tensor(y_pred), sample_weight)
+            outputs = as_tensor(y_pred)
+            outputs = self._widened(outputs) if is_float(outputs.dtype) else outputs
+            y_true, y_pred = targets.aligned(as_tensor(y_true), outputs, sample_weight)
         elif not (is_nested(y_true) or is_nested(y_pred)):
             pair = as_tensor(y_true), as_tensor(y_pred)
-            y_true, y_pred = targets.custom_pair(
+            y_true, y_pred = custom_pair(
                 f"Metric {self.name!r}", self._evaluate, *pair, sample_weight
             )
         values = self._evaluate(y_true, y_pred)

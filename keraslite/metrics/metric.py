@@ -1,9 +1,10 @@
 """The base of all metrics."""
 
+import copy
 import functools
 import inspect
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from keraslite.backend.naming import unique_name
 from keraslite.backend.tensor import Tensor, as_tensor, is_array
 from keraslite.backend.variables import Variable, transaction
 from keraslite.backend.watching import members
-from keraslite.losses.targets import custom_pair
+from keraslite.losses.custom import custom_pair
 from keraslite.mixed_precision import DTypePolicy
 from keraslite.serialization import Configurable, registry
 
@@ -44,7 +45,7 @@ def _aligning(update: Callable[..., Any]) -> Callable[..., Any]:
         if is_array(y_true) and is_array(y_pred) and y_true.shape != y_pred.shape:
             y_true, y_pred = custom_pair(
                 f"Metric {self.name!r}",
-                functools.partial(update, self),
+                lambda *pair: update(self._stand_in(), *pair),
                 as_tensor(y_true),
                 as_tensor(y_pred),
                 args[0] if args else kwargs.get("sample_weight"),
@@ -55,8 +56,9 @@ def _aligning(update: Callable[..., Any]) -> Callable[..., Any]:
 
 
 class Metric(Configurable):
-    """A statistic over batches. Subclasses keep Variables, and implement `update_state` and
-    `result`, which may give a dict. They work eagerly and in compiled code.
+    """A statistic over batches, gathered eagerly or in compiled code.
+
+    Subclasses keep Variables, and implement `update_state` and `result`, which may give a dict.
 
     >>> class Seen(Metric):
     ...     def __init__(self):
@@ -89,6 +91,13 @@ class Metric(Configurable):
     def _require_init(self) -> None:
         if "_added" not in vars(self):
             raise RuntimeError(f"{type(self).__name__}.__init__ must call super().__init__().")
+
+    def _stand_in(self) -> Self:
+        """A copy to try an update on, in case it counts or collects in Python."""
+        twin = copy.copy(self)
+        containers = {k: x for k, x in vars(self).items() if isinstance(x, list | dict | set)}
+        vars(twin).update({name: copy.copy(x) for name, x in containers.items()})
+        return twin
 
     @property
     def dtype(self) -> str:

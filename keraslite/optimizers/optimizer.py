@@ -267,8 +267,9 @@ class Optimizer(SlotOwner):
     def finalize_variable_values(self, var_list: Iterable[Variable]) -> None:
         """With `use_ema`, replace these variables by their averages, as `fit` does at its end."""
         if self.use_ema:
+            variables = list(var_list)
             with transaction():
-                switch(self._iterations > 0, lambda: self._take_averages(var_list), None)
+                switch(self._iterations > 0, lambda: self._take_averages(variables), None)
 
     def assign(self, variable: Variable, value: Any) -> None:
         variable.assign(value)

@@ -37,7 +37,7 @@ class SlotOwner(Configurable):
     """
 
     _unwatched = Configurable._unwatched | {
-        "built", "_slots", "_owned", "_positions", "_requests", "_plan", "_empty_at_first"
+        "built", "_slots", "_owned", "_positions", "_requests", "_plan", "_blanks"
     }  # fmt: skip
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
@@ -48,13 +48,13 @@ class SlotOwner(Configurable):
     def __init__(self, name: str) -> None:
         self.name, self.built = name, False
         # By reference variable or shape, name, and how many such were asked for before.
-        self._slots: dict[tuple[Any, str, int], Variable] = {}
+        self._slots: dict[tuple[Any, ...], Variable] = {}
         # Each Variable in order, and whether `build` asked for it.
         self._owned: dict[Variable, bool] = {}
         self._positions: dict[Variable, int] = {}
         self._requests: Counter[Any] | None = None
         self._plan: list[list[str]] = []
-        self._empty_at_first: list[str] | None = None
+        self._blanks: dict[str, Any] = {}
 
     def _slot_groups(self) -> list[list[str]]:
         """Names of slots. Within a group, all those of one variable come before the next's."""
@@ -88,13 +88,10 @@ class SlotOwner(Configurable):
     def _arrange(self, variables: Iterable[Variable]) -> None:
         """Run `build` as if for the first time, and even in the middle of a trace."""
         state, before = vars(self), dict(vars(self))
-        if self._empty_at_first is None:
-            self._empty_at_first = [
-                name
-                for name, value in state.items()
-                if isinstance(value, list | dict) and not value and name not in self._unwatched
-            ]
-        state.update({name: type(state[name])() for name in self._empty_at_first})
+        if self.built:
+            state.update({name: copy.copy(blank) for name, blank in self._blanks.items()})
+        else:
+            self._remember_unbuilt_state()
         self._owned = {variable: False for variable, built in self._owned.items() if not built}
         self._positions = {variable: place for place, variable in enumerate(variables)}
         self.built, self._requests, self._plan = False, Counter(), self._slot_groups()
@@ -108,6 +105,16 @@ class SlotOwner(Configurable):
         if before["built"]:  # Variables that `build` makes by itself keep their values too.
             state.update({name: x for name, x in before.items() if isinstance(x, Variable)})
         self.built, self._requests = True, None
+
+    def _remember_unbuilt_state(self) -> None:
+        """Note the constructor's Variables, and the empty containers that `build` may fill."""
+        leading = set(self._leading_variables())
+        self._owned = {variable: False for variable in self.variables if variable not in leading}
+        self._blanks = {
+            name: copy.copy(value)
+            for name, value in vars(self).items()
+            if isinstance(value, list | dict) and not value and name not in self._unwatched
+        }
 
     def _add_slot(self, key: Any, name: str, *options: Any) -> Variable:
         """The Variable with these `options` that `build` asks for, made only the first time."""

@@ -249,3 +249,21 @@ def test_a_loss_function_may_be_part_of_a_graph():
     a, b = keraslite.Input((2,)), keraslite.Input((2,))
     model = keraslite.Model([a, b], losses.mean_squared_error(a, b))
     assert model([np.zeros((1, 2)), np.array([[1.0, 3.0]])]).tolist() == [5]
+
+
+@pytest.mark.parametrize("steps", [2, 3])
+def test_a_subclass_that_drops_the_last_axis_itself_is_left_to_it(steps):
+    class LastAxis(losses.Loss):
+        def call(self, y_true, y_pred):
+            return ops.abs(y_true - y_pred[..., 0])
+
+    y = np.arange(2.0 * steps).reshape(2, steps)
+    assert float(LastAxis()(y, y[..., None])) == float(Distance()(y, y[..., None])) == 0
+
+
+def test_an_overridden_call_operator_is_used():
+    class Doubled(losses.MeanAbsoluteError):
+        def __call__(self, y_true, y_pred, sample_weight=None):
+            return 2 * super().__call__(y_true, y_pred, sample_weight)
+
+    assert [*map(float, Doubled().value_and_count([0, 0, 0], [1.0, 1.0, 1.0]))] == [2, 3]

@@ -245,3 +245,21 @@ def test_mistakes_are_named(metric, y_true, y_pred, message):
     for update in (metric.update_state, keraslite.jit(metric.update_state)):
         with pytest.raises(ValueError, match=message):
             update(np.array(y_true), y_pred)
+
+
+def test_trials_leave_no_trace_in_a_metric_that_collects():
+    class Collector(metrics.Metric):
+        def __init__(self):
+            super().__init__()
+            self.errors = []
+
+        def update_state(self, y_true, y_pred, sample_weight=None):
+            self.errors.append(y_pred - y_true)
+
+    metric = Collector()
+    metric.update_state(np.arange(2), np.ones((2, 1)))
+    assert [x.tolist() for x in metric.errors] == [[[1], [0]]]
+
+
+def test_half_precision_outputs_do_not_round_the_targets():
+    assert_close(metrics.MeanAbsoluteError()([[2049.0]], ops.array([[2048.0]], "float16")), 1)
