@@ -29,8 +29,9 @@ def test_metrics_that_build_late_do_not_depend_on_the_batch_size(backend):
     late = [metrics.F1Score("macro", 0.5), metrics.R2Score(), metrics.AUC(multi_label=True)]
     model.compile("sgd", "binary_crossentropy", metrics=late)
     logs = model.evaluate(X, y, batch_size=3, verbose=0, return_dict=True)
-    for metric in late:
-        assert_close(logs[metric.name], metric.from_config(metric.get_config())(y, model(X)))
+    with keraslite.config.set_backend("numpy"):
+        for metric in late:
+            assert_close(logs[metric.name], metric.from_config(metric.get_config())(y, model(X)))
 
 
 def test_accuracy_leaves_out_the_labels_that_the_loss_ignores():
