@@ -15,7 +15,6 @@ from tests.layer_table import floats, rows, varied_cases
 from tests.support import BACKENDS
 
 ROWS = rows()
-SERIALIZERS = {keras: keras.saving, keraslite: keraslite.serialization}
 TOLERANCE = {"rtol": 2e-4, "atol": 2e-5}
 
 
@@ -87,8 +86,8 @@ def run_keraslite(layer, case, points, compiled):
 
 def rebuilt(layer, writer, reader):
     """A layer of `reader`, from the config that `writer` gives as JSON."""
-    config = json.loads(json.dumps(SERIALIZERS[writer].serialize_keras_object(layer)))
-    return SERIALIZERS[reader].deserialize_keras_object(config)
+    config = json.loads(json.dumps(writer.saving.serialize_keras_object(layer)))
+    return reader.saving.deserialize_keras_object(config)
 
 
 def assert_same_results(actual, expected, where):

@@ -36,7 +36,8 @@ _MOST_PIXELS_A_TAP = 128
 def _cubic(distance: Host) -> Host:
     """Keys' cubic with a = -1/2."""
     near = 1 + distance**2 * (1.5 * distance - 2.5)
-    return np.where(distance < 1, near, -0.5 * (distance - 1) * (distance - 2) ** 2)
+    weights: Host = np.where(distance < 1, near, -0.5 * (distance - 1) * (distance - 2) ** 2)
+    return weights
 
 
 def _lanczos(radius: int, distance: Host) -> Host:

@@ -77,7 +77,7 @@ def softmax(draw):
 
 
 @keras.saving.register_keras_serializable("table")
-@keraslite.serialization.register_keras_serializable("table")
+@keraslite.saving.register_keras_serializable("table")
 def scaled_head(x, factor=1.0, training=False):
     return x[:, :2] * factor * (2.0 if training else 1.0)
 

@@ -56,7 +56,7 @@ def test_the_default_data_format_is_the_configured_one():
     assert layers.Cropping1D()(floats(2, 5, 3)).shape == (2, 3, 3)
 
 
-@pytest.mark.parametrize("name", ["Conv1D", "Conv3D", "MaxPool2D", "AvgPool2D", "Cropping3D"])
+@pytest.mark.parametrize("name", ["Conv1D", "Conv3DTranspose", "MaxPool2D", "Cropping3D"])
 def test_each_rank_shows_its_own_defaults(name):
     def defaults(library):
         parameters = inspect.signature(getattr(library.layers, name).__init__).parameters

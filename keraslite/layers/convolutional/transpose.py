@@ -1,5 +1,6 @@
 """Transposed convolutions."""
 
+import inspect
 from typing import Any
 
 from keraslite import arguments, ops
@@ -77,9 +78,34 @@ class Conv2DTranspose(ConvTranspose, rank=2, strides=(1, 1), dilation_rate=(1, 1
     """
 
 
-class Conv3DTranspose(ConvTranspose, rank=3, strides=(1, 1, 1), dilation_rate=(1, 1, 1)):
+class Conv3DTranspose(ConvTranspose, rank=3):
     """The transpose of `Conv3D`.
 
     >>> Conv3DTranspose(8, 2, strides=2)(ops.ones((2, 3, 3, 3, 4))).shape
     (2, 6, 6, 6, 8)
     """
+
+    # Written out only because Keras puts `data_format` before `output_padding` in this one class.
+    def __init__(
+        self,
+        filters: int,
+        kernel_size: Any,
+        strides: Any = (1, 1, 1),
+        padding: str = "valid",
+        data_format: str | None = None,
+        output_padding: Any = None,
+        dilation_rate: Any = (1, 1, 1),
+        activation: Any = None,
+        use_bias: bool = True,
+        kernel_initializer: Any = "glorot_uniform",
+        bias_initializer: Any = "zeros",
+        kernel_regularizer: Any = None,
+        bias_regularizer: Any = None,
+        activity_regularizer: Any = None,
+        kernel_constraint: Any = None,
+        bias_constraint: Any = None,
+        **kwargs: Any,
+    ) -> None:
+        given = dict(locals())
+        named = inspect.getfullargspec(ConvTranspose.__init__).args[1:]
+        super().__init__(**{name: given[name] for name in named}, **kwargs)

@@ -17,6 +17,9 @@ class Merge(Layer):
     # How many inputs the layer takes, if that is fixed.
     _arity: int | None = None
 
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+
     def _merge(self, inputs: list[Tensor]) -> Any:
         raise NotImplementedError
 

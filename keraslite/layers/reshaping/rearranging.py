@@ -9,6 +9,7 @@ from keraslite import arguments, ops
 from keraslite.backend.settings import standardize_data_format
 from keraslite.layers.input_spec import InputSpec
 from keraslite.layers.layer import Layer
+from keraslite.ops.axes import sizes
 
 
 class Flatten(Layer):
@@ -70,10 +71,10 @@ class Permute(Layer):
 
     def __init__(self, dims: Any, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        if not np.iterable(dims) or set(dims) != set(range(1, len(dims) + 1)):
+        self.dims = sizes(dims)
+        if sorted(self.dims) != list(range(1, len(self.dims) + 1)):
             raise ValueError(f"`dims` must hold each axis once, from 1 on; received {dims!r}.")
-        self.dims = tuple(arguments.integer("dims", axis) for axis in dims)
-        self.input_spec = InputSpec(ndim=len(dims) + 1)
+        self.input_spec = InputSpec(ndim=len(self.dims) + 1)
 
     def call(self, inputs: Any) -> Any:
         return ops.transpose(inputs, (0, *self.dims))
