@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from keraslite.backend import tree
+from keraslite.backend.tensor import Tensor
 from keraslite.training.intake import Intake, length_of
 from keraslite.training.triples import Triple
 
@@ -61,6 +62,8 @@ class Pace(NamedTuple):
 
 def map_arrays(fn: Callable[..., Any], data: Any, *others: Any) -> Any:
     """`tree.map_structure`, leaving None as it is."""
+    if not others and isinstance(data, (np.ndarray, Tensor)):
+        return fn(data)
     return tree.map_structure(lambda x, *rest: x if x is None else fn(x, *rest), data, *others)
 
 

@@ -28,7 +28,7 @@ class Predictor(Runner):
     def __init__(self, model: Any, step: Callable[[Triple], Any]) -> None:
         # Masks and logits would only be copied out and thrown away.
         super().__init__(model, lambda data: map_arrays(_bare, step(data)))
-        self._once = jit(self._step)
+        self._once = jit(lambda x, y=None, weights=None: self._step((x, y, weights)))
 
     @property
     def compilations(self) -> int:
@@ -70,10 +70,15 @@ class Predictor(Runner):
         count = length_of(data)
         padded = 1 << (count - 1).bit_length()
         if padded == count or not self._bytes_a_row(data):
-            return to_host(self._once(place(data)), ...)
+            return to_host(self._compiled_step(data), ...)
         # A few sizes serve all. Repeating a row, unlike adding zeros, fails no check.
         repeats = np.minimum(np.arange(padded), count - 1)
-        return to_host(self._once(place(map_arrays(lambda x: x[repeats], data))), slice(count))
+        return to_host(self._compiled_step(map_arrays(lambda x: x[repeats], data)), slice(count))
+
+    def _compiled_step(self, data: Triple) -> Any:
+        # For one row, walking the whole triple costs as much as a layer.
+        inputs_only = data[1] is None and data[2] is None
+        return self._once(place(data[0])) if inputs_only else self._once(*place(data))
 
     def advance(self, block: Block, start: int, most: int) -> tuple[int, Any]:
         if block.count > 1:

@@ -33,9 +33,7 @@ def place(data: Any, reused: bool = False) -> Any:
 
 def to_host(outputs: Any, index: Any) -> Any:
     """A copy of `tensor[index]` for each tensor among `outputs`."""
-    return tree.map_structure(
-        lambda x: np.array(as_tensor(x).host()[index]) if is_array(x) else x, outputs
-    )
+    return map_arrays(lambda x: np.array(as_tensor(x).host()[index]) if is_array(x) else x, outputs)
 
 
 class Runner:
