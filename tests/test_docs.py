@@ -1,6 +1,7 @@
 """The manual's Python blocks run, and its links lead somewhere."""
 
 import re
+import runpy
 
 import pytest
 
@@ -28,3 +29,8 @@ def test_links_lead_to_files(page):
     prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text("utf-8"), flags=re.DOTALL)
     targets = re.findall(r"\]\((?!https?:)([^)#]+)", prose)
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_api_reference_is_current():
+    generator = runpy.run_path(str(ROOT / "docs" / "generate_api.py"))
+    assert generator["PAGE"].read_text("utf-8") == generator["page"](), "run docs/generate_api.py"
