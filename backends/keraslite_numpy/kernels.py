@@ -18,7 +18,8 @@ _BLAS_DTYPES = (np.dtype("float32"), np.dtype("float64"))
 _LONGEST_BLAS_ROW = 4096
 # Below this many multiplications `np.dot` wins by its lower overhead; above, it wastes a clear.
 _SMALL_PRODUCT = 1 << 19
-# erf(x) = tanh(x * P(x * x)), by a minimax fit of P on [0, 4]. Highest power first.
+# erf(x) = tanh(x * P(x * x)), by a minimax fit of P on [0, 4]; by 5 it is exactly 1.
+# Highest power first.
 _ERF_COEFFICIENTS = (
     1.41893397e-07,
     -5.66902229e-06,
@@ -65,7 +66,7 @@ def _erf(result: Spec, x: Spec) -> Kernel:
         out[...] = np.frompyfunc(math.erf, 1, 1)(x)
 
     def fitted(x: Host, out: Host) -> None:
-        x = np.clip(x.astype(np.float32, copy=False), -4, 4)
+        x = np.clip(x.astype(np.float32, copy=False), -5, 5)
         square = x * x
         total = square * _ERF_COEFFICIENTS[0]
         for coefficient in _ERF_COEFFICIENTS[1:-1]:

@@ -56,6 +56,8 @@ class Pass:
 
 
 current_pass: ContextVar[Pass | None] = ContextVar("pass", default=None)
+# The innermost layer that is building or running.
+current_layer: ContextVar[Any] = ContextVar("layer", default=None)
 
 
 def as_input(value: Any) -> Any:

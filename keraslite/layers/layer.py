@@ -24,7 +24,10 @@ def _tracked_build(build: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(build)
     def run(self: "Layer", *args: Any, **kwargs: Any) -> None:
-        before, token = dict(self._adopted), calls.current_pass.set(None)
+        before, parent = dict(self._adopted), calls.current_layer.get()
+        if parent is not None and parent is not self:
+            self._parent_names = (*parent._parent_names, parent.name)
+        pass_token, layer_token = calls.current_pass.set(None), calls.current_layer.set(self)
         with outside_frames():
             try:
                 build(self, *args, **kwargs)
@@ -32,7 +35,8 @@ def _tracked_build(build: Callable[..., None]) -> Callable[..., None]:
                 self._adopted, self.built = before, False
                 raise
             finally:
-                calls.current_pass.reset(token)
+                calls.current_layer.reset(layer_token)
+                calls.current_pass.reset(pass_token)
             self._build_shapes = calls.signature_of(run.__get__(self)).bind(args, kwargs)
             self.built = True
             if self._frozen_from_the_start:
@@ -157,7 +161,9 @@ class Layer(WeightOwner):
                 raise
         # No stand-in size fits, as when reshaping unknown sizes to known ones.
         shapes = self.compute_output_shape(calls.shapes_of(args[0]))
-        return calls.map_shapes(lambda shape: KerasTensor(shape, self.compute_dtype), shapes)
+        given = symbolic_leaves(args)[0].dtype
+        dtype = self.compute_dtype if self.weights or "float" in given else given
+        return calls.map_shapes(lambda shape: KerasTensor(shape, dtype), shapes)
 
     def _prepare(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         """Check the inputs, and build on the first call."""
@@ -237,7 +243,7 @@ class Layer(WeightOwner):
         else:
             this_pass.frame.notes[self] = this_pass
         mixed = self.compute_dtype != self.variable_dtype
-        pass_token = calls.current_pass.set(this_pass)
+        pass_token, layer_token = calls.current_pass.set(this_pass), calls.current_layer.set(self)
         phase_token = phase.current_phase.set(training)
         dtype_token = autocast_dtype.set(dtypes.as_dtype(self.compute_dtype) if mixed else None)
         try:
@@ -251,6 +257,7 @@ class Layer(WeightOwner):
         finally:
             autocast_dtype.reset(dtype_token)
             phase.current_phase.reset(phase_token)
+            calls.current_layer.reset(layer_token)
             calls.current_pass.reset(pass_token)
 
     def _masked(self, outputs: Any, inputs: Any, mask: Any) -> Any:

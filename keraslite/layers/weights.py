@@ -19,11 +19,12 @@ from keraslite.serialization import Configurable
 class WeightOwner(Configurable):
     """Finds Variables and sublayers among its attributes, also inside lists, tuples and dicts."""
 
-    _unwatched = Configurable._unwatched | {"_adopted", "built"}
+    _unwatched = Configurable._unwatched | {"_adopted", "_parent_names", "built"}
 
     name: str
     built: bool
     dtype_policy: DTypePolicy
+    _parent_names: tuple[str, ...] = ()
 
     def __init__(self, trainable: bool) -> None:
         # Each own Variable, and whether it trains when the layer does.
@@ -31,6 +32,11 @@ class WeightOwner(Configurable):
         self._trainable = bool(trainable)
         # The sublayers come later, so `build` passes this on to them.
         self._frozen_from_the_start = not trainable
+
+    @property
+    def path(self) -> str:
+        """The name, after those of the layers within whose `build` or `call` this one was built."""
+        return "/".join([*self._parent_names, self.name])
 
     def add_weight(
         self,
@@ -77,7 +83,7 @@ class WeightOwner(Configurable):
     def _adopt(self, variable: Variable) -> None:
         self._adopted[variable] = variable.trainable
         if variable.path == variable.name:
-            variable.path = f"{self.name}/{variable.name}"
+            variable.path = f"{self.path}/{variable.name}"
         if not self._trainable:
             variable.trainable = False
 
