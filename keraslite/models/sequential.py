@@ -85,8 +85,9 @@ class Sequential(Model):
         if not symbols and not self._stack:
             if layer._declared_input_shape is not None:
                 dtype = "float64" if layer.dtype == "float64" else None
-                declared = Input(layer._declared_input_shape, dtype=dtype)
-                symbols = [declared]
+                symbols = [Input(layer._declared_input_shape, dtype=dtype)]
+                # A text or lookup layer takes strings or wide integers as they come.
+                declared = None if layer._runs_on_host else symbols[0]
             elif isinstance(layer, Model) and layer._graph and len(layer._graph.inputs) == 1:
                 (inner,) = layer._graph.inputs
                 symbols = [Input(batch_shape=inner.shape, dtype=inner.dtype)]
@@ -209,7 +210,7 @@ class Sequential(Model):
         }
         first = self._symbols[0] if self._symbols else None
         # An inferred Input is left out, since it would bind the loaded model's data. One for
-        # text stays, since a shape alone could not build the layers.
+        # text stays, since Keras would make a float one in its place.
         keeps_input = first is not None and (first is self._declared or first.dtype == "string")
         layers = [first.history.node.operation] if first is not None and keeps_input else []
         config["layers"] = serialize_keras_object([*layers, *self._stack])

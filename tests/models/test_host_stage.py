@@ -10,8 +10,8 @@ from keraslite.backend import tree
 TEXTS = ["a b", "b", "c a a"]
 
 
-def vectorizer():
-    return layers.TextVectorization(vocabulary=["a", "b"], output_mode="count")
+def vectorizer(**options):
+    return layers.TextVectorization(vocabulary=["a", "b"], output_mode="count", **options)
 
 
 def mixed():
@@ -28,7 +28,11 @@ def deferred():
     return Sequential([Sequential([vectorizer()]), layers.Dense(2)]), np.array(TEXTS)
 
 
-@pytest.mark.parametrize("make", [mixed, deferred])
+def shaped():
+    return Sequential([vectorizer(input_shape=(1,)), layers.Dense(2)]), np.array(TEXTS)[:, None]
+
+
+@pytest.mark.parametrize("make", [mixed, deferred, shaped])
 def test_the_stage_and_the_compiled_rest_equal_a_direct_call(backend, make):
     model, raw = make()
     staged = model._host_stage()(raw)
