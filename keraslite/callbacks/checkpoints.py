@@ -151,17 +151,17 @@ class BackupAndRestore(Periodic):
     def on_train_begin(self, logs: Logs = None) -> None:
         self._unsaved_batches, self._mid_epoch = 0, None
         backups = [path for path in (self._latest, self._previous) if path.exists()]
-        for path in backups:
-            try:
-                self._restore(path)
-            except ModelFileError as error:
-                if path == backups[-1]:
-                    raise
-                warnings.warn(f"Resuming from the backup before the latest. {error}", stacklevel=2)
-                path.unlink()
-            else:
-                self._mid_epoch = path if self.model._initial_step else None
-                return
+        if not backups:
+            return
+        try:
+            self._restore(used := backups[0])
+        except ModelFileError as error:
+            if len(backups) == 1:
+                raise
+            self._restore(used := self._previous)
+            warnings.warn(f"Resuming from the backup before the latest. {error}", stacklevel=2)
+            self._latest.unlink()
+        self._mid_epoch = used if self.model._initial_step else None
 
     def on_epoch_begin(self, epoch: int, logs: Logs = None) -> None:
         super().on_epoch_begin(epoch, logs)

@@ -101,7 +101,18 @@ def opened(place: Any) -> Iterator[Source]:
     """Open a file. What goes wrong with its contents, here or in the block, names the file."""
     label = "the model" if files.is_stream(place) else repr(str(place))
     with named_errors(label), contextlib.ExitStack() as cleanup:
-        yield Source(place, cleanup)
+        source = Source(place, cleanup)
+        try:
+            yield source
+        except (ValueError, TypeError, NotImplementedError) as error:
+            if guards.keras_release(source.keras_version) <= guards.keras_release(
+                guards.KERAS_VERSION
+            ):
+                raise
+            raise guards.ModelFileError(
+                f"It may be too new: Keras {source.keras_version} wrote it, and this keraslite "
+                f"follows Keras {guards.KERAS_VERSION}. {error}"
+            ) from error
 
 
 @contextlib.contextmanager

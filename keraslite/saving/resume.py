@@ -52,9 +52,9 @@ def collect(model: Any, owners: dict[str, Any], progress: Any) -> dict[str, NDAr
             if all(weight in positions for weight in trained_by(owner, model))
         },
         "states": {
-            path: [state.numpy() for state in found]
+            path: [state.numpy() for state in carried]
             for path, owner in owners.items()
-            if (found := _states(owner))
+            if (carried := _states(owner))
         },
         "input_columns": getattr(model, "_input_columns", None),
         "progress": progress,

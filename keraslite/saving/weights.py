@@ -42,7 +42,8 @@ def collect(
     model: Any, owners: dict[str, Any]
 ) -> tuple[dict[str, NDArray[Any]], dict[str, dict[str, Any]]]:
     """The arrays to write, which share the Variables' memory, and the attributes of each group."""
-    arrays, groups = {}, {}
+    arrays: dict[str, NDArray[Any]] = {}
+    groups = {}
     for path, owner in owners.items():
         own: dict[str, Any] = {}
         if _has_own(owner, "save_own_variables"):
@@ -108,9 +109,15 @@ def match(
             plan.add_hook(owner, functools.partial(owner.load_assets, str(assets / path)))
     for path, saved in left.items():
         shapes = [array.shape for array in saved.values()]
-        # Optimizers, and in Keras 2 metrics, start with a count. A model can do without them.
-        counts = shapes[0] == () and not path.startswith("layers/")
-        if not (counts or "optimizer" in path or "metric" in path):
+        if not _serves_training(path, shapes):
             plan.mismatches.append(
                 f"The file has weights {shapes!s:.200} at {path!r}; the model has no such layer."
             )
+
+
+def _serves_training(path: str, shapes: list[tuple[int, ...]]) -> bool:
+    """Whether a group is part of what `compile` adds, which a model can do without."""
+    # Under any name, an optimizer or a metric of Keras 2 starts with a count.
+    counts = shapes[0] == () and not path.startswith("layers/")
+    in_loss = _spelling(path).startswith(("loss/", "compile_"))
+    return counts or in_loss or "optimizer" in path or "metrics" in path

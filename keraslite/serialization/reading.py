@@ -14,7 +14,7 @@ from keraslite.backend.seeds import SeedGenerator
 from keraslite.serialization import registry
 from keraslite.serialization.writing import SHARED
 
-_KERAS_PACKAGES = ("keras", "tf_keras", "tensorflow", "keraslite")
+KERAS_PACKAGES = ("keras", "tf_keras", "tensorflow", "keraslite")
 
 
 class Session:
@@ -160,7 +160,7 @@ def _find(name: Any, registered_name: Any, config: dict[str, Any], family: str |
     custom = custom or registry.get_registered_object(name.rpartition(">")[2])
     module = str(config.get("module", "builtins"))
     package, _, within = module.partition(".")
-    if package not in (*_KERAS_PACKAGES, "builtins"):
+    if package not in (*KERAS_PACKAGES, "builtins"):
         if custom is None:
             raise ValueError(
                 f"The config names {registered_name!r}, which is not part of keraslite. Import "

@@ -76,9 +76,13 @@ def get_registered_name(obj: Any) -> str:
     return known_name(obj) or str(obj.__name__)
 
 
-def get_registered_object(name: str, custom_objects: Mapping[str, Any] | None = None) -> Any:
-    """The user's class or function of this name, or None."""
-    tables = (custom_objects or {}, _scoped.get() or {}, _registered)
+def get_registered_object(
+    name: str,
+    custom_objects: Mapping[str, Any] | None = None,
+    module_objects: Mapping[str, Any] | None = None,
+) -> Any:
+    """The user's class or function of this name, else that in `module_objects`, else None."""
+    tables = (custom_objects or {}, _scoped.get() or {}, _registered, module_objects or {})
     return next((table[name] for table in tables if name in table), None)
 
 

@@ -130,7 +130,8 @@ def _locate(function: Any) -> tuple[str | None, str]:
         return None, _custom_name(function, f"<{type(function).__name__}>")
     family = registry.family_of(function)
     if family and registry.find_builtin(function.__name__, family) is function:
-        return f"keras.{family}", function.__name__
+        # Keras files some losses under `metrics`, and searches both when told "builtins".
+        return "builtins" if family == "losses" else f"keras.{family}", function.__name__
     return function.__module__, _custom_name(function, function.__name__)
 
 

@@ -5,6 +5,7 @@ from typing import Any
 from keraslite import ops
 from keraslite.saving.guards import ModelFileError
 from keraslite.serialization import register_keras_serializable, registry
+from keraslite.serialization.reading import KERAS_PACKAGES
 
 _CUDNN = {"activation": "tanh", "recurrent_activation": "sigmoid"}
 # A former class: the present one, and the arguments that make it the same.
@@ -60,8 +61,7 @@ _ONLY_NEUTRAL: dict[str, dict[str, Any]] = {
     "Embedding": {"sparse": False},
     "DepthwiseConv": {"groups": 1},
     "SeparableConv": {"groups": 1},
-    "Conv1DTranspose": {"groups": 1},
-    "Conv2DTranspose": {"groups": 1},
+    **{f"Conv{n}DTranspose": {"groups": 1} for n in (1, 2, 3)},
 }
 _RECURRENT = ("RNN", "SimpleRNN", "LSTM", "GRU", "Bidirectional")
 
@@ -97,8 +97,8 @@ def modernized(entry: dict[str, Any], old_resizing: bool) -> dict[str, Any]:
     for key, value in config.items():
         if key.endswith("activation") and isinstance(value, str):
             config[key] = value if _is_custom(value) else _ACTIVATIONS.get(value, value)
-    own_module = not str(entry.get("module", "keras")).startswith(("keras", "tf_keras"))
-    if own_module or _is_custom(kind):
+    package = str(entry.get("module", "keras")).partition(".")[0]
+    if package not in KERAS_PACKAGES or _is_custom(kind):
         config.pop("batch_input_shape", None)
         return entry | {"config": config}
     if kind == "Merge":
@@ -110,7 +110,9 @@ def modernized(entry: dict[str, Any], old_resizing: bool) -> dict[str, Any]:
     _fix_values(kind, config, is_layer)
     if old_resizing and config.get("interpolation") == "bilinear" and kind == "UpSampling2D":
         raise unsupported(entry, "TensorFlow 1's bilinear `interpolation`")
-    return {"class_name": kind, "config": config}
+    # The one name that a layer and an initializer share.
+    module = "keras.initializers" if kind == "Identity" and not is_layer else "keras"
+    return {"module": module, "class_name": kind, "config": config}
 
 
 def _is_custom(name: str) -> bool:

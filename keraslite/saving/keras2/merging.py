@@ -46,7 +46,7 @@ _FORMER = {
 
 
 def restore_mask_rules(model: Any) -> None:
-    """Only where a mask reaches a merge, since Keras 3 could not open a model with these classes."""
+    """Only where a mask reaches a merge, since Keras 3 cannot open these classes."""
     within = model._flatten_layers()
     if any(
         tensor.mask_shape is not None

@@ -61,7 +61,11 @@ def _objective(value: Any) -> Any:
         config.pop("fn", None)
     elif isinstance(config["fn"], str):
         config["fn"] = {"module": "keras.metrics", "class_name": "function", "config": config["fn"]}
-    return value | {"config": config}
+    if registry.get_registered_object(value["class_name"]):
+        return value | {"config": config}
+    # Many losses share their name with a metric.
+    module = "keras.losses" if "reduction" in config else "keras.metrics"
+    return {"module": module} | value | {"config": config}
 
 
 def match_optimizer(
