@@ -16,8 +16,8 @@ DATASETS = "california_housing cifar10 cifar100 fashion_mnist imdb mnist"
 MODULES = [*public.MODULES, *(f"keraslite.datasets.{name}" for name in DATASETS.split())]
 METHODS = """compile fit evaluate predict train_on_batch test_on_batch predict_on_batch summary save
     save_weights load_weights get_layer add pop add_weight adapt apply apply_gradients"""
-# Each deliberate difference: the name, and the parameters whose defaults differ or that are absent.
-DIFFERENCES = {}
+# One function serves all families, while Keras names its first parameter after each.
+SHARED_FIRST_PARAMETER = ("serialize", "deserialize")
 
 
 def counterparts(module_name):
@@ -40,13 +40,15 @@ def plain(default):
     return list(default) if isinstance(default, tuple) else default
 
 
-def differences(mine, other):
+def differences(label, mine, other):
     """Keras's parameters that a call written for Keras would not reach in the same way here."""
     ours, theirs = (inspect.signature(function).parameters for function in (mine, other))
     takes_any = any(p.kind is p.VAR_KEYWORD for p in ours.values())
     positional = [name for name, p in ours.items() if p.kind is p.POSITIONAL_OR_KEYWORD]
     for position, (name, p) in enumerate(theirs.items()):
         if p.kind in (p.VAR_POSITIONAL, p.VAR_KEYWORD) or name == "self":
+            continue
+        if position == 0 and label in SHARED_FIRST_PARAMETER:
             continue
         if name not in ours:
             if not (takes_any and p.kind is p.KEYWORD_ONLY):
@@ -59,11 +61,9 @@ def differences(mine, other):
 
 @pytest.mark.parametrize("module", MODULES)
 def test_signatures_and_defaults_are_those_of_keras(module):
-    found = {name: list(differences(*pair)) for name, *pair in counterparts(module)}
+    found = {name: list(differences(name, *pair)) for name, *pair in counterparts(module)}
     assert found or module == "keraslite.datasets"
-    assert {name: problems for name, problems in found.items() if problems} == DIFFERENCES.get(
-        module, {}
-    )
+    assert not {name: problems for name, problems in found.items() if problems}
 
 
 def test_every_promised_name_exists_with_its_keras_aliases():
