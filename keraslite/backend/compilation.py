@@ -49,7 +49,7 @@ def _prepare(leaf: Any) -> Any:
 
 
 def _pack_arguments(args: Any, kwargs: Any) -> tuple[list[Tensor], Layout]:
-    return pack(tree.map_structure(_prepare, (args, kwargs)))
+    return pack((args, kwargs), prepare=_prepare)
 
 
 def _invoke(fn: Callable[..., Any], arguments: Layout, tensors: list[Tensor]) -> Any:
@@ -67,8 +67,9 @@ class _Trace:
         with Frame(Mode.ABSTRACT) as frame:
             self._call([Tensor(tensor.spec) for tensor in tensors])
         # A branch on a constant may turn out not to write, and then the old value passes through.
-        self._reads: list[Variable] = list(frame.reads | frame.writes)
         self._writes: list[Variable] = list(frame.writes)
+        self._read_only = [variable for variable in frame.reads if variable not in frame.writes]
+        self._reads = self._writes + self._read_only
         self._edits = [(item, dict(watching.edits(item))) for item in frame.watched.values()]
         self._valid_at = watching.edit_count
         self._executable = active().compile(self._pure)
@@ -95,7 +96,8 @@ class _Trace:
         return self._valid_at == count
 
     def run(self, backend: Backend, tensors: list[Tensor]) -> Any:
-        state = [variable.placed(backend) for variable in self._reads]
+        state = [variable.borrowed(backend) for variable in self._writes]
+        state += [variable.placed(backend) for variable in self._read_only]
         outputs = wrap(self._executable(state + unwrap(tensors)))
         writes = dict(zip(self._writes, outputs, strict=False))
         if not writes.pop(ALL_PASSED, True):

@@ -1,6 +1,6 @@
 """Passing nested tensors through a backend transform, which takes flat lists of arrays."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from keraslite.backend import tree
@@ -39,9 +39,12 @@ def _restore(slot: Slot, supply: Iterator[Tensor]) -> Tensor:
     return tensor
 
 
-def pack(value: Any, attachments: bool = True) -> tuple[list[Tensor], Layout]:
+def pack(
+    value: Any, attachments: bool = True, prepare: Callable[[Any], Any] | None = None
+) -> tuple[list[Tensor], Layout]:
     """Split a nested value into its tensors, with their masks and logits, and the rest."""
     leaves, structure = tree.split(value)
+    leaves = list(map(prepare, leaves)) if prepare else leaves
     tensors: list[Tensor] = []
     for position, leaf in enumerate(leaves):
         if is_array(leaf):

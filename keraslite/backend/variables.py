@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from keraslite import arguments
 from keraslite.backend import dtypes
 from keraslite.backend.contract import Array, Backend, DType, Shape, is_float
 from keraslite.backend.frames import Frame, Mode, current_frame, outside_frames
@@ -44,7 +45,9 @@ class Variable(HasValue, Watched):
         aggregation: str = "none",
         synchronization: str = "auto",
         name: str | None = None,
+        layout: None = None,
     ) -> None:
+        arguments.refuse("Variable", layout=layout)
         if isinstance(initializer, str):
             initializer = OPERATIONS["get_initializer"](initializer)
         if shape is not None:
@@ -106,6 +109,10 @@ class Variable(HasValue, Watched):
         if stored.backend is not backend:
             stored = self._stored = Tensor(backend.from_host(stored.host()), backend)
         return stored.raw
+
+    def borrowed(self, backend: Backend) -> Array:
+        """`placed`, without moving a value that is about to be replaced anyway."""
+        return self._stored.on(backend)
 
     def assign(self, value: Any) -> Tensor:
         """Replace the value with one of the same shape, and return it."""

@@ -1,6 +1,17 @@
 """A NumPy-style API for tensors, the same on every backend, eager, compiled or symbolic."""
 
 from keraslite.ops import image
+from keraslite.ops.assembling import (
+    append,
+    diag,
+    diagonal,
+    hstack,
+    identity,
+    meshgrid,
+    nonzero,
+    trace,
+    vstack,
+)
 from keraslite.ops.creation import (
     arange,
     array,
@@ -71,13 +82,17 @@ from keraslite.ops.elementwise import (
     square,
     subtract,
     tanh,
+    true_divide,
     where,
 )
 from keraslite.ops.indexing import get_item, one_hot, slice, take, take_along_axis
+from keraslite.ops.loops import fori_loop, map, switch, vectorized_map, while_loop
 from keraslite.ops.nn import *
 from keraslite.ops.products import dot, matmul, outer, tensordot
 from keraslite.ops.reductions import (
     all,
+    amax,
+    amin,
     any,
     argmax,
     argmin,
@@ -93,6 +108,7 @@ from keraslite.ops.reductions import (
     sum,
     var,
 )
+from keraslite.ops.scattering import bincount, scatter, scatter_update, segment_sum, slice_update
 from keraslite.ops.shaping import (
     broadcast_to,
     concatenate,
@@ -113,12 +129,16 @@ from keraslite.ops.shaping import (
     unstack,
 )
 from keraslite.ops.sorting import argsort, sort, top_k
-from keraslite.ops.transforms import cond, custom_gradient, grad, scan, stop_gradient
-from keraslite.ops.windows import (
-    average_pool,
-    conv,
-    conv_transpose,
-    depthwise_conv,
-    max_pool,
-    separable_conv,
+from keraslite.ops.special import (
+    cosh,
+    isclose,
+    log2,
+    log10,
+    logaddexp,
+    nan_to_num,
+    sinh,
+    tan,
+    trunc,
 )
+from keraslite.ops.statistics import average, count_nonzero, diff, in_top_k, median
+from keraslite.ops.transforms import cond, custom_gradient, grad, scan, stop_gradient

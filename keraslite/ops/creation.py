@@ -117,6 +117,7 @@ def arange(start: Any, stop: Any = None, step: Any = None, dtype: Any = None) ->
     return as_tensor(np.arange(*bounds), dtype)
 
 
+@operation
 def linspace(
     start: Any,
     stop: Any,

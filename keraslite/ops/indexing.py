@@ -26,7 +26,7 @@ from keraslite.ops.shaping import (
 from keraslite.symbolic import operation
 
 
-def _positions(indices: Any, size: int, axis: int) -> Tensor:
+def checked_positions(indices: Any, size: int, axis: int) -> Tensor:
     """Checked indices, with negative ones counted from the end."""
     tensor = as_tensor(indices, "int32" if isinstance(indices, list) and not indices else None)
     if tensor.dtype.kind not in "iu":
@@ -48,7 +48,7 @@ def take(x: Any, indices: Any, axis: int | None = None) -> Tensor:
     """The slices of `x` at `indices` along `axis`, or the elements of the flattened tensor."""
     x = ravel(x) if axis is None else as_tensor(x)
     axis = one_axis(axis or 0, x.ndim)
-    return gather(x, _positions(indices, x.shape[axis], axis), axis)
+    return gather(x, checked_positions(indices, x.shape[axis], axis), axis)
 
 
 def _pick(x: Tensor, positions: list[Tensor]) -> Tensor:
@@ -74,14 +74,14 @@ def take_along_axis(x: Any, indices: Any, axis: int | None = None) -> Tensor:
     """For each line of `x` along `axis`, the elements at that line of `indices`."""
     x = ravel(x) if axis is None else as_tensor(x)
     axis = one_axis(axis or 0, x.ndim)
-    positions = _positions(indices, x.shape[axis], axis)
+    positions = checked_positions(indices, x.shape[axis], axis)
     if positions.ndim != x.ndim:
         raise ValueError(f"Indices {positions.shape} need as many axes as the tensor {x.shape}.")
     return pick_along(x, positions, axis)
 
 
-def box_positions(start: Any, size: int, length: int) -> Tensor:
-    """`size` positions from `start`, which may be traced, or counted from the end."""
+def box_start(start: Any, size: int, length: int) -> Tensor:
+    """The first of `size` positions that fit an axis. `start` may be traced, or negative."""
     first = as_tensor(start, "int32")
     first = where(first < 0, first + length, first)
     checks.require(
@@ -90,8 +90,7 @@ def box_positions(start: Any, size: int, length: int) -> Tensor:
             f"{size} elements from position {int(start)} do not fit an axis of size {length}."
         ),
     )
-    positions: Tensor = first + arange(size)
-    return positions
+    return first
 
 
 @operation
@@ -102,7 +101,7 @@ def slice(inputs: Any, start_indices: Any, shape: Any) -> Tensor:
         raise ValueError(f"A slice of shape {x.shape} needs a start and a size for each axis.")
     for axis, (start, size) in enumerate(zip(start_indices, sizes(shape), strict=True)):
         if isinstance(start, HasValue) and size != -1:
-            x = gather(x, box_positions(start, size, x.shape[axis]), axis)
+            x = gather(x, box_start(start, size, x.shape[axis]) + arange(size), axis)
         else:
             first = operator.index(start)
             first += x.shape[axis] if first < 0 else 0
@@ -191,7 +190,7 @@ def _expand(key: Any, shape: shapes.Shape) -> tuple[list[Any], bool]:
         elif isinstance(entry, int) and -shape[axis] <= entry < shape[axis]:
             entries.append(entry % shape[axis])
         elif isinstance(entry, Tensor | int):
-            entries.append(_positions(entry, shape[axis], axis))
+            entries.append(checked_positions(entry, shape[axis], axis))
         else:
             entries.append(entry)
     return entries, not arrays or arrays[-1] - arrays[0] == len(arrays) - 1

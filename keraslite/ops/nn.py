@@ -31,3 +31,12 @@ from keraslite.ops.crossentropy import (
 )
 from keraslite.ops.indexing import one_hot
 from keraslite.ops.reductions import normalize
+from keraslite.ops.statistics import batch_normalization, moments
+from keraslite.ops.windows import (
+    average_pool,
+    conv,
+    conv_transpose,
+    depthwise_conv,
+    max_pool,
+    separable_conv,
+)

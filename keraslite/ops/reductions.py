@@ -100,6 +100,9 @@ def min(x: Any, axis: Any = None, keepdims: bool = False, initial: Any = None) -
     return _extremum("min", as_tensor(x), axis, keepdims, initial)
 
 
+amax, amin = max, min
+
+
 @operation
 def any(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
     """Whether some element is non-zero."""

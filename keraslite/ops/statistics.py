@@ -1,0 +1,103 @@
+"""Averages, counts and ranks."""
+
+import math
+from typing import Any
+
+from keraslite.backend import checks
+from keraslite.backend.tensor import Tensor, as_float, as_tensor, promote
+from keraslite.ops import reductions
+from keraslite.ops.axes import listed_axes, one_axis
+from keraslite.ops.elementwise import divide, isnan, logical_and, rsqrt, subtract, where
+from keraslite.ops.indexing import pick_along
+from keraslite.ops.shaping import broadcast_to, expand_dims, moveaxis, narrow, reshape
+from keraslite.ops.sorting import sort
+from keraslite.symbolic import operation
+
+
+def _along(values: Any, axis: int, rank: int) -> Tensor:
+    """A vector, shaped to broadcast along one axis."""
+    return reshape(values, (-1, *(1,) * (rank - 1 - one_axis(axis, rank))))
+
+
+@operation
+def average(x: Any, axis: Any = None, weights: Any = None) -> Tensor:
+    """The mean, under `weights` that have the shape of `x` or lie along `axis`."""
+    if weights is None:
+        return reductions.mean(x, axis)
+    x, weights = promote(x, weights, at_least=2)
+    if weights.shape != x.shape:
+        if not isinstance(axis, int) or weights.shape != (x.shape[one_axis(axis, x.ndim)],):
+            raise ValueError(f"Weights {weights.shape} do not fit axis {axis} of shape {x.shape}.")
+        weights = broadcast_to(_along(weights, axis, x.ndim), x.shape)
+    return divide(reductions.sum(x * weights, axis), reductions.sum(weights, axis))
+
+
+@operation
+def median(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
+    """The middle value, or the mean of the middle two."""
+    x = as_float(x)
+    axes = listed_axes(axis, x.ndim)
+    count = math.prod(x.shape[index] for index in axes)
+    moved = moveaxis(x, axes, range(len(axes)))
+    ordered = sort(reshape(moved, (count, *moved.shape[len(axes) :])), 0)
+    middle = reductions.mean(ordered[(count - 1) // 2 : count // 2 + 1], 0)
+    middle = where(isnan(ordered[-1]), math.nan, middle)
+    return expand_dims(middle, axes) if keepdims else middle
+
+
+@operation
+def moments(
+    x: Any, axes: Any, keepdims: bool = False, synchronized: bool = False
+) -> tuple[Tensor, Tensor]:
+    """The mean and the variance. They always cover the whole batch, on however many devices."""
+    return reductions.mean(x, axes, keepdims), reductions.var(x, axes, keepdims)
+
+
+@operation
+def batch_normalization(
+    x: Any,
+    mean: Any,
+    variance: Any,
+    axis: int,
+    offset: Any = None,
+    scale: Any = None,
+    epsilon: float = 0.001,
+) -> Tensor:
+    """(x - mean) / sqrt(variance + epsilon) * scale + offset, with vectors along `axis`."""
+    x = as_float(x)
+    statistics = (mean, variance, 0 if offset is None else offset, 1 if scale is None else scale)
+    mean, variance, offset, scale = (
+        _along(as_tensor(vector, x.dtype), axis, x.ndim) for vector in statistics
+    )
+    return as_tensor((x - mean) * (rsqrt(variance + epsilon) * scale) + offset)
+
+
+@operation
+def count_nonzero(x: Any, axis: Any = None) -> Tensor:
+    """How many elements are not zero."""
+    return reductions.sum(as_tensor(x, "bool"), axis)
+
+
+@operation
+def diff(a: Any, n: int = 1, axis: int = -1) -> Tensor:
+    """The differences of neighbours along `axis`, taken `n` times."""
+    if n < 0:
+        raise ValueError(f"`n` must not be negative; received {n}.")
+    x = as_tensor(a)
+    axis = one_axis(axis, x.ndim)
+    for _ in range(min(n, x.shape[axis])):
+        size = x.shape[axis]
+        x = as_tensor(subtract(narrow(x, axis, 1, size), narrow(x, axis, 0, size - 1)), x.dtype)
+    return x
+
+
+@operation
+def in_top_k(targets: Any, predictions: Any, k: int) -> Tensor:
+    """Whether fewer than `k` classes score above the target's class. A NaN score never is."""
+    scores = as_tensor(predictions)
+    classes = scores.shape[-1]
+    labels = checks.as_indices(as_tensor(targets), classes, "label", f"of {classes} classes")
+    if labels.shape != scores.shape[:-1]:
+        raise ValueError(f"Targets {labels.shape} do not fit predictions {scores.shape}.")
+    own = pick_along(scores, expand_dims(labels, -1), labels.ndim)
+    return logical_and(reductions.sum(scores > own, -1) < k, ~isnan(own[..., 0]))
