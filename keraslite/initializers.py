@@ -99,14 +99,14 @@ class _Random(Initializer):
     def _generator(self) -> "Generator":
         return seeds.host_generator(self._default_seed if self.seed is None else self.seed)
 
-    def _truncated_normal(self, shape: Shape) -> NDArray[Any]:
+    def _truncated_normal(self, shape: Shape, mean: float, stddev: float) -> NDArray[Any]:
         generator = self._generator()
         values = generator.standard_normal(math.prod(shape))
         outside = np.flatnonzero(np.abs(values) > 2)
         while outside.size:
             values[outside] = generator.standard_normal(outside.size)
             outside = outside[np.abs(values[outside]) > 2]
-        return values.reshape(shape)
+        return np.asarray(mean + stddev * values.reshape(shape))
 
 
 class RandomNormal(_Random):
@@ -117,14 +117,14 @@ class RandomNormal(_Random):
         self.mean, self.stddev = mean, stddev
 
     def _values(self, shape: Shape) -> NDArray[Any]:
-        return self.mean + self.stddev * self._generator().standard_normal(shape)
+        return np.asarray(self.mean + self.stddev * self._generator().standard_normal(shape))
 
 
 class TruncatedNormal(RandomNormal):
     """Normal values, drawn again while more than two `stddev` from the mean."""
 
     def _values(self, shape: Shape) -> NDArray[Any]:
-        return self.mean + self.stddev * self._truncated_normal(shape)
+        return self._truncated_normal(shape, self.mean, self.stddev)
 
 
 class RandomUniform(_Random):
@@ -202,7 +202,7 @@ class VarianceScaling(_Random):
             limit = math.sqrt(3) * stddev
             return self._generator().uniform(-limit, limit, shape)
         if self.distribution == "truncated_normal":
-            return stddev / _TRUNCATED_STDDEV * self._truncated_normal(shape)
+            return self._truncated_normal(shape, 0, stddev / _TRUNCATED_STDDEV)
         return self._generator().normal(0, stddev, shape)
 
 

@@ -23,6 +23,10 @@ from keraslite.ops.shaping import gather
 _FLOAT64 = np.dtype("float64")
 
 
+def _shape(shape: Any) -> Shape:
+    return tuple(arguments.integer("shape", size, minimum=0) for size in sizes(shape))
+
+
 def _float_dtypes(dtype: Any) -> tuple[DType, DType]:
     """The dtype of the result, and the one to compute in."""
     result = dtypes.as_dtype(dtype)
@@ -64,7 +68,7 @@ def uniform(
     >>> uniform((2, 3), seed=1).shape
     (2, 3)
     """
-    shape, (dtype, wide) = sizes(shape), _float_dtypes(dtype)
+    shape, (dtype, wide) = _shape(shape), _float_dtypes(dtype)
     low, high = _parameters(shape, wide, minval=minval, maxval=maxval)
     plain = np.isscalar(minval) and np.isscalar(maxval)
     _require(minval <= maxval if plain else low <= high, "`minval` must not exceed `maxval`.")
@@ -83,7 +87,7 @@ def normal(
     shape: Any, mean: Any = 0.0, stddev: Any = 1.0, dtype: Any = None, seed: Seed = None
 ) -> Tensor:
     """Normal floats, by the Box-Muller transform. Gradients flow to `mean` and `stddev`."""
-    shape, (dtype, wide) = sizes(shape), _float_dtypes(dtype)
+    shape, (dtype, wide) = _shape(shape), _float_dtypes(dtype)
     count = math.prod(shape)
     first, second = ops.unstack(_unit((2, (count + 1) // 2), wide, seed))
     radius, angle = ops.sqrt(-2 * ops.log(1 - first)), 2 * math.pi * second
@@ -95,7 +99,7 @@ def truncated_normal(
     shape: Any, mean: Any = 0.0, stddev: Any = 1.0, dtype: Any = None, seed: Seed = None
 ) -> Tensor:
     """Normal floats that lie within two `stddev` of the mean."""
-    shape, (dtype, wide) = sizes(shape), _float_dtypes(dtype)
+    shape, (dtype, wide) = _shape(shape), _float_dtypes(dtype)
     target = (2 * _unit(shape, wide, seed) - 1) * math.erf(math.sqrt(2))
     # Solve erf(z) = target: Polya's approximation is within 0.04, and Newton's method finishes.
     z = ops.sign(target) * ops.sqrt(-math.pi / 4 * ops.log1p(-target * target))
@@ -115,7 +119,7 @@ def randint(
     shape: Any, minval: Any, maxval: Any, dtype: Any = "int32", seed: Seed = None
 ) -> Tensor:
     """Uniform integers from `minval` up to but excluding `maxval`."""
-    shape, dtype = sizes(shape), _integer_dtype(dtype)
+    shape, dtype = _shape(shape), _integer_dtype(dtype)
     low, high = _parameters(shape, "int64", minval=minval, maxval=maxval)
     plain = np.isscalar(minval) and np.isscalar(maxval)
     first, last = (int(minval), int(maxval) - 1) if plain else (low, high - 1)

@@ -165,9 +165,9 @@ class Compiled:
 def jit(fn: Callable[..., Any]) -> Compiled:
     """Compile a function that may read and assign Variables, call layers and apply optimizers.
 
-    Arrays and floats are inputs. New shapes, new values of other arguments, and edits to the
-    attributes of the layers it uses each trace it again. Its assignments take effect together,
-    and only if it succeeds.
+    Arrays and floats, which become floatx, are inputs. New shapes, new values of other arguments,
+    and edits to the attributes of the layers it uses each trace it again. Its assignments take
+    effect together, and only if it succeeds.
 
     >>> total = Variable(0.0)
     >>> add = jit(lambda x: total.assign_add(x))

@@ -228,7 +228,8 @@ def _as_tensor_if_any(value: Any) -> Any:
 
 def _common_dtype(items: list[Any]) -> DType:
     firm = [item.dtype for item in items if type(item) is Tensor]
-    only_host_data, loose = not firm, []
+    loose: list[DType] = []
+    only_host_data = not firm
     for item in items:
         if type(item) is not Tensor:
             array = dtypes.numbers_in(item)

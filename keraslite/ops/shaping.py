@@ -189,7 +189,7 @@ def roll(x: Any, shift: Any, axis: Any = None) -> Tensor:
     if isinstance(shift, HasValue) and not shift.shape:
         for along in listed_axes(axis, tensor.ndim):
             length = tensor.shape[along]
-            tensor = gather(tensor, (np.arange(length) - shift) % max(length, 1), along)
+            tensor = gather(tensor, (as_tensor(np.arange(length)) - shift) % max(length, 1), along)
         return tensor
     for steps, index in zip(*np.broadcast_arrays(sizes(shift), sizes(axis)), strict=True):
         along = one_axis(index, tensor.ndim)

@@ -74,7 +74,7 @@ def nan_to_num(
     """`x` with NaN and infinities replaced, the latter by default with the largest floats."""
     x = as_tensor(x)
     if not is_float(x.dtype):
-        return x
+        return as_tensor(x)
     largest = float(np.finfo(x.dtype).max) if x.dtype.kind == "f" else _BFLOAT16_MAX
     result = where(x == math.inf, largest if posinf is None else posinf, x)
     result = where(x == -math.inf, -largest if neginf is None else neginf, result)

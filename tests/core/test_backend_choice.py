@@ -131,7 +131,7 @@ def test_the_report_and_the_one_line_warning(tmp_path):
 
 
 def test_a_missing_jax_is_one_clear_line():
-    code = "import sys, runpy; sys.modules['jax'] = None; runpy.run_module('keraslite', run_name='__main__')"
+    code = "import sys; sys.modules['jax'] = None; from keraslite.__main__ import main; main()"
     result = run_python("-c", code, check=False, KERASLITE_BACKEND="jax")
     (line,) = result.stderr.splitlines()
     assert result.returncode == 1 and not result.stdout

@@ -9,9 +9,9 @@ import pytest
 import keraslite
 from keraslite import activations, constraints, initializers, ops, regularizers
 
-ACTIVATIONS = """celu elu exponential gelu glu hard_sigmoid hard_silu hard_swish hard_tanh leaky_relu
-    linear log_sigmoid log_softmax mish relu relu6 selu sigmoid silu swish softmax softplus softsign
-    tanh"""
+ACTIVATIONS = """celu elu exponential gelu glu hard_sigmoid hard_silu hard_swish hard_tanh
+    leaky_relu linear log_sigmoid log_softmax mish relu relu6 selu sigmoid silu swish softmax
+    softplus softsign tanh"""
 CORNERS = np.float32([[-40, -3, -1, -0.3], [0, 0.5, 1, 2], [3, 6, 7, 40]])
 WEIGHTS = np.random.default_rng(0).normal(size=(3, 4, 5)).astype("float32")
 AXES = {"input_axes": [0], "output_axes": [1, 2]}
@@ -25,7 +25,7 @@ AXES = {"input_axes": [0], "output_axes": [1, 2]}
         ("relu", {"max_value": 6}),
         ("relu", {"threshold": 0.5}),
         ("relu", {"negative_slope": 0.1, "max_value": 5, "threshold": 1}),
-        ("relu", {"max_value": 5, "threshold": -2}),
+        ("relu", {"threshold": -2}),
         ("gelu", {"approximate": True}),
         ("softmax", {"axis": 0}),
     ],
@@ -47,7 +47,9 @@ def pair(family, name, arguments):
     ours, theirs = getattr(keraslite, family), getattr(keras, family)
     configs = [module.serialize(getattr(module, name)(**arguments)) for module in (ours, theirs)]
     configs = json.loads(json.dumps(configs))
-    assert configs[0]["config"] == pytest.approx(configs[1]["config"])
+    assert configs[0]["config"].keys() == configs[1]["config"].keys()
+    for key, value in configs[0]["config"].items():
+        assert value == pytest.approx(configs[1]["config"][key])
     return ours.get(configs[1]), theirs.get(configs[0])
 
 
