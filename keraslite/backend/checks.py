@@ -32,7 +32,8 @@ def require_in_range(indices: Tensor, low: int, high: int, describe: Callable[[i
 
     def explain() -> Exception:
         values = indices.host()
-        return IndexRangeError(describe(values[(values < low) | (values >= high)][0].item()))
+        inside = (values >= low) & (values < high)  # False for NaN too.
+        return IndexRangeError(describe(values[~inside][0].item()))
 
     if indices.is_constant:
         if indices.size and not low <= indices.raw.min().item() <= indices.raw.max().item() < high:

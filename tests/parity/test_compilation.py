@@ -86,6 +86,15 @@ def test_a_failed_check_raises_its_own_error_and_changes_nothing():
     assert float(total) == 5
 
 
+def test_nan_is_in_no_range():
+    def check(x):
+        checks.require_in_range(x, 0, 3, "{} is outside".format)
+
+    for function in (check, jit(check)):
+        with pytest.raises(ValueError, match="nan is outside"):
+            function(ops.array([1, np.nan]))
+
+
 def test_a_check_is_kept_although_its_result_is_unused():
     with pytest.raises(IndexError, match="Index 5"):
         jit(lambda i: (ops.take(np.ones(2), i), 0)[1])(np.int32(5))
