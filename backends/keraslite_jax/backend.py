@@ -14,10 +14,10 @@ from numpy.typing import NDArray
 
 from keraslite.backend.contract import Array, Arrays, Backend, Body, Shape, bits
 from keraslite.backend.contract.base import Branch, Function
-from keraslite_jax import compiler, convolution, extrema, pooling, products
+from keraslite_jax import cluster, compiler, convolution, extrema, pooling, products
 
 
-def _wide(fn: Callable[..., Any]) -> Callable[..., Any]:
+def wide(fn: Callable[..., Any]) -> Callable[..., Any]:
     """Let `fn` keep 64-bit dtypes, without changing that setting for other users of JAX."""
 
     @functools.wraps(fn)
@@ -28,10 +28,27 @@ def _wide(fn: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
+def _precise(fn: Callable[..., Any]) -> Callable[..., Any]:
+    """Keep accelerators from rounding float32 products to fewer bits, unless JAX was told to."""
+
+    @functools.wraps(fn)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if products.on_cpu() or jax.config.jax_default_matmul_precision is not None:
+            return fn(*args, **kwargs)
+        with jax.default_matmul_precision("highest"):
+            return fn(*args, **kwargs)
+
+    return call
+
+
+def device_name(device: Any) -> str:
+    return f"{device.platform}:{device.id}"
+
+
 def _op(fn: Callable[..., Any], *static: str, compiled: bool = False) -> Any:
     """A primitive. If `compiled`, or with `static` arguments, its operations are one dispatch."""
     return staticmethod(
-        _wide(jax.jit(fn, static_argnames=static, inline=True) if static or compiled else fn)
+        wide(jax.jit(fn, static_argnames=static, inline=True) if static or compiled else fn)
     )
 
 
@@ -58,7 +75,7 @@ def _power(x: Array, y: Array) -> Array:
 class JaxBackend(Backend):
     """Runs on JAX's default device."""
 
-    @_wide
+    @wide
     def from_host(self, x: NDArray[Any], /) -> Array:
         # Variables are placed on first use, which may come while JAX is tracing.
         with jax.ensure_compile_time_eval():
@@ -72,7 +89,21 @@ class JaxBackend(Backend):
         return isinstance(x, jax.core.Tracer)
 
     def devices(self) -> list[str]:
-        return [f"{device.platform}:{device.id}" for device in jax.devices()]
+        return list(map(device_name, jax.devices()))
+
+    def devices_of(self, kind: str, /) -> list[str] | None:
+        return list(map(device_name, jax.devices(kind))) if kind == "cpu" else None
+
+    def has_own_memory(self) -> bool:
+        return not products.on_cpu()
+
+    def connect(self, host: str, port: int, count: int, index: int, /) -> None:
+        cluster.connect(host, port, count, index)
+
+    def spanning(self, devices: tuple[str, ...], /) -> Backend:
+        from keraslite_jax.mesh import MeshBackend
+
+        return MeshBackend(devices)
 
     def versions(self) -> dict[str, str]:
         return {"numpy": np.__version__, "jax": jax.__version__, "jaxlib": jaxlib.__version__}
@@ -137,15 +168,18 @@ class JaxBackend(Backend):
     take = _op(lambda x, indices: jnp.take(x, indices, axis=0, mode="clip"))
     scatter_add = _op(_scatter_add, "rows")
 
-    matmul = _op(products.matmul, compiled=True)
-    conv = _op(convolution.conv, "strides", "dilation", "groups")
-    conv_transpose = _op(convolution.conv_transpose, "space", "strides", "dilation", "groups")
+    matmul = _op(_precise(products.matmul), compiled=True)
+    conv = _op(_precise(convolution.conv), "strides", "dilation", "groups")
+    conv_transpose = _op(
+        _precise(convolution.conv_transpose), "space", "strides", "dilation", "groups"
+    )
     max_pool = _op(pooling.max_pool, "window", "strides")
 
     def compile(self, fn: Function, /) -> Function:
-        return _wide(compiler.compiled(fn))
+        return wide(compiler.compiled(fn))
 
-    @_wide
+    @wide
+    @_precise
     def gradient(self, fn: Function, xs: Arrays, /) -> tuple[Arrays, Arrays]:
         def split(xs: Arrays) -> tuple[Array, Arrays]:
             value, *aux = fn(xs)
@@ -154,7 +188,7 @@ class JaxBackend(Backend):
         (value, aux), gradients = jax.value_and_grad(split, has_aux=True)(xs)
         return [value, *aux], gradients
 
-    @_wide
+    @wide
     def custom_gradient(
         self,
         forward: Callable[[Arrays], tuple[Arrays, Arrays]],
@@ -176,18 +210,18 @@ class JaxBackend(Backend):
         function.defvjp(forward, pull_back)
         return function(xs)
 
-    @_wide
+    @wide
     def cond(self, condition: Array, then: Branch, otherwise: Branch, /) -> Arrays:
         chosen: Arrays = lax.cond(condition, then, otherwise)
         return chosen
 
-    @_wide
+    @wide
     def scan(
         self, body: Body, carry: Arrays, xs: Arrays, /, *, reverse: bool
     ) -> tuple[Arrays, Arrays]:
         return lax.scan(body, carry, xs, reverse=reverse)
 
-    @_wide
+    @wide
     def loop(
         self, body: Body, carry: Arrays, xs: Arrays, start: Array, stop: Array, /
     ) -> tuple[Arrays, Arrays]:

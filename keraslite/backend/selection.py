@@ -3,7 +3,7 @@
 import functools
 import os
 import warnings
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from keraslite.backend import settings
 from keraslite.backend.contract import Backend
@@ -20,6 +20,8 @@ class Choice(NamedTuple):
 
 
 _choice: Choice | None = None
+# The `distribution.DataParallel` in force, or None.
+spread: Any = None
 
 
 def installed() -> list[str]:
@@ -87,7 +89,15 @@ def choice() -> Choice:
 
 
 def active() -> Backend:
-    return choice().implementation
+    """What computes now. Under a distribution it is another object, so all state moves to it."""
+    implementation = (_choice or choice()).implementation
+    return implementation if spread is None else spanning(implementation, spread.devices)
+
+
+@functools.cache
+def spanning(implementation: Backend, devices: tuple[str, ...]) -> Backend:
+    spanned: Backend = implementation.spanning(devices)
+    return spanned
 
 
 def backend() -> str:

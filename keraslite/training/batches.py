@@ -7,8 +7,9 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from keraslite.backend import tree
+from keraslite.backend import processes, tree
 from keraslite.backend.tensor import Tensor
+from keraslite.training import sharing
 from keraslite.training.intake import Intake, length_of
 from keraslite.training.triples import Triple
 
@@ -36,13 +37,22 @@ class Block:
     Every block of one batch shape has the same capacity, so one compilation serves all.
     """
 
-    def __init__(self, data: Triple, count: int, rows: Rows | None) -> None:
+    def __init__(self, data: Triple, count: int, rows: Rows | None, is_share: bool = False) -> None:
         self.data, self.count, self._rows = data, count, rows
+        # Whether `data` has only this process's rows of each batch.
+        self.is_share = is_share
         # The runner keeps the data here as tensors.
         self.placed: Any = None
 
+    def as_share(self) -> "Block":
+        """This block as one process's part of a larger one, whose rows have no numbers."""
+        return Block(self.data, self.count, None, is_share=True)
+
     def batch(self, index: int) -> Batch:
+        """One whole batch."""
         data = map_arrays(lambda array: array[index], self.data)
+        if self.is_share:
+            data = map_arrays(lambda array: sharing.joined(array, 0), data)
         size = length_of(data)
         return Batch(data, None if self._rows is None else self._rows[index * size :][:size])
 
@@ -54,6 +64,10 @@ class Pace(NamedTuple):
     read_ahead: Callable[[], int] = lambda: 1
     # The size of a step's outputs for this batch.
     output_bytes: Callable[[Triple], int] = lambda _: 0
+    # Moves a block to the device, where that is worth doing ahead of its steps.
+    move: Callable[[Block], None] | None = None
+    # Whether each process has data of its own.
+    presplit: bool = False
 
     def capacity(self, data: Triple) -> int:
         size = self.output_bytes(data) + sum(x.nbytes for x in tree.flatten(data) if x is not None)
@@ -74,21 +88,32 @@ def signature(data: Any, first_axis: int = 0) -> Any:
 
 
 def gathered(intake: Intake, data: Triple, order: Rows, size: int, pace: Pace) -> Iterator[Block]:
-    """The rows `order` of arrays as batches of `size`, copied a block at a time."""
+    """The rows `order` of arrays as batches of `size`, copied a block at a time.
+
+    Of batches that divide among several processes, only this one's share is read.
+    """
 
     def take(rows: Rows, padded: int = 0) -> Triple:
         index = slice(rows.start, rows.stop) if isinstance(rows, range) else rows
         return intake.take(data, index, padded)
 
     whole = len(order) - len(order) % size
-    capacity = pace.capacity(take(order[:size])) if whole else 1
+    first = take(order[:size]) if whole else None
+    capacity = pace.capacity(first) if first else 1
+    # Text cannot pass between processes, which an uncompiled step would need.
+    shares = processes.count() > 1 and sharing.divides(size)
+    shares = shares and not (pace.presplit or intake.needs.reads_text)
+    if shares:
+        sharing.require_same(first)
+    height = size // processes.count() if shares else size
     for start in range(0, whole, capacity * size):
         rows = order[start : min(start + capacity * size, whole)]
+        own = sharing.share_of(np.reshape(rows, (-1, size)), 1).ravel() if shares else rows
         stacked = map_arrays(
-            lambda array: array.reshape(capacity, size, *array.shape[1:]),
-            take(rows, capacity * size),
+            lambda array: array.reshape(capacity, height, *array.shape[1:]),
+            take(own, capacity * height),
         )
-        yield Block(stacked, len(rows) // size, rows)
+        yield Block(stacked, len(rows) // size, rows, shares)
     if whole < len(order):
         yield single(Batch(take(order[whole:]), order[whole:]))
 

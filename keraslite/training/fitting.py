@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from keraslite import arguments, console
 from keraslite.backend import seeds
 from keraslite.callbacks import CallbackList
+from keraslite.training import sharing
 from keraslite.training.classes import warn_of_missing_classes
 from keraslite.training.finiteness import NonFiniteError
 from keraslite.training.intake import Intake, length_of
@@ -83,6 +84,7 @@ class Run(NamedTuple):
     def epochs(self, first: Epoch, stop: int) -> dict[str, Any] | None:
         """Run the epochs from `first` up to `stop`. Returns the last one's logs, if any ran."""
         model, last = self.model, None
+        sharing.require_one_model(model, (first.number, first.first_step))
         for number in range(first.number, stop):
             first_step = first.first_step if number == first.number else 0
             if not first_step:

@@ -10,7 +10,7 @@ from keraslite.backend import tree
 from keraslite.backend.compilation import jit
 from keraslite.backend.tensor import Tensor, as_tensor
 from keraslite.backend.variables import transaction
-from keraslite.training import rows
+from keraslite.training import rows, sharing
 from keraslite.training.batches import Block, map_arrays, signature
 from keraslite.training.intake import Intake, length_of
 from keraslite.training.runner import Runner, place, to_host
@@ -64,11 +64,11 @@ class Predictor(Runner):
         """The outputs for one batch, with no loop around the step."""
         if self.is_eager(data):
             with transaction():
-                return to_host(self._step(place(data)), ...)
+                return to_host(self._step(place(data, eager=True)), ...)
         if not self._once.compilations:
             self.output_bytes(data)  # Builds the model under a lock, as threads may race to.
-        count = length_of(data)
-        padded = 1 << (count - 1).bit_length()
+        count, devices = length_of(data), sharing.device_count()
+        padded = devices << ((count - 1) // devices).bit_length()
         if padded == count or not self._bytes_a_row(data):
             return to_host(self._compiled_step(data), ...)
         # A few sizes serve all. Repeating a row, unlike adding zeros, fails no check.
@@ -81,7 +81,7 @@ class Predictor(Runner):
         return self._once(place(data[0])) if inputs_only else self._once(*place(data))
 
     def advance(self, block: Block, start: int, most: int) -> tuple[int, Any]:
-        if block.count > 1:
+        if block.count > 1 or block.is_share:
             return super().advance(block, start, most)
         return 1, map_arrays(lambda x: x[None], self.batch(block.batch(0).data))
 

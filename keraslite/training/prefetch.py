@@ -1,15 +1,16 @@
-"""Loading the batches of a PyDataset in the background."""
+"""Getting the next batches ready in the background, while steps run."""
 
 import collections
 import itertools
 import os
 import random
-from collections.abc import Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
 from keraslite import arguments
+from keraslite.training.batches import Block
 
 # In a worker process, the dataset that it serves.
 _dataset: Any = None
@@ -52,3 +53,23 @@ def prefetched(dataset: Any, indices: Iterable[int]) -> Generator[Any, None, Non
             yield batch
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def moved_ahead(blocks: Iterator[Block], move: Callable[[Block], None] | None) -> Iterator[Block]:
+    """The same blocks. With `move`, each is read and moved while the one before it runs."""
+    if move is None:
+        yield from blocks
+        return
+    from concurrent import futures
+
+    def fetch() -> Block | None:
+        if (block := next(blocks, None)) is not None:
+            move(block)
+        return block
+
+    with futures.ThreadPoolExecutor(1, thread_name_prefix="keraslite-prefetch") as pool:
+        block = fetch()  # Here, as the first may build the model and consult other processes.
+        while block is not None:
+            following = pool.submit(fetch)
+            yield block
+            block = following.result()

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from keraslite.backend import control_flow, tree
+from keraslite.backend import control_flow, selection, tree
 from keraslite.backend.compilation import CheckFailed, jit
 from keraslite.backend.frames import Frame
-from keraslite.backend.selection import active
 from keraslite.backend.tensor import Tensor, as_tensor, is_array
 from keraslite.backend.variables import transaction
+from keraslite.training import sharing
 from keraslite.training.arrays import is_text
 from keraslite.training.batches import Block, map_arrays
 from keraslite.training.triples import Triple
@@ -20,15 +20,25 @@ from keraslite.training.triples import Triple
 SECONDS_A_DISPATCH = 0.25
 
 
-def place(data: Any, reused: bool = False) -> Any:
-    """Host arrays that nobody will change, as tensors. All data reaches a step through here.
+def place(data: Any, eager: bool = False) -> Any:
+    """A batch of host arrays that nobody will change, as tensors.
 
-    A dispatch moves its own arguments fastest, so only data for several is moved beforehand.
+    A distribution divides it among the devices, unless it is for an uncompiled step.
     """
-    if not reused:
-        return map_arrays(lambda array: array if is_text(array) else Tensor(array), data)
-    backend = active()
-    return map_arrays(lambda array: Tensor(backend.from_host(array), backend), data)
+    if selection.spread is not None and not eager:
+        return sharing.dealt(data, 0, is_share=False)
+    return map_arrays(lambda array: array if is_text(array) else Tensor(array), data)
+
+
+def place_block(block: Block, beforehand: bool) -> None:
+    """As `place`. A dispatch moves its own arguments fastest, so moving `beforehand` is rare."""
+    if selection.spread is not None:
+        block.placed = sharing.dealt(block.data, 1, block.is_share)
+    elif beforehand:
+        backend = selection.active()
+        block.placed = map_arrays(lambda x: Tensor(backend.from_host(x), backend), block.data)
+    else:
+        block.placed = place(block.data)
 
 
 def to_host(outputs: Any, index: Any) -> Any:
@@ -95,7 +105,7 @@ class Runner:
 
     def _dispatch(self, block: Block, start: int, stop: int) -> Any:
         if block.placed is None:
-            block.placed = place(block.data, reused=stop < block.count)
+            place_block(block, beforehand=stop < block.count)
         bounds = Tensor(np.array(start, np.int32)), Tensor(np.array(stop, np.int32))
         return to_host(self._compiled.attempt(block.placed, *bounds), slice(start, stop))
 
@@ -107,6 +117,6 @@ class Runner:
         return outputs
 
     def _eagerly(self, block: Block, index: int) -> Any:
-        outputs = self._step(place(block.batch(index).data))
+        outputs = self._step(place(block.batch(index).data, eager=True))
         self._verify(outputs)
         return outputs

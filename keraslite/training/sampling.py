@@ -94,7 +94,8 @@ class Sampler:
         with contextlib.closing(source.blocks(Epoch(), Pace())) as blocks:
             for batch in (block.batch(index) for block in blocks for index in range(block.count)):
                 keys = Tensor(salts.integers(0, 2**64, samples, np.uint64))
-                pieces.append(to_host(run(place(batch.data[0]), keys, **options), ...))
+                inputs = place(batch.data[0], model.run_eagerly)
+                pieces.append(to_host(run(inputs, keys, **options), ...))
                 progress.on_predict_batch_end(len(pieces) - 1, {})
         if not pieces:
             raise ValueError("The data is empty: `x` gave no batch.")

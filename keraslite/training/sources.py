@@ -11,11 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from keraslite import arguments
-from keraslite.backend import tree
+from keraslite.backend import processes, tree
 from keraslite.backend.contract import bits
+from keraslite.training import sharing
 from keraslite.training.batches import Batch, Block, Pace, Rows, gathered, grouped
 from keraslite.training.intake import Intake, length_of
-from keraslite.training.prefetch import prefetched
+from keraslite.training.prefetch import moved_ahead, prefetched
 from keraslite.training.triples import Triple, unpack_x_y_sample_weight
 
 DEFAULT_BATCH_SIZE = 32
@@ -95,7 +96,7 @@ class ArraySource(Source):
         if bytes_a_row is None or self.intake.needs.host_stage:
             return self
         fitting = min(max(CACHE_BYTES // bytes_a_row, self.batch_size), LARGEST_BATCH_SIZE)
-        size = 1 << (fitting.bit_length() - 1)
+        size = sharing.device_count() << (fitting.bit_length() - 1)
         return ArraySource(self.intake, self.data, self._rows, size, None)
 
     def sample(self) -> Triple:
@@ -107,7 +108,7 @@ class ArraySource(Source):
         size = self.batch_size
         order = self._order(epoch.shuffle, key)[portion.start * size : portion.stop * size]
         if self.intake.needs.host_stage is None:
-            yield from gathered(self.intake, self.data, order, size, pace)
+            yield from moved_ahead(gathered(self.intake, self.data, order, size, pace), pace.move)
             return
         # The host layers may give each batch a shape of its own.
         rows = (np.asarray(order[start : start + size]) for start in range(0, len(order), size))
@@ -148,10 +149,19 @@ class DatasetSource(Source):
     def blocks(self, epoch: Epoch, pace: Pace) -> Blocks:
         dataset = self._dataset
         dataset.on_epoch_begin()
-        with contextlib.closing(prefetched(dataset, self._indices(epoch))) as batches:
+        indices, needs = self._indices(epoch), self.intake.needs
+        numeric = needs.host_stage or not needs.reads_text
+        in_turns = processes.count() > 1 and numeric and not pace.presplit
+        if in_turns:
+            indices = itertools.islice(indices, processes.index(), None, processes.count())
+        with contextlib.closing(prefetched(dataset, indices)) as loaded:
+            batches: Iterator[Batch] = map(self._read, loaded)
+            if in_turns:
+                own = (batch.data for batch in batches)
+                batches = map(Batch, sharing.passed_round(own, self.sample()))
             # Blocks no longer than the queue, so that it fills again while one is running.
             most = dataset.max_queue_size if dataset.workers else math.inf
-            yield from grouped(map(self._read, batches), pace, most)
+            yield from grouped(batches, pace, most)
         dataset.on_epoch_end()
 
     def _indices(self, epoch: Epoch) -> Iterable[int]:

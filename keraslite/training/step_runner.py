@@ -69,7 +69,7 @@ class StepRunner(Runner):
             with contextlib.suppress(Exception) if self._custom else contextlib.nullcontext():
                 if self.is_eager(data):
                     with Frame():
-                        step(place(data))
+                        step(place(data, eager=True))
                 else:
                     abstractly(step, data)
 

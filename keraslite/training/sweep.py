@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from keraslite.backend import tree
+from keraslite.backend import processes, selection, tree
 from keraslite.callbacks import CallbackList
-from keraslite.training import finiteness
-from keraslite.training.batches import Block, Pace
-from keraslite.training.runner import Runner
+from keraslite.training import finiteness, sharing
+from keraslite.training.batches import Block, Pace, signature
+from keraslite.training.runner import Runner, place_block
 from keraslite.training.sources import Epoch, Source
 
 _STOP_FLAGS = {"train": "stop_training", "test": "stop_evaluating", "predict": "stop_predicting"}
@@ -56,14 +56,20 @@ class Sweep:
         self.step = self._epoch.first_step
         self.logs: dict[str, Any] = {}
         self._latest: tuple[Block, range] | None = None
+        self._together = processes.count() > 1
 
     def __iter__(self) -> Iterator[Any]:
+        yield from self._dispatches()
+        self._in_step("end")
+
+    def _dispatches(self) -> Iterator[Any]:
         mode, callbacks = self._mode, self._callbacks
         begin, end = (getattr(callbacks, f"on_{mode}_batch_{edge}") for edge in ("begin", "end"))
-        pace = Pace(self._read_ahead, self._runner.output_bytes)
+        move = self._move if selection.active().has_own_memory() else None
+        pace = Pace(self._read_ahead, self._runner.output_bytes, move, sharing.is_presplit(mode))
         with contextlib.closing(self._source.blocks(self._epoch, pace)) as blocks:
             for block in blocks:
-                start = 0
+                start, block = 0, block.as_share() if pace.presplit else block
                 while start < block.count:
                     most = callbacks.steps_until_needed(mode, self.step)
                     begin(self.step)
@@ -87,9 +93,21 @@ class Sweep:
     def _read_ahead(self) -> int:
         # Never 1 for slow steps alone: that would compile a second program, for single batches.
         needed = self._callbacks.steps_until_needed(self._mode, self.step)
-        return 1 if self._model.run_eagerly else min(needed, max(self._runner.stride, 2))
+        wanted = 1 if self._model.run_eagerly else min(needed, max(self._runner.stride, 2))
+        return self._in_step("reading", wanted)
+
+    def _in_step(self, doing: Any, steps: int = 0) -> int:
+        return sharing.in_step((self._mode, self.step, doing), steps) if self._together else steps
+
+    def _move(self, block: Block) -> None:
+        # Placing a whole batch consults the other processes, which only the main thread may do.
+        if (block.is_share or not self._together) and not self._runner.is_eager(block.data):
+            place_block(block, beforehand=True)
 
     def _advance(self, block: Block, start: int, most: int) -> tuple[int, Any]:
+        if self._together:  # Each has its own clock, and perhaps its own callbacks.
+            shapes = signature(block.data)[1:]
+            most = self._in_step((shapes, block.count), min(most, self._runner.stride))
         try:
             return self._runner.advance(block, start, most)
         except finiteness.NonFiniteError as error:

@@ -8,8 +8,8 @@ from typing import Any
 from keraslite import arguments
 from keraslite.backend import seeds
 from keraslite.callbacks import CallbackList
-from keraslite.training import finiteness, fitting
-from keraslite.training.batches import Batch, single
+from keraslite.training import finiteness, fitting, sharing
+from keraslite.training.batches import Batch, signature, single
 from keraslite.training.compiled_metrics import CompileMetrics
 from keraslite.training.intake import Intake, length_of
 from keraslite.training.prediction import Predictor
@@ -214,6 +214,9 @@ class Trainer(Steps):
         source = ArraySource(intake, data, range(length_of(data)), length_of(data), None)
         runner.prepare(source)
         block = single(Batch(source.sample(), range(length_of(data))))
+        if sharing.is_presplit("train"):
+            block = block.as_share()
+            sharing.in_step(signature(block.data)[1:])
         self.reset_metrics()
         try:
             return last_logs(runner.advance(block, 0, 1)[1])

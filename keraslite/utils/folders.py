@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from keraslite import arguments
+from keraslite import arguments, console
 from keraslite.backend import dtypes
 from keraslite.utils.arrays import to_categorical
 from keraslite.utils.pipelines import Pipeline, first_order, in_batches
@@ -49,7 +49,7 @@ class Examples:
         """One dataset, or for `subset="both"` a list of two. `read` loads a batch of files."""
         if verbose:
             classes = f" belonging to {len(self.class_names)} classes" if self.class_names else ""
-            print(f"Found {len(self.paths)} files{classes}.")
+            console.say(f"Found {len(self.paths)} files{classes}.")
         order = first_order(len(self.paths), shuffle, seed)
         if not validation_split and subset is None:
             return self._dataset(order, read, batch_size, shuffle, seed)
@@ -61,7 +61,8 @@ class Examples:
             )
         parts = self._split(order, arguments.number("validation_split", validation_split, 0, 1))
         if verbose:
-            print("\n".join(f"Using {len(parts[name])} files for {name}." for name in names))
+            for name in names:
+                console.say(f"Using {len(parts[name])} files for {name}.")
         made = [
             self._dataset(parts[name], read, batch_size, shuffle and name == names[0], seed)
             for name in names

@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 
 from numpy.typing import NDArray
 
+from keraslite.backend.contract.parallel import Parallel
 from keraslite.backend.contract.shapes import DType, Shape
 
 Array: TypeAlias = Any
@@ -15,7 +16,7 @@ Branch: TypeAlias = Callable[[], Arrays]
 Body: TypeAlias = Callable[[Arrays, Arrays], tuple[Arrays, Arrays]]
 
 
-class Backend(ABC):
+class Backend(Parallel, ABC):
     """What keraslite asks of a backend. Everything else is composed from these in the frontend.
 
     An `Array` is the backend's own immutable type, with a tuple `shape` and a NumPy `dtype`.
