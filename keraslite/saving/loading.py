@@ -84,6 +84,8 @@ class Source:
             if guards.keras_release(self.keras_version) < (3,):
                 match_keras2_optimizer(plan, optimizer, weights.trained_by(optimizer, model), saved)
             else:
+                if resuming and len(saved) > 2 and optimizer is getattr(model, "optimizer", None):
+                    optimizer.build(model.trainable_variables)
                 known = resuming and resume.optimizer_variables(optimizer, path, model, self.extra)
                 plan.add_optimizer(
                     optimizer, known or weights.variables_of(optimizer, model), saved

@@ -77,7 +77,9 @@ class Configurable(Watched):
 
 
 def _abbreviated(value: Any) -> Any:
-    return value.__name__ if inspect.isfunction(value) and registry.family_of(value) else value
+    """The bare name of a built-in function, unless only `ops` could find it."""
+    by_name = inspect.isfunction(value) and registry.family_of(value) not in (None, "ops")
+    return value.__name__ if by_name else value
 
 
 def duplicate(obj: T, **changes: Any) -> T:

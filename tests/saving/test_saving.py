@@ -347,3 +347,28 @@ def test_files_of_every_format_version_open(number):
         assert_same(state, [expected[f"arr_{index}"] for index in range(len(expected) - 2)])
     text = load_model(version / "text.keras")
     np.testing.assert_allclose(np.asarray(text(np.array(["c b z"]))), expected["text"], atol=1e-5)
+
+
+class Autoencoder(keraslite.Model):
+    """Has no `call`, so it is never marked as built."""
+
+    def __init__(self, network, **kwargs):
+        super().__init__(**kwargs)
+        self.network = network
+
+    def train_step(self, x):
+        weights = self.trainable_weights
+        loss, gradients = keraslite.value_and_grad(lambda: ops.mean(self.network(x)), weights)()
+        self.optimizer.apply(gradients, weights)
+        return {"loss": loss}
+
+
+def test_a_model_that_only_has_a_train_step_resumes(path):
+    model = Autoencoder(stack(layers.Dense(4, activation=ops.sin)))
+    model.compile("adam")
+    model.fit(X, verbose=0)
+    model.save(path)
+    twin = load_model(path, {"Autoencoder": Autoencoder})
+    for one in (model, twin):
+        one.fit(X, verbose=0)
+    assert_same(twin.weights, model.weights)
