@@ -83,13 +83,12 @@ class Source:
         def match_optimizer(path: str, optimizer: Any, saved: list[hdf5.Stored]) -> None:
             if guards.keras_release(self.keras_version) < (3,):
                 match_keras2_optimizer(plan, optimizer, weights.trained_by(optimizer, model), saved)
-            else:
-                if resuming and len(saved) > 2 and optimizer is getattr(model, "optimizer", None):
-                    optimizer.build(model.trainable_variables)
-                known = resuming and resume.optimizer_variables(optimizer, path, model, self.extra)
-                plan.add_optimizer(
-                    optimizer, known or weights.variables_of(optimizer, model), saved
-                )
+                return
+            is_main = optimizer is getattr(model, "optimizer", None)
+            if resuming and is_main and len(saved) > 2:
+                optimizer.build(model.trainable_variables)
+            known = resuming and resume.optimizer_variables(optimizer, path, model, self.extra)
+            plan.add_optimizer(optimizer, known or weights.variables_of(optimizer, model), saved)
 
         if resuming:
             resume.match_states(plan, owners, self.extra)
@@ -107,9 +106,8 @@ def opened(place: Any) -> Iterator[Source]:
         try:
             yield source
         except (ValueError, TypeError, NotImplementedError) as error:
-            if guards.keras_release(source.keras_version) <= guards.keras_release(
-                guards.KERAS_VERSION
-            ):
+            theirs, ours = map(guards.keras_release, (source.keras_version, guards.KERAS_VERSION))
+            if theirs <= ours:
                 raise
             raise guards.ModelFileError(
                 f"It may be too new: Keras {source.keras_version} wrote it, and this keraslite "
@@ -122,7 +120,7 @@ def named_errors(label: str) -> Iterator[None]:
     try:
         yield
     except guards.MissingFileError:
-        raise
+        raise  # It is a ValueError too, and already names the file.
     except (ValueError, NotImplementedError) as error:
         raise guards.ModelFileError(f"Cannot load {label}. {error}") from error
     except MemoryError as error:
