@@ -41,6 +41,11 @@ def _alias(group: Node, index: int, x: Value) -> Node:
     return node
 
 
+def _captured_since(start: int, outputs: Arrays) -> list[Node]:
+    """The older nodes that what was traced since `start` needs for `outputs`."""
+    return captured_by(reachable(outputs, lambda node: node.serial < start), outputs)
+
+
 def _settled(x: Value) -> Value:
     value = value_of(x)
     return x if value is None else value
@@ -168,18 +173,20 @@ class NumpyBackend(Backend):
         xs: Arrays,
         /,
     ) -> Arrays:
+        start = next(serials)
         outputs, saved = forward(xs)
-        if not any(isinstance(x, Node) for x in xs):
+        # Listed after the operands, so that the backward pass notices if one needs a gradient.
+        strays = [x for x in _captured_since(start, outputs) if not any(x is given for given in xs)]
+        if not strays and not any(isinstance(x, Node) for x in xs):
             return outputs
         params = {"backward": backward, "saved": saved, "count": len(outputs)}
-        group = Node("custom", SEVERAL, [*outputs, *xs], **params)
+        group = Node("custom", SEVERAL, [*outputs, *xs, *strays], **params)
         return [_alias(group, index, output) for index, output in enumerate(outputs)]
 
     def cond(self, condition: Array, then: Branch, otherwise: Branch, /) -> Arrays:
         start = next(serials)
         results = then(), otherwise()
-        outputs = [*results[0], *results[1]]
-        captured = captured_by(reachable(outputs, lambda node: node.serial < start), outputs)
+        captured = _captured_since(start, [*results[0], *results[1]])
         branches = [Block(captured, result) for result in results]
         group = Node("cond", SEVERAL, [condition, *captured], blocks=branches)
         return [item(group, index, x) for index, x in enumerate(results[0])]

@@ -65,6 +65,11 @@ def _step_back(node: Node, terms: list[Any], moving: set[Node]) -> Iterator[tupl
         outputs = node.inputs[: node.params["count"]]
         upstream = [given.get(index, zeros_like(x)) for index, x in enumerate(outputs)]
         gradients = node.params["backward"](node.params["saved"], upstream)
+        if max(wanted) >= len(gradients):
+            raise TypeError(
+                "A function with a custom gradient uses a tensor that is being differentiated but "
+                "is not among its arguments. Pass it as one."
+            )
         yield from ((x, gradients[position]) for position, x in wanted.items())
     elif node.op == "item":
         yield wanted[0], (node.params["index"], _total(node, terms))
