@@ -2,6 +2,8 @@
 
 import sys
 
+from keraslite.backend import processes
+
 # True while a progress bar holds the last line.
 _mid_line = False
 
@@ -14,6 +16,8 @@ def printable(text: object) -> str:
 def write(text: str) -> None:
     """Print at once. A character that the stream's encoding lacks is spelled out."""
     global _mid_line
+    if processes.index():  # One process prints for all.
+        return
     _mid_line = not text.endswith("\n")
     encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
     print(text.encode(encoding, "backslashreplace").decode(encoding), end="", flush=True)

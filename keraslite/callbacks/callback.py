@@ -26,6 +26,8 @@ class Callback:
     # True for a callback that must follow all others, which it then finds in `_peers`.
     _runs_last = False
     _peers: Sequence["Callback"] = ()
+    # True for a callback that only writes logs, which one process does for all.
+    _first_process_only = False
 
     def set_model(self, model: Any) -> None:
         self.model = model

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from keraslite.backend import tree
+from keraslite.backend import processes, tree
 from keraslite.callbacks.callback import UNLIMITED, Callback, Logs
 from keraslite.callbacks.history import History
 from keraslite.callbacks.progress import ProgbarLogger
@@ -56,6 +56,8 @@ class CallbackList(Callback):
                     "`callbacks` must hold instances of keraslite.callbacks.Callback, such as "
                     f"EarlyStopping(); received {callback!r:.80}."
                 )
+        if processes.index():
+            self.callbacks = [x for x in self.callbacks if not x._first_process_only]
         # Last, so that they see what the others add to the logs.
         for wanted, kind in ((add_history, History), (add_progbar, ProgbarLogger)):
             if wanted and not any(isinstance(callback, kind) for callback in self.callbacks):

@@ -19,6 +19,8 @@ class CSVLogger(Callback):
     gets a new column. Text that a spreadsheet would run as a formula starts with an apostrophe.
     """
 
+    _first_process_only = True
+
     def __init__(self, filename: Any, separator: str = ",", append: bool = False) -> None:
         if not isinstance(separator, str) or len(separator) != 1:
             raise ValueError(f"`separator` must be one character; received {separator!r}.")

@@ -20,6 +20,8 @@ class TensorBoard(Callback):
     weights are logged as histograms and, with `write_images`, as pictures.
     """
 
+    _first_process_only = True
+
     def __init__(
         self,
         log_dir: Any = "logs",

@@ -12,7 +12,7 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from keraslite.backend import dtypes
+from keraslite.backend import dtypes, processes
 from keraslite.console import printable
 from keraslite.layers import calls
 from keraslite.layers.layer import Layer
@@ -47,6 +47,7 @@ def print_summary(
         Console(file=buffer, force_terminal=False, force_jupyter=False) if print_fn else Console()
     )
     console.width = max(width, 60)
+    console.quiet = not print_fn and processes.index() > 0
     console.print(
         Text(f'Model: "{printable(model.name)}"', "bold"), table, *_totals(model), sep="\n"
     )
