@@ -28,12 +28,12 @@ def wide(fn: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
-def _precise(fn: Callable[..., Any]) -> Callable[..., Any]:
+def precise(fn: Callable[..., Any]) -> Callable[..., Any]:
     """Keep accelerators from rounding float32 products to fewer bits, unless JAX was told to."""
 
     @functools.wraps(fn)
     def call(*args: Any, **kwargs: Any) -> Any:
-        if products.on_cpu() or jax.config.jax_default_matmul_precision is not None:
+        if products.on_cpu() or jax.config.values["jax_default_matmul_precision"]:
             return fn(*args, **kwargs)
         with jax.default_matmul_precision("highest"):
             return fn(*args, **kwargs)
@@ -168,10 +168,10 @@ class JaxBackend(Backend):
     take = _op(lambda x, indices: jnp.take(x, indices, axis=0, mode="clip"))
     scatter_add = _op(_scatter_add, "rows")
 
-    matmul = _op(_precise(products.matmul), compiled=True)
-    conv = _op(_precise(convolution.conv), "strides", "dilation", "groups")
+    matmul = _op(precise(products.matmul), compiled=True)
+    conv = _op(precise(convolution.conv), "strides", "dilation", "groups")
     conv_transpose = _op(
-        _precise(convolution.conv_transpose), "space", "strides", "dilation", "groups"
+        precise(convolution.conv_transpose), "space", "strides", "dilation", "groups"
     )
     max_pool = _op(pooling.max_pool, "window", "strides")
 
@@ -179,7 +179,7 @@ class JaxBackend(Backend):
         return wide(compiler.compiled(fn))
 
     @wide
-    @_precise
+    @precise
     def gradient(self, fn: Function, xs: Arrays, /) -> tuple[Arrays, Arrays]:
         def split(xs: Arrays) -> tuple[Array, Arrays]:
             value, *aux = fn(xs)

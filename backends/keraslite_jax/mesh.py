@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jax.experimental import multihost_utils
@@ -19,7 +20,7 @@ from numpy.typing import NDArray
 from keraslite.backend.contract import Array, Arrays
 from keraslite.backend.contract.base import Function
 from keraslite_jax import cluster
-from keraslite_jax.backend import JaxBackend, device_name, wide
+from keraslite_jax.backend import JaxBackend, device_name, precise, wide
 
 _AXIS = "batch"
 
@@ -65,6 +66,9 @@ class MeshBackend(JaxBackend):
         self._everywhere, self._here = _copies_on(devices), _copies_on(local)
         self.process_count = len(devices) // len(local)
         self.process_index = devices.index(local[0]) // len(local)
+
+    # The CPU's form merges the leading axes, and XLA would gather a batch that is not the first.
+    matmul = staticmethod(wide(precise(jnp.matmul)))
 
     @wide
     def from_host(self, x: NDArray[Any], /) -> Array:

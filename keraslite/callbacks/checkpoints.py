@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from keraslite import arguments, console
+from keraslite.backend import processes
 from keraslite.callbacks.callback import Callback, Logs
 from keraslite.callbacks.monitoring import MonitorCallback
 from keraslite.saving import api
@@ -160,7 +161,7 @@ class BackupAndRestore(Periodic):
                 raise
             self._restore(used := self._previous)
             warnings.warn(f"Resuming from the backup before the latest. {error}", stacklevel=2)
-            self._latest.unlink()
+            self._latest.unlink(missing_ok=True)
         self._mid_epoch = used if self.model._initial_step else None
 
     def on_epoch_begin(self, epoch: int, logs: Logs = None) -> None:
@@ -190,7 +191,7 @@ class BackupAndRestore(Periodic):
             "callbacks": {key: getattr(*place) for key, place in self._resumable().items()},
         }
         self._latest.parent.mkdir(parents=True, exist_ok=True)
-        if self.double_checkpoint and self._latest.exists():
+        if self.double_checkpoint and processes.index() == 0 and self._latest.exists():
             self._latest.replace(self._previous)
         writing.write_weights(self.model, self._latest, progress=progress)
 
@@ -216,11 +217,14 @@ class BackupAndRestore(Periodic):
                 setattr(*place, progress["callbacks"][key])
 
     def on_train_end(self, logs: Logs = None) -> None:
+        if self.delete_checkpoint:
+            processes.by_first(self._delete)
+
+    def _delete(self) -> None:
         from keraslite.saving import files
 
-        if self.delete_checkpoint:
-            # Only our own files: the folder may hold others.
-            for path in (self._previous, self._latest):
-                files.remove(path)
-            with contextlib.suppress(OSError):
-                self._latest.parent.rmdir()
+        # Only our own files: the folder may hold others.
+        for path in (self._previous, self._latest):
+            files.remove(path)
+        with contextlib.suppress(OSError):
+            self._latest.parent.rmdir()

@@ -2,10 +2,11 @@
 
 import json
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
+from keraslite.backend import processes
 from keraslite.saving import archive, files, hdf5, paths, resume, weights
 
 
@@ -16,18 +17,39 @@ def _weights_file(model: Any, owners: dict[str, Any], progress: Any) -> tuple[It
     return hdf5.pieces(arrays, groups | resume.ATTRIBUTES), size
 
 
+def _write(place: Any, overwrite: bool, fill: Callable[[IO[bytes]], Any]) -> None:
+    """Of several processes, one writes a file for all. A stream is each one's own."""
+
+    def write() -> None:
+        with files.replacing(place, overwrite) as stream:
+            fill(stream)
+
+    if files.is_stream(place):
+        write()
+    else:
+        processes.by_first(write)
+
+
 def write_model(model: Any, config: dict[str, Any], place: Any, overwrite: bool = True) -> None:
     """A `.keras` file. The optimizer is saved if `config` has the training setup."""
     uncompiled = "compile_config" not in config
     owners = paths.walk(model, skip=[getattr(model, "optimizer", None)] if uncompiled else ())
-    with files.replacing(place, overwrite) as stream, tempfile.TemporaryDirectory() as assets:
-        weights.save_assets(owners, Path(assets))
-        archive.write(stream, json.dumps(config), Path(assets), *_weights_file(model, owners, None))
+
+    def fill(stream: IO[bytes]) -> None:
+        with tempfile.TemporaryDirectory() as assets:
+            weights.save_assets(owners, Path(assets))
+            contents = _weights_file(model, owners, None)
+            archive.write(stream, json.dumps(config), Path(assets), *contents)
+
+    _write(place, overwrite, fill)
 
 
 def write_weights(
     model: Any, place: Any, overwrite: bool = True, skip: Any = (), progress: Any = None
 ) -> None:
     """A `.weights.h5` file, which may also record the `progress` of a training run."""
-    with files.replacing(place, overwrite) as stream:
+
+    def fill(stream: IO[bytes]) -> None:
         hdf5.write_sealed(stream, _weights_file(model, paths.walk(model, skip=skip), progress)[0])
+
+    _write(place, overwrite, fill)

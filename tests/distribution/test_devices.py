@@ -3,9 +3,11 @@
 import pytest
 
 import keraslite
+from benchmarks import scaling
 from keraslite import distribution
 from tests.distribution import scenarios
 from tests.distribution.launching import assert_same, succeed
+from tests.support import ROOT
 
 
 @pytest.fixture(scope="module")
@@ -20,6 +22,14 @@ def test_results_equal_one_device(four, name):
 
 def test_each_device_takes_a_quarter_of_the_rows(four):
     assert four["pieces"] == {(4, 0.25)}
+
+
+def test_only_sums_pass_between_devices(four):
+    assert four["collectives"] == {"all-reduce"}
+
+
+def test_the_manual_has_the_calculated_table():
+    assert scaling.table() in (ROOT / "docs" / "scaling.md").read_text("utf-8")
 
 
 def test_a_bad_row_is_named_and_the_steps_before_it_are_kept(four):

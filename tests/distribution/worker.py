@@ -3,15 +3,18 @@
 import functools
 import os
 import pickle
+import re
 import signal
 import sys
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
 import keraslite as keras
 from keraslite import distribution
 from keraslite.backend import selection
+from keraslite_jax import compiler
 from tests.distribution import scenarios
 from tests.distribution.scenarios import X, Y
 
@@ -57,6 +60,25 @@ def changing():
     return scenarios.outcome(model), places
 
 
+def collectives():
+    """The kinds of communication that XLA adds to a recurrent model's training step."""
+    kinds, compiled = set(), compiler.compiled
+
+    def noting(fn):
+        def run(arrays):
+            executable = compiled(fn).lower(arrays).compile()
+            kinds.update(re.findall(r" (all-[a-z-]+|collective-permute)\(", executable.as_text()))
+            return executable(arrays)
+
+        return run
+
+    model = keras.Sequential([keras.Input((5, 1)), keras.layers.LSTM(2), keras.layers.Dropout(0.5)])
+    model.compile("sgd", "mse")
+    with mock.patch.object(compiler, "compiled", noting):
+        model.train_on_batch(X[:8, :, None], X[:8, :2])
+    return kinds
+
+
 def four_devices():
     distribution.set_distribution(distribution.DataParallel())
     backend, pieces = selection.active(), set()
@@ -70,7 +92,8 @@ def four_devices():
     backend.split = noting
     names = ("arrays", "streams", "custom_step", "every_family")
     results = {name: getattr(scenarios, name)() for name in names}
-    return results | {"pieces": set(pieces), "nan": with_nan(), "changing": changing()}
+    results |= {"pieces": set(pieces), "collectives": collectives()}
+    return results | {"nan": with_nan(), "changing": changing()}
 
 
 def sockets():

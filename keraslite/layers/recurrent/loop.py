@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
 from keraslite import ops
-from keraslite.backend import control_flow, tree
+from keraslite.backend import control_flow, selection, tree
 from keraslite.backend.gradients import with_gradient
 from keraslite.backend.tensor import Tensor
 from keraslite.layers.core.masks import aligned_mask
@@ -113,7 +113,7 @@ class GatedLoop(NamedTuple):
 
         rows = sums + extras, before, mask, d_outputs
         d_states, (d_drive, d_extras) = control_flow.scan(step, d_last, rows, reverse=True)
-        d_kernel = ops.einsum("tbu,tbg->ug", kept(before[0], keep), d_drive)
+        d_kernel = _over_time_and_batch(kept(before[0], keep), d_drive)
         return Gates(d_drive, d_kernel, d_extras), d_states, None, None
 
     def _weighted(
@@ -122,6 +122,13 @@ class GatedLoop(NamedTuple):
         """A function whose gradient is that of one step, given `weights` as that of its result."""
         advanced = where_valid(valid, self.update(inputs, states), states)
         return sum(state * weight for state, weight in zip(advanced, weights, strict=True))
+
+
+def _over_time_and_batch(x: Tensor, y: Tensor) -> Tensor:
+    if selection.spread is not None:
+        # The two axes become one, which stays divided among devices only if the batch leads.
+        x, y = ops.swapaxes(x, 0, 1), ops.swapaxes(y, 0, 1)
+    return ops.einsum("abu,abg->ug", x, y)
 
 
 def kept(x: Tensor, keep: Tensor | None) -> Tensor:
