@@ -1,51 +1,21 @@
 """The base of all layers and models."""
 
-import functools
 import warnings
-from collections.abc import Callable
 from typing import Any
 
-from keraslite import ops, regularizers
+from keraslite import regularizers
 from keraslite.backend import dtypes, phase, tree
 from keraslite.backend.contract import is_float
-from keraslite.backend.frames import current_frame, outside_frames
 from keraslite.backend.naming import unique_name
-from keraslite.backend.tensor import Tensor, as_float
 from keraslite.backend.variables import autocast_dtype
 from keraslite.layers import calls
-from keraslite.layers.input_spec import check_inputs
-from keraslite.layers.weights import WeightOwner
+from keraslite.layers.added_losses import LossOwner
+from keraslite.layers.building import Buildable
 from keraslite.mixed_precision import DTypePolicy, global_policy
 from keraslite.symbolic import KerasTensor, Node, has_symbolic, infer, symbolic_leaves
 
 
-def _tracked_build(build: Callable[..., None]) -> Callable[..., None]:
-    """Make `build` create real weights even mid-trace, and leave none behind if it fails."""
-
-    @functools.wraps(build)
-    def run(self: "Layer", *args: Any, **kwargs: Any) -> None:
-        before, parent = dict(self._adopted), calls.current_layer.get()
-        if parent is not None and parent is not self:
-            self._parent_names = (*parent._parent_names, parent.name)
-        pass_token, layer_token = calls.current_pass.set(None), calls.current_layer.set(self)
-        with outside_frames():
-            try:
-                build(self, *args, **kwargs)
-            except BaseException:
-                self._adopted, self.built = before, False
-                raise
-            finally:
-                calls.current_layer.reset(layer_token)
-                calls.current_pass.reset(pass_token)
-            self._build_shapes = calls.signature_of(run.__get__(self)).bind(args, kwargs)
-            self.built = True
-            if self._frozen_from_the_start:
-                self.trainable = False
-
-    return run
-
-
-class Layer(WeightOwner):
+class Layer(Buildable, LossOwner):
     """A function of tensors that may own weights.
 
     Subclasses create weights in `build(input_shape)`, which runs once before the first call, and
@@ -62,11 +32,10 @@ class Layer(WeightOwner):
 
     _config_extras: tuple[str, ...] = ("name", "trainable", "dtype")
     _config_omits: tuple[str, ...] = ("autocast",)
-    _unwatched = WeightOwner._unwatched | {"_inbound_nodes", "_build_shapes", "_last_pass"}
+    _unwatched = Buildable._unwatched | {"_inbound_nodes", "_last_pass"}
 
     # Whether the input's mask also fits the output. Override `compute_mask` to change the mask.
     supports_masking = False
-    input_spec: Any = None
     # False for layers that take host data, such as strings or 64-bit integers, as it comes.
     _converts_inputs = True
     # True for layers that compute in Python, and so must run before a compiled step.
@@ -76,8 +45,6 @@ class Layer(WeightOwner):
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
-        if "build" in vars(cls):
-            cls.build = _tracked_build(cls.build)  # type: ignore[method-assign]
         if "compute_mask" in vars(cls) and "supports_masking" not in vars(cls):
             cls.supports_masking = True
 
@@ -107,8 +74,6 @@ class Layer(WeightOwner):
         # What a Sequential model that starts with this layer takes.
         self._declared_input_shape = shape if size is None else (size,)
         self._inbound_nodes: list[Node] = []
-        self._build_shapes: dict[str, Any] | None = None
-        self._last_pass: calls.Pass | None = None
 
     @property
     def dtype(self) -> str:
@@ -121,10 +86,6 @@ class Layer(WeightOwner):
     def compute_dtype(self) -> str:
         """The dtype that float inputs are cast to."""
         return self.dtype_policy.compute_dtype
-
-    @_tracked_build
-    def build(self, input_shape: Any) -> None:
-        """Create the weights that depend on the input's shape."""
 
     def call(self, *args: Any, **kwargs: Any) -> Any:
         """Compute the output."""
@@ -164,24 +125,6 @@ class Layer(WeightOwner):
         given = symbolic_leaves(args)[0].dtype
         dtype = self.compute_dtype if self.weights or "float" in given else given
         return calls.map_shapes(lambda shape: KerasTensor(shape, dtype), shapes)
-
-    def _prepare(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        """Check the inputs, and build on the first call."""
-        if self.built and self.input_spec is None:
-            return
-        given = calls.signature_of(self.call).bind(args, kwargs)
-        first = args[0] if args else next(iter(given.values()), None)
-        if self.input_spec is not None:
-            check_inputs(self.input_spec, first, self.name)
-        if self.built:
-            return
-        wanted = calls.signature_of(self.build).names
-        if len(wanted) > 1:
-            self.build(
-                **{name: calls.shapes_of(given.get(name.removesuffix("_shape"))) for name in wanted}
-            )
-        else:
-            self.build(*[calls.shapes_of(first) for _ in wanted])
 
     def _run(self, *args: Any, **kwargs: Any) -> Any:
         if self._converts_inputs:
@@ -237,11 +180,7 @@ class Layer(WeightOwner):
     def _compute(
         self, args: tuple[Any, ...], kwargs: dict[str, Any], training: Any, mask: Any
     ) -> Any:
-        this_pass = calls.current_pass.get() or calls.Pass()
-        if this_pass.frame is None:
-            self._last_pass = this_pass
-        else:
-            this_pass.frame.notes[self] = this_pass
+        this_pass = self._join_pass()
         mixed = self.compute_dtype != self.variable_dtype
         pass_token, layer_token = calls.current_pass.set(this_pass), calls.current_layer.set(self)
         phase_token = phase.current_phase.set(training)
@@ -273,57 +212,6 @@ class Layer(WeightOwner):
                 stacklevel=2,
             )
         return outputs
-
-    def add_loss(self, loss: Any) -> None:
-        """From within `call`, add a term to the training loss."""
-        this_pass = calls.current_pass.get()
-        if this_pass is None or this_pass.frame is not current_frame.get():
-            raise ValueError(
-                "add_loss works only directly in a layer's `call`: not outside one, and not "
-                "inside ops.cond, ops.scan or ops.grad."
-            )
-        this_pass.losses.setdefault(self, []).extend(map(as_float, tree.flatten(loss)))
-
-    def _latest_pass(self) -> calls.Pass | None:
-        frame = current_frame.get()
-        if frame is None:
-            return self._last_pass
-        while frame is not None and self not in frame.notes:
-            frame = frame.parent
-        return frame.notes[self] if frame else None
-
-    @property
-    def losses(self) -> list[Tensor]:
-        """The losses added in the latest call, then the penalties of trainable weights."""
-        own = self._latest_pass()
-        added = []
-        for layer in self._flatten_layers():
-            latest = own or layer._latest_pass()
-            added += latest.losses.get(layer, []) if latest else []
-        penalized = [weight for weight in self.trainable_weights if weight.regularizer is not None]
-        return added + [ops.convert_to_tensor(w.regularizer(w.read())) for w in penalized]
-
-    def get_build_config(self) -> dict[str, Any] | None:
-        """The shapes that the layer was built for, as `build_from_config` takes them."""
-        shapes = {name: s for name, s in (self._build_shapes or {}).items() if s is not None}
-        if len(shapes) > 1:
-            return {"shapes_dict": shapes}
-        return {"input_shape": next(iter(shapes.values()))} if shapes else None
-
-    def build_from_config(self, config: dict[str, Any] | None) -> None:
-        """Create the weights of this layer, and of those within it, for the recorded shapes."""
-        if not config or self.built:
-            return
-        shapes = calls.map_shapes(
-            tuple, config.get("shapes_dict") or {"input_shape": config["input_shape"]}
-        )
-        wanted = calls.signature_of(self.build).names
-        if len(shapes) > 1 and len(wanted) > 1:
-            self.build(**{name: shape for name, shape in shapes.items() if name in wanted})
-        else:
-            self.build(*list(shapes.values())[: min(len(wanted), 1)])
-        if not all(layer.built for layer in self._flatten_layers()):
-            self.compute_output_shape(*(shape for shape in shapes.values() if shape is not None))
 
     def _first_node(self) -> Node:
         if not self._inbound_nodes:

@@ -214,12 +214,3 @@ def test_a_broken_config_is_refused_and_imports_nothing(change, message):
 
 def history(config):
     return config["layers"][1]["inbound_nodes"][0]["args"][0]["config"]["keras_history"]
-
-
-def test_a_custom_gradient_never_drops_a_tensor_that_it_closes_over(backend):
-    def scaled(factor):
-        inner = ops.custom_gradient(lambda x: (x * factor, lambda x, upstream: upstream))
-        return inner(factor + 1)
-
-    with pytest.raises(Exception, match=r"not among its arguments|closed-over|[Ll]eak|Tracer"):
-        ops.grad(scaled)(2.0)

@@ -204,3 +204,12 @@ def test_a_branch_in_a_loop_sees_what_earlier_steps_assigned(run):
 def test_a_loop_must_keep_its_carry(run):
     with pytest.raises(ValueError, match=r"int32.*became.*float32"):
         run(lambda xs: ops.scan(lambda c, x: (c + x, None), 0, xs), np.float32([1]))
+
+
+def test_a_custom_gradient_never_drops_a_tensor_that_it_closes_over(backend):
+    def scaled(factor):
+        inner = ops.custom_gradient(lambda x: (x * factor, lambda *_, upstream: upstream))
+        return inner(factor + 1)
+
+    with pytest.raises(Exception, match=r"not among its arguments|closed-over|[Ll]eak|Tracer"):
+        ops.grad(scaled)(2.0)
