@@ -13,8 +13,8 @@ PAGE = Path(__file__).with_name("api.md")
 WITH_METHODS = ("Layer", "Model", "Sequential", "Variable")
 INTRODUCTION = """# API reference
 
-Generated from the docstrings by `python docs/generate_api.py`. Each entry gives the first paragraph;
-`help()` has the rest.
+Generated from the docstrings by `python docs/generate_api.py`. Each entry gives the first
+paragraph; `help()` has the rest.
 """
 
 

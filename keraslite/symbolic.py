@@ -115,7 +115,8 @@ class Operation:
 
 def op_class_name(function_name: str) -> str:
     """The name of Keras's class for an op: `GetItem` for `get_item`."""
-    return "".join(word.capitalize() for word in function_name.split("_"))
+    words = function_name.replace("batch_normalization", "batch_norm").split("_")
+    return "".join(word.capitalize() for word in words)
 
 
 def symbolic_leaves(structure: Any) -> list[KerasTensor]:

@@ -15,7 +15,9 @@ def _options() -> dict[str, Any]:
         # XLA keeps to 256-bit vectors unless told; a processor without wider ones ignores this.
         "xla_cpu_prefer_vector_width": 512,
         # All that it gives to its YNNPACK library but convolutions, where Eigen is twice as fast.
-        "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT,LIBRARY_FUSION_TYPE_REDUCE",
+        "xla_cpu_experimental_ynn_fusion_type": ",".join(
+            f"LIBRARY_FUSION_TYPE_{kind}" for kind in ("INDIVIDUAL_DOT", "REDUCE")
+        ),
     }
     return wishes if products.on_cpu() else {}
 

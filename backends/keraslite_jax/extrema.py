@@ -19,12 +19,12 @@ def pairwise(choose: Any, beats: Any) -> Any:
 
     def tangent(primals: Any, tangents: Any) -> tuple[Array, Array]:
         (x, y), (dx, dy) = primals, tangents
-        result = function(x, y)
+        result: Array = function(x, y)
         if not jnp.issubdtype(result.dtype, jnp.floating):
             return result, jnp.zeros(result.shape, jax.dtypes.float0)
         return result, jnp.where(beats(x, y), dx, jnp.where(x == y, (dx + dy) / 2, dy))
 
-    function = jax.custom_jvp(choose)
+    function: Any = jax.custom_jvp(choose)
     function.defjvp(tangent)
     return function
 

@@ -40,32 +40,26 @@ def _tracked_build(build: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-def _described(arguments: dict[str, Any]) -> dict[str, Any]:
-    """The shapes and dtypes of the arguments that are tensors, or nested tensors."""
+def _tensor_shapes(arguments: dict[str, Any]) -> dict[str, Any]:
+    """The shapes of the arguments that are tensors, or nested tensors, under Keras's keys."""
     return {
-        name: {"shapes": calls.shapes_of(value), "dtypes": [str(x.dtype) for x in leaves]}
+        f"{name}_shape": calls.shapes_of(value)
         for name, value in arguments.items()
         if (leaves := tree.flatten(value))
         and all(isinstance(x, Tensor | KerasTensor) for x in leaves)
     }
 
 
-def _symbols(shapes: Any, dtypes: list[str]) -> Any:
-    """Symbolic tensors of these nested shapes. The last dtype serves all that remain."""
-    supply = iter(dtypes)
-    return calls.map_shapes(lambda shape: KerasTensor(shape, next(supply, dtypes[-1])), shapes)
-
-
 class Buildable(WeightOwner):
     """Runs `build` once, and remembers enough to build a copy without any data."""
 
-    _unwatched = WeightOwner._unwatched | {"_build_shapes", "_first_call"}
+    _unwatched = WeightOwner._unwatched | {"_build_shapes", "_call_shapes"}
 
     input_spec: Any = None
     call: Any
     _run: Any
     _build_shapes: dict[str, Any] | None = None
-    _first_call: dict[str, Any] | None = None
+    _call_shapes: dict[str, Any] | None = None
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -78,12 +72,12 @@ class Buildable(WeightOwner):
 
     def _prepare(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         """Check the inputs, and build on the first call."""
-        if self.built and self.input_spec is None and self._first_call is not None:
+        if self.built and self.input_spec is None and self._call_shapes is not None:
             return
         given = calls.signature_of(self.call).bind(args, kwargs)
         first = args[0] if args else next(iter(given.values()), None)
-        if self._first_call is None:
-            self._first_call = _described(given)
+        if self._call_shapes is None:
+            self._call_shapes = _tensor_shapes(given)
         if self.input_spec is not None:
             check_inputs(self.input_spec, first, self.name)
         if self.built:
@@ -96,53 +90,41 @@ class Buildable(WeightOwner):
         else:
             self.build(*[calls.shapes_of(first) for _ in wanted])
 
+    def _builds_by_calling(self) -> bool:
+        """Whether this is a user's class with no `build`, whose sublayers only a call builds."""
+        return family_of(type(self)) is None and family_of(type(self).build) is not None
+
     def get_build_config(self) -> dict[str, Any] | None:
         """The shapes that the layer was built for, as `build_from_config` takes them."""
-        shapes = {name: s for name, s in (self._build_shapes or {}).items() if s is not None}
-        if not shapes:
-            return None
-        config = (
-            {"shapes_dict": shapes}
-            if len(shapes) > 1
-            else {"input_shape": next(iter(shapes.values()))}
-        )
-        # Only a call builds what is within a user's layer. Keras ignores this key.
-        if self._first_call and self._sublayers() and family_of(type(self)) is None:
-            config["call_inputs"] = self._first_call
-        return config
+        known = (self._builds_by_calling() and self._call_shapes) or self._build_shapes or {}
+        shapes = {name: shape for name, shape in known.items() if shape is not None}
+        if len(shapes) > 1:
+            return {"shapes_dict": shapes}
+        return {"input_shape": next(iter(shapes.values()))} if shapes else None
 
     def build_from_config(self, config: dict[str, Any] | None) -> None:
         """Create the weights of this layer, and of those within it, for the recorded shapes."""
         if not config or self.built:
             return
-        shapes = calls.map_shapes(
-            tuple, config.get("shapes_dict") or {"input_shape": config["input_shape"]}
-        )
+        given = config.get("shapes_dict") or {"input_shape": config["input_shape"]}
+        shapes = {name: s for name, s in calls.map_shapes(tuple, given).items() if s is not None}
         wanted = calls.signature_of(self.build).names
-        # A subclassed model's default `build` would only guess at the call that is made below.
-        if family_of(type(self).build) != "models" or family_of(type(self)) is not None:
-            if len(shapes) > 1 and len(wanted) > 1:
-                self.build(**{name: shape for name, shape in shapes.items() if name in wanted})
-            else:
-                self.build(*list(shapes.values())[: min(len(wanted), 1)])
-        if all(layer.built for layer in self._flatten_layers()):
-            return
-        if "call_inputs" in config:
-            self._rehearse_call({name: _symbols(**x) for name, x in config["call_inputs"].items()})
-            return
-        names = calls.signature_of(self.call).names
-        given = {name.removesuffix("_shape"): s for name, s in shapes.items() if s is not None}
-        given = given if len(given) > 1 else dict(zip(names, given.values(), strict=False))
-        try:
-            self._rehearse_call(
-                {name: _symbols(s, [self.dtype_policy.compute_dtype]) for name, s in given.items()}
-            )
-        except TypeError:
-            # Keras records no dtypes, and this layer takes indices.
-            self._rehearse_call({name: _symbols(s, ["int32"]) for name, s in given.items()})
+        if self._builds_by_calling():
+            Buildable.build(self, next(iter(shapes.values()), None))
+        elif len(shapes) > 1 and len(wanted) > 1:
+            self.build(**{name: shape for name, shape in shapes.items() if name in wanted})
+        else:
+            self.build(*[*shapes.values(), None][: min(len(wanted), 1)])
+        if shapes and not all(layer.built for layer in self._flatten_layers()):
+            try:
+                self._call_on_shapes(shapes, self.dtype_policy.compute_dtype)
+            except TypeError:
+                # The format records no dtypes, and this layer takes indices.
+                self._call_on_shapes(shapes, "int32")
 
-    def _rehearse_call(self, arguments: dict[str, Any]) -> None:
+    def _call_on_shapes(self, shapes: dict[str, Any], dtype: str) -> None:
+        symbols = calls.map_shapes(lambda shape: KerasTensor(shape, dtype), shapes)
+        named = {name.removesuffix("_shape"): x for name, x in symbols.items()}
         first = calls.signature_of(self.call).names[0]
-        args = (arguments.pop(first),)
-        self._prepare(args, arguments)
-        infer(self._run, args, arguments)
+        args = (named.pop(first if first in named else next(iter(named))),)
+        infer(self._run, args, named)

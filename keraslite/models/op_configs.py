@@ -15,17 +15,24 @@ from keraslite.symbolic import Node, Operation, op_class_name, symbolic_leaves
 
 # Keras passes the parameters with these names to the call, and the others to the constructor.
 _OPERANDS = """x x1 x2 xs inputs images variable condition target output indices start_indices key
-    kernel depthwise_kernel pointwise_kernel constant_values operands""".split()  # noqa: SIM905
+    kernel depthwise_kernel pointwise_kernel constant_values operands a targets predictions rtol
+    atol values updates data segment_ids weights""".split()  # noqa: SIM905
+_OWN_OPERANDS = {
+    "full": ["fill_value"],
+    "full_like": ["fill_value"],
+    "linspace": ["start", "stop"],
+    "batch_normalization": ["mean", "variance", "offset", "scale"],
+}
 # The module of each op class that is not in `keras.src.ops.numpy`.
 _MODULES = {
-    "core": "cast slice stop_gradient unstack",
+    "core": "cast scatter scatter_update slice slice_update stop_gradient unstack",
     "image": "extract_patches resize",
     "linalg": "norm",
-    "math": "erf logsumexp rsqrt top_k",
-    "nn": """average_pool binary_crossentropy categorical_crossentropy celu conv conv_transpose
-        depthwise_conv elu gelu glu hard_sigmoid hard_silu hard_tanh leaky_relu log_sigmoid
-        log_softmax max_pool moments normalize one_hot relu relu6 selu separable_conv sigmoid silu
-        softmax softplus softsign sparse_categorical_crossentropy""",
+    "math": "erf in_top_k logsumexp rsqrt segment_sum top_k",
+    "nn": """average_pool batch_normalization binary_crossentropy categorical_crossentropy celu
+        conv conv_transpose depthwise_conv elu gelu glu hard_sigmoid hard_silu hard_tanh leaky_relu
+        log_sigmoid log_softmax max_pool moments normalize one_hot relu relu6 selu separable_conv
+        sigmoid silu softmax softplus softsign sparse_categorical_crossentropy""",
 }
 # Classes that some release of Keras writes for an op that has another name here.
 _ALIASES = {
@@ -39,7 +46,7 @@ _OWN_MODULE = "keraslite.ops"
 
 
 def _operands(function: Callable[..., Any]) -> list[str]:
-    names = [*_OPERANDS, *["fill_value"] * function.__name__.startswith("full")]
+    names = [*_OPERANDS, *_OWN_OPERANDS.get(function.__name__, ())]
     return [name for name in inspect.signature(function).parameters if name in names]
 
 

@@ -108,7 +108,7 @@ class Sampler:
         return pieces
 
     def _sample(self, x: Any, salt: Tensor) -> Any:
-        """One prediction. Its generators are offset by `salt`, and nothing that it assigns stays."""
+        """One prediction. Its generators are offset by `salt`, and its assignments are dropped."""
         layers = self._model._flatten_layers()
         generators = [
             seeds.global_generator,

@@ -128,7 +128,13 @@ def test_the_ops_that_keras_writes_for_masks_and_activations_open_and_save_again
 
 
 # These take functions, or are not operations in Keras.
-UNSAVED = {"cond", "scan", "size", "mask_of", "get_initializer", "as_flags"}
+UNSAVED = {"cond", "scan", "size", "mask_of", "get_initializer", "as_flags"} | {
+    "fori_loop",
+    "map",
+    "switch",
+    "vectorized_map",
+    "while_loop",
+}
 
 
 @pytest.mark.parametrize("name", sorted(OPERATIONS.keys() - UNSAVED))

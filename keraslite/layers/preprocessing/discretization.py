@@ -69,8 +69,7 @@ class Discretization(Layer):
                 sketch = _Sketch.merged([sketch, levels.pop(level)], _HEADROOM * points)
                 level += 1
             levels[level] = sketch
-        whole = _Sketch.merged(list(levels.values()), points)
-        self.bin_boundaries = whole.quantiles(self.num_bins)[:-1].astype("float32").tolist()
+        self._divide(_Sketch.merged(list(levels.values()), points))
 
     def call(self, inputs: Any) -> Any:
         values = as_float(inputs)
@@ -91,7 +90,14 @@ class Discretization(Layer):
         return encode(bins, self.output_mode, len(boundaries) + 1, self.compute_dtype)
 
     def load_own_variables(self, store: Any) -> None:
-        """Older files hold a summary of the data, which the boundaries in the config replace."""
+        """Older files hold a summary of the data, and Keras 2's hold nothing else."""
+        if self.bin_boundaries is None and self.num_bins and len(store):
+            summary = _Sketch(*np.asarray(store["0"], float).reshape(2, -1))
+            if len(summary.values):
+                self._divide(summary)
+
+    def _divide(self, data: "_Sketch") -> None:
+        self.bin_boundaries = data.quantiles(self.num_bins or 1)[:-1].astype("float32").tolist()
 
 
 def _checked_boundaries(boundaries: Any) -> list[float] | None:
