@@ -1,5 +1,6 @@
 """Training one model on several devices and hosts."""
 
+import atexit
 import contextlib
 import os
 from collections.abc import Iterator, Sequence
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from keraslite import arguments
-from keraslite.backend import seeds, selection
+from keraslite.backend import processes, seeds, selection
 from keraslite.utils import set_random_seed
 
 _VARIABLE = "KERAS_DISTRIBUTION_{}"
@@ -110,6 +111,7 @@ def initialize(
     backend = selection.choice().implementation
     backend.connect(host, int(port), count, index)
     everyone = selection.spanning(backend, tuple(backend.devices()))
+    atexit.register(processes.leave, everyone)
     states = everyone.gather(seeds.global_generator.state.numpy())
     if (states != states[0]).any():
         set_random_seed(int(states[0]) % 2**32)

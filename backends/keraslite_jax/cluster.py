@@ -1,10 +1,7 @@
-"""Starting and ending the processes of a run, on `jax.distributed`."""
+"""Connecting the processes of a run, on `jax.distributed`."""
 
-import atexit
 import contextlib
-import os
 import socket
-import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -35,7 +32,6 @@ def connect(host: str, port: int, count: int, index: int) -> None:
         heartbeat_timeout_seconds=SILENT_SECONDS,
         coordinator_bind_address=f"{host}:{port}",
     )
-    atexit.register(_leave_at_once_after_an_error)
 
     def cpu_client() -> Any:
         # Left alone, gloo listens wherever the machine's name resolves to.
@@ -61,14 +57,6 @@ def _address_towards(host: str, port: int) -> str:
 
 def _client() -> Any:
     return distributed.global_state.client
-
-
-def _leave_at_once_after_an_error() -> None:
-    """JAX would wait at exit for the other processes, which are dead or waiting for this one."""
-    if hasattr(sys, "last_value") and not hasattr(sys, "ps1"):
-        sys.stdout.flush()
-        sys.stderr.flush()
-        os._exit(1)
 
 
 def announce(event: str) -> None:

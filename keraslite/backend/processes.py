@@ -1,5 +1,7 @@
 """What the processes of one distributed run do together. With one process, all of it is trivial."""
 
+import os
+import sys
 import zlib
 from collections.abc import Callable
 from typing import Any
@@ -7,6 +9,9 @@ from typing import Any
 import numpy as np
 
 from keraslite.backend import selection, tree
+from keraslite.backend.contract import Backend
+
+_ENDED = "has ended while others were still at work, so all of them stop."
 
 
 def count() -> int:
@@ -30,10 +35,30 @@ def agree(facts: Any, otherwise: str, offer: int = 0) -> int:
 
     Without this, processes that fall out of step would hang, or train different models.
     """
-    if count() == 1:
-        return offer
-    said = selection.active().gather(np.array([_checksum([otherwise, facts]), offer], np.int64))
+    return offer if count() == 1 else _agree(selection.active(), facts, otherwise, offer)
+
+
+def leave(everyone: Backend) -> None:
+    """At exit, wait for the others to end too, unless they are dead or waiting for this one."""
+    crashed = hasattr(sys, "last_value") and not hasattr(sys, "ps1")
+    try:
+        if not crashed:
+            _agree(everyone, None, _ENDED, 0)
+            return
+    except (RuntimeError, ConnectionError) as error:
+        print(error, file=sys.stderr)
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(1)  # The backend's own farewell would wait for minutes.
+
+
+def _agree(backend: Backend, facts: Any, otherwise: str, offer: int) -> int:
+    # The one code that no checksum equals lets the others tell an exit from a disagreement.
+    code = -1 if otherwise is _ENDED else _checksum([otherwise, facts])
+    said = backend.gather(np.array([code, offer], np.int64))
     if (differs := said[:, 0] != said[0, 0]).any():
+        if said[:, 0].min() < 0:
+            raise ConnectionError(f"Process {said[:, 0].argmin()} {_ENDED}")
         raise RuntimeError(f"Processes 0 and {differs.argmax()} disagree: {otherwise}")
     return int(said[:, 1].min())
 

@@ -105,3 +105,9 @@ def test_a_killed_worker_stops_the_other_and_a_restart_carries_on(tmp_path):
     assert not (tmp_path / "backup").exists()
     # The backup of four devices also resumes on one, and on the other backend.
     assert_same(scenarios.backed_up(tmp_path / "copy"), expected)
+
+
+def test_a_process_that_ends_early_stops_the_other(tmp_path):
+    for end in launch("leaving", tmp_path, 2, devices=1):
+        assert end.code == 1
+        assert "Process 1 has ended while others were still at work" in end.stderr

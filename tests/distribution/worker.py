@@ -151,6 +151,12 @@ def crashing():
     return scenarios.backed_up(FOLDER / "backup", killer), len(steps)
 
 
+def leaving():
+    distribution.set_distribution(distribution.DataParallel())
+    if INDEX == 0:
+        scenarios.classifier().fit(X, Y)
+
+
 if "KERAS_DISTRIBUTION_PROCESS_ID" in os.environ:
     distribution.initialize()
 (FOLDER / f"{JOB}{INDEX}.pickle").write_bytes(pickle.dumps(globals()[JOB]()))
