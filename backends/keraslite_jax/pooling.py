@@ -39,7 +39,8 @@ def max_pool(x: Array, *, window: Shape, strides: Shape) -> Array:
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(1, 2))
 def _max_pool(x: Array, window: Shape, strides: Shape) -> Array:
-    return functools.reduce(jnp.maximum, taps(x, window, strides, (1,) * len(window)))
+    values = taps(x, window, strides, (1,) * len(window))
+    return products.materialized(functools.reduce(jnp.maximum, values))
 
 
 def _with_winners(x: Array, window: Shape, strides: Shape) -> tuple[Array, Any]:
@@ -49,11 +50,11 @@ def _with_winners(x: Array, window: Shape, strides: Shape) -> tuple[Array, Any]:
     for place, tap in enumerate(others, 1):
         winners, best = jnp.where(tap > best, place, winners), jnp.maximum(best, tap)
     # An empty array carries the input's shape to the backward pass.
-    return _max_pool(x, window, strides), (winners, x[:0])
+    return _max_pool(x, window, strides), (products.materialized(winners), x[:0])
 
 
 def _to_winners(window: Shape, strides: Shape, saved: Any, g: Array) -> tuple[Array]:
-    winners, empty = saved
+    (winners, empty), g = saved, products.materialized(g)
     x = jax.ShapeDtypeStruct((len(g), *empty.shape[1:]), g.dtype)
     if window != strides:
         shares = [jnp.where(winners == place, g, 0) for place in range(math.prod(window))]

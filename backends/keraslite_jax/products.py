@@ -12,10 +12,17 @@ from keraslite.backend.contract import Array
 # Narrower operands gain nothing from the fast kernel.
 _NARROWEST_TRANSPOSED = 32
 _WIDEST_IDENTITY = 256
+# Small loops are compiled whole, which a barrier would prevent.
+_SMALLEST_MATERIALIZED = 1 << 14
 
 
 def on_cpu() -> bool:
     return jax.default_backend() == "cpu"
+
+
+def materialized(x: Array) -> Array:
+    """`x`, computed once. Fused into its users, it may be recomputed, and in a slower loop."""
+    return lax.optimization_barrier(x) if on_cpu() and x.size >= _SMALLEST_MATERIALIZED else x
 
 
 def matmul(x: Array, y: Array) -> Array:
@@ -28,7 +35,7 @@ def matmul(x: Array, y: Array) -> Array:
 def transposed(x: Array) -> Array:
     """`x.T` laid out in memory. A product with the identity does that faster than XLA's copy."""
     if x.shape[1] > _WIDEST_IDENTITY:
-        return lax.optimization_barrier(x.T)
+        return materialized(x.T)
     return lax.dot_general(np.eye(x.shape[1], dtype=x.dtype), x, (((1,), (1,)), ((), ())))
 
 
@@ -39,7 +46,7 @@ def over_rows(x: Array, y: Array) -> Array:
         return lax.dot_general(x, y, (((0,), (0,)), ((), ())))
     if x.shape[1] == narrow:
         return transposed(x) @ y
-    return lax.optimization_barrier(transposed(y) @ x).T
+    return materialized(transposed(y) @ x).T
 
 
 @jax.custom_vjp
