@@ -10,7 +10,7 @@ import statistics
 from collections.abc import Iterable, Sequence
 from importlib.metadata import version
 
-from benchmarks import features, tasks
+from benchmarks import features, saving, tasks
 from benchmarks.contestants import KERAS, LABELS, OURS, PEERS, race
 from benchmarks.workloads import SIZES, STANDARD
 
@@ -25,7 +25,8 @@ def table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> N
 
 def comparison(title: str, rows: dict[str, Figures], unit: float = 1, mean: bool = False) -> None:
     """Each contestant's figure, then the ratio for each of our backends."""
-    names = list(dict.fromkeys(name for figures in rows.values() for name in figures))
+    present = {name for figures in rows.values() for name in figures}
+    names = [name for name in (*PEERS, "torch-compile", *OURS) if name in present]
     lines, ratios = [], []
     for label, figures in rows.items():
         best = min((value for name, value in figures.items() if name not in OURS), default=None)
@@ -47,10 +48,12 @@ def column(results: dict[str, Figures], key: str) -> Figures:
 
 
 def workloads(options: argparse.Namespace, size: str) -> None:
-    names = (*PEERS, *(["torch-compile"] if options.torch_compile else []), *OURS)
-    results = {
-        name: race(tasks.workload, names, options.rounds, size, name) for name in options.only
-    }
+    names = [*PEERS, *["torch-compile"] * options.torch_compile, *OURS]
+    results = {}
+    for name in options.only:
+        # In a loop, XLA's convolution takes five times as long, so that is never Keras's best.
+        entrants = [x for x in names if (name, x) != ("convnet", "keras-32")]
+        results[name] = race(tasks.workload, entrants, options.rounds, size, name)
     for key in ("fit", "evaluate", "predict"):
         rows = {name: column(figures, key) for name, figures in results.items()}
         comparison(f"`{key}` at the {size} sizes, ms a batch", rows, 1e3, mean=True)
@@ -80,9 +83,9 @@ def small_things(options: argparse.Namespace) -> None:
 
 
 def beside_keras(options: argparse.Namespace, part: str) -> None:
-    peers = KERAS if part == "families" else KERAS[:1]
     rows = {}
     for size in ("small", "large"):
+        peers = KERAS if (part, size) == ("families", "small") else KERAS[:1]
         results = race(getattr(features, part), (*peers, *OURS), options.rounds, size)
         rows |= {f"{key}, {size}": column(results, key) for key in results["jax"]}
     comparison(
@@ -106,7 +109,7 @@ def growth(options: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    parts = [*SIZES, "small", "families", "interfaces", "pipelines", "growth"]
+    parts = [*SIZES, "small", "families", "interfaces", "pipelines", "growth", "saving"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     parser.add_argument("--only", nargs="+", choices=STANDARD, default=STANDARD, help="workloads")
@@ -118,6 +121,9 @@ def main() -> None:
     for part in options.parts:
         if part in SIZES:
             workloads(options, part)
+        elif part == "saving":
+            print("\n### Saving and loading\n")
+            saving.main()
         elif part in ("small", "growth"):
             (small_things if part == "small" else growth)(options)
         else:

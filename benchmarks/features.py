@@ -71,7 +71,7 @@ def _inputs(kind: str, large: bool, rows: int) -> Any:
 def families(contestant: str, size: str) -> dict[str, float]:
     """A training step of each family."""
     keras, large, times = library(contestant), size == "large", {}
-    batch, steps = (64, 32) if large else (16, 64)
+    batch, steps = (64, 8) if large else (16, 64)
     for name, (kind, make) in FAMILIES.items():
         x = _inputs(kind, large, batch * steps)
         y = rng.integers(0, 10, len(x), "int32")

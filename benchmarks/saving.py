@@ -17,7 +17,7 @@ from typing import Any
 
 CONTESTANTS = (("keras", "jax"), ("keraslite", "jax"), ("keraslite", "numpy"))
 ACTIONS = ("save", "load_model", "save_weights", "load_weights")
-WIDTH, DEPTH, REPEATS = 2500, 8, 3
+WIDTH, DEPTH, REPEATS = 2500, 8, 2
 
 
 def make(library: Any, width: int) -> Any:

@@ -35,6 +35,6 @@ axes.fill_between(
 )
 axes.plot(grid, mean, label="mean of 200 samples")
 axes.plot(x, y, "k.", markersize=2, label="training data")
-axes.legend(loc="upper left")
+axes.legend(loc="lower left")
 figure.savefig(options.picture, dpi=100)
 print(f"Wrote {options.picture}")

@@ -117,7 +117,7 @@ class Buildable(WeightOwner):
             self.build(*[*shapes.values(), None][: min(len(wanted), 1)])
         if shapes and not all(layer.built for layer in self._flatten_layers()):
             try:
-                self._call_on_shapes(shapes, self.dtype_policy.compute_dtype)
+                self._call_on_shapes(shapes, self._dtype_policy.compute_dtype)
             except TypeError:
                 # The format records no dtypes, and this layer takes indices.
                 self._call_on_shapes(shapes, "int32")

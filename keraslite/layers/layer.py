@@ -8,9 +8,11 @@ from keraslite.backend import dtypes, phase, tree
 from keraslite.backend.contract import is_float
 from keraslite.backend.naming import unique_name
 from keraslite.backend.variables import autocast_dtype
+from keraslite.backend.watching import members
 from keraslite.layers import calls
 from keraslite.layers.added_losses import LossOwner
 from keraslite.layers.building import Buildable
+from keraslite.metrics import Metric
 from keraslite.mixed_precision import DTypePolicy, global_policy
 from keraslite.symbolic import KerasTensor, Node, has_symbolic, infer, symbolic_leaves
 
@@ -69,11 +71,25 @@ class Layer(Buildable, LossOwner):
         self.name = name or unique_name(type(self).__name__)
         self.built = False
         self.autocast = autocast
-        self.dtype_policy = global_policy() if dtype is None else DTypePolicy(dtype)
+        self.dtype_policy = global_policy() if dtype is None else dtype
         self.activity_regularizer = regularizers.get(activity_regularizer)
         # What a Sequential model that starts with this layer takes.
         self._declared_input_shape = shape if size is None else (size,)
         self._inbound_nodes: list[Node] = []
+
+    @property
+    def dtype_policy(self) -> DTypePolicy:
+        """The dtypes of the weights and of the computation. It may be set by name."""
+        return self._dtype_policy
+
+    @dtype_policy.setter
+    def dtype_policy(self, policy: Any) -> None:
+        self._dtype_policy = DTypePolicy(policy)
+
+    @property
+    def metrics(self) -> list[Any]:
+        """The metrics that this layer, and those within it, hold as attributes."""
+        return list({x: None for layer in self._flatten_layers() for x in members(layer, Metric)})
 
     @property
     def dtype(self) -> str:

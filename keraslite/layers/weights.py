@@ -23,7 +23,7 @@ class WeightOwner(Configurable):
 
     name: str
     built: bool
-    dtype_policy: DTypePolicy
+    _dtype_policy: DTypePolicy
     _parent_names: tuple[str, ...] = ()
 
     def __init__(self, trainable: bool) -> None:
@@ -60,7 +60,7 @@ class WeightOwner(Configurable):
             raise ValueError(
                 f"The first argument of add_weight is the shape. Write name={shape!r}."
             )
-        dtype = dtype or self.dtype_policy.variable_dtype
+        dtype = dtype or self._dtype_policy.variable_dtype
         if initializer is None:
             initializer = "glorot_uniform" if is_float(dtypes.as_dtype(dtype)) else "zeros"
         shape = () if shape is None else shape

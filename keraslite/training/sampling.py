@@ -20,7 +20,7 @@ from keraslite.ops.reductions import widened
 from keraslite.training.batches import Pace, map_arrays
 from keraslite.training.intake import Intake
 from keraslite.training.runner import place, to_host
-from keraslite.training.sources import ArraySource, Epoch, open_source
+from keraslite.training.sources import NO_BATCH, ArraySource, Epoch, open_source
 from keraslite.training.sweep import callback_list
 
 # Every sample passes over all the weights, so a batch must be large enough to be worth that.
@@ -98,7 +98,7 @@ class Sampler:
                 pieces.append(to_host(run(inputs, keys, **options), ...))
                 progress.on_predict_batch_end(len(pieces) - 1, {})
         if not pieces:
-            raise ValueError("The data is empty: `x` gave no batch.")
+            raise ValueError(NO_BATCH)
         progress.on_predict_end()
         if not self._draws:
             warnings.warn(
