@@ -145,7 +145,9 @@ def interfaces(contestant: str, size: str) -> dict[str, float]:
     actions = {
         "fit, validation": lambda: model.fit(x, y, batch, validation_split=0.25, verbose=0),
         "fit, batch callback": lambda: model.fit(x, y, batch, callbacks=[watcher], verbose=0),
-        "fit, generator": lambda: model.fit(batches(), steps_per_epoch=64, verbose=0),
+        "fit, generator": lambda: model.fit(
+            batches(), steps_per_epoch=64, shuffle=False, verbose=0
+        ),
         "fit, custom step": lambda: custom.fit(x, y, batch, verbose=0),
         "fit, AdamW, focal loss, AUC, F1": lambda: rich.fit(x, one_hot, batch, verbose=0),
         "train_on_batch": lambda: model.train_on_batch(x[:batch], y[:batch]),

@@ -14,7 +14,16 @@ from numpy.typing import NDArray
 
 from keraslite.backend.contract import Array, Arrays, Backend, Body, Shape, bits
 from keraslite.backend.contract.base import Branch, Function
-from keraslite_jax import cluster, compiler, convolution, extrema, pooling, products
+from keraslite_jax import (
+    cluster,
+    compiler,
+    convolution,
+    extrema,
+    pooling,
+    products,
+    sums,
+    trigonometry,
+)
 
 
 def wide(fn: Callable[..., Any]) -> Callable[..., Any]:
@@ -127,8 +136,8 @@ class JaxBackend(Backend):
     log = _op(jnp.log)
     log1p = _op(jnp.log1p)
     sqrt = _op(jnp.sqrt)
-    sin = _op(jnp.sin)
-    cos = _op(jnp.cos)
+    sin = _op(trigonometry.sin, compiled=True)
+    cos = _op(trigonometry.cos, compiled=True)
     arccos = _op(jnp.arccos)
     tanh = _op(jnp.tanh)
     add = _op(jnp.add)
@@ -150,7 +159,7 @@ class JaxBackend(Backend):
     stop_gradient = _op(lax.stop_gradient)
     cast = _op(lambda x, dtype: lax.convert_element_type(x, dtype))
 
-    sum = _op(lambda x, axes: jnp.sum(x, axes, promote_integers=False))
+    sum = _op(sums.total, "axes")
     prod = _op(lambda x, axes: jnp.prod(x, axes, promote_integers=False))
     max = _op(extrema.reduction(jnp.max, jnp.argmax), "axes")
     min = _op(extrema.reduction(jnp.min, jnp.argmin), "axes")

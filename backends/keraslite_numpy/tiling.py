@@ -120,12 +120,17 @@ class _Plan:
             groups[leader(node)].append(node)
         return list(groups.values())
 
-    def tile_count(self, nodes: list[Node], threads: int, tile_bytes: int) -> int:
+    def tile_count(self, nodes: list[Node], threads: int) -> int:
         """The number of tiles that suits these nodes; 1 if tiling would not pay."""
         working = [node for node in nodes if not OPS[node.op].view]
         duration = sum(map(_microseconds, working))
         if duration < _SHORTEST_REGION:
             return 1
+        tile_bytes = _TILE_BYTES
+        if threads == 1:
+            # Alone, BLAS's threads need more rows, and other work can afford shorter calls.
+            has_products = any(map(_is_product, working))
+            tile_bytes = tile_bytes * workers.cores() if has_products else tile_bytes // 4
         # Each tile reads all of a weight matrix again, and writes a whole gradient for it.
         repeated = sum(_bytes(node) for node in working if is_partial(node))
         repeated += sum(
@@ -143,10 +148,8 @@ class _Plan:
         counts = (n for n in range(1, min(rows, int(most)) + 1) if rows % n == 0)
         return min(counts, key=unfitness, default=1)
 
-    def regions(self, threads: int, tile_bytes: int) -> list[_Region]:
-        regions = (
-            _Region(nodes, self.tile_count(nodes, threads, tile_bytes)) for nodes in self.groups()
-        )
+    def regions(self, threads: int) -> list[_Region]:
+        regions = (_Region(nodes, self.tile_count(nodes, threads)) for nodes in self.groups())
         return [region for region in regions if region.tiles > 1]
 
 
@@ -158,11 +161,10 @@ def tile(block: Block) -> tuple[Block, int]:
     threads = workers.cores()
     if threads > workers.MOST_WORKERS or not _sharing_pays(plans, threads):
         threads = 1
-    tile_bytes = _TILE_BYTES * (workers.cores() if threads == 1 else 1)
 
     def rewrite(block: Block) -> Block:
         plan = _Plan(block)
-        return _Rewriter(plan, plan.regions(threads, tile_bytes), rewrite).block()
+        return _Rewriter(plan, plan.regions(threads), rewrite).block()
 
     return rewrite(block), threads
 
@@ -178,10 +180,13 @@ def _sharing_pays(plans: list[_Plan], threads: int) -> bool:
     """Sharing speeds up all that is tiled, but takes BLAS's threads from the other products."""
     gain = 0.0
     for plan in plans:
-        tiled = {node for region in plan.regions(threads, _TILE_BYTES) for node in region.nodes}
+        tiled = {node for region in plan.regions(threads) for node in region.nodes}
         for node in plan.body:
-            if (node in tiled) != _is_product(node):
-                gain += _microseconds(node) if node in tiled else -_microseconds(node)
+            if not _is_product(node):
+                # Half, since such work waits for memory and for the interpreter's lock.
+                gain += _microseconds(node) / 2 * (node in tiled)
+            elif node not in tiled:
+                gain -= _microseconds(node)
     return gain > 0
 
 
