@@ -33,9 +33,7 @@ def entry(name: str, item: Any) -> str:
 def public(owner: Any) -> Iterator[tuple[str, Any]]:
     """What keraslite defines, each under its own name if it has aliases."""
     found: dict[Any, str] = {}
-    for name, item in (
-        sorted(vars(owner).items()) if inspect.ismodule(owner) else inspect.getmembers(owner)
-    ):
+    for name, item in inspect.getmembers(owner):
         defined = inspect.isfunction(item) or inspect.isclass(item)
         if defined and not name.startswith("_") and item.__module__.startswith("keraslite"):
             found[item] = name if name == item.__name__ else found.get(item, name)

@@ -2,40 +2,39 @@
 
 from typing import TYPE_CHECKING
 
-from keraslite import (
-    activations,
-    backend,
-    callbacks,
-    config,
-    constraints,
-    initializers,
-    layers,
-    losses,
-    metrics,
-    mixed_precision,
-    models,
-    ops,
-    optimizers,
-    public,
-    random,
-    regularizers,
-    utils,
-)
+from keraslite import backend, initializers, ops, public
 from keraslite.backend.compilation import jit
 from keraslite.backend.gradients import value_and_grad
 from keraslite.backend.tensor import Tensor
 from keraslite.backend.variables import Variable
 from keraslite.initializers import Initializer
-from keraslite.layers import Input, InputSpec, Layer
-from keraslite.losses import Loss
-from keraslite.metrics import Metric
-from keraslite.models import Model, Sequential
-from keraslite.optimizers import Optimizer
-from keraslite.regularizers import Regularizer
 from keraslite.symbolic import KerasTensor
 
 if TYPE_CHECKING:  # These load when first used.
-    from keraslite import datasets, distribution, saving
+    from keraslite import (
+        activations,
+        callbacks,
+        config,
+        constraints,
+        datasets,
+        distribution,
+        layers,
+        losses,
+        metrics,
+        mixed_precision,
+        models,
+        optimizers,
+        random,
+        regularizers,
+        saving,
+        utils,
+    )
+    from keraslite.layers import Input, InputSpec, Layer
+    from keraslite.losses import Loss
+    from keraslite.metrics import Metric
+    from keraslite.models import Model, Sequential
+    from keraslite.optimizers import Optimizer
+    from keraslite.regularizers import Regularizer
 
 __version__ = "0.1.0"
 

@@ -9,6 +9,15 @@ _NAMES = """activations backend callbacks config constraints datasets distributi
     layers losses metrics mixed_precision models ops ops.image optimizers optimizers.schedules
     random regularizers saving utils"""
 MODULES = ("keraslite", *(f"keraslite.{name}" for name in _NAMES.split()))
+# The classes that `keraslite` itself offers, and the modules that they are taken from.
+_SHORTCUTS = {
+    **dict.fromkeys(("Input", "InputSpec", "Layer"), "layers"),
+    **dict.fromkeys(("Model", "Sequential"), "models"),
+    "Loss": "losses",
+    "Metric": "metrics",
+    "Optimizer": "optimizers",
+    "Regularizer": "regularizers",
+}
 
 
 class PublicModule(ModuleType):
@@ -17,6 +26,9 @@ class PublicModule(ModuleType):
     def __getattr__(self, name: str) -> Any:
         if f"{self.__name__}.{name}" in MODULES:
             return importlib.import_module(f"{self.__name__}.{name}")
+        if self.__name__ == "keraslite" and name in _SHORTCUTS:
+            setattr(self, name, getattr(getattr(self, _SHORTCUTS[name]), name))
+            return vars(self)[name]
         if name.startswith("_"):
             raise AttributeError(f"module {self.__name__!r} has no attribute {name!r}")
         # Python's traceback adds the closest name, given `name` and `obj`.
@@ -35,9 +47,8 @@ class PublicModule(ModuleType):
 
     def __dir__(self) -> list[str]:
         parts = (module.rpartition(".") for module in MODULES)
-        return sorted(
-            {*vars(self), *(name for parent, _, name in parts if parent == self.__name__)}
-        )
+        inner = [name for parent, _, name in parts if parent == self.__name__]
+        return sorted({*vars(self), *inner, *(_SHORTCUTS if self.__name__ == "keraslite" else ())})
 
 
 def adopt_loaded() -> None:

@@ -18,6 +18,8 @@ def _options() -> dict[str, Any]:
         "xla_cpu_experimental_ynn_fusion_type": ",".join(
             f"LIBRARY_FUSION_TYPE_{kind}" for kind in ("INDIVIDUAL_DOT", "REDUCE")
         ),
+        # Without it, a weight that is read and then updated in place is copied at every step.
+        "xla_cpu_copy_insertion_use_region_analysis": True,
         # Keeps `materialized` effective until after fusion, as JAX 0.11 does by itself.
         "xla_disable_hlo_passes": "cse_barrier_expander",
     }

@@ -135,7 +135,7 @@ def _margins(window: Shape, dilation: Shape) -> list[tuple[int, int]]:
 
 def _kernel_gradient(sweep: _Sweep, x: Array, y: Array, kernel: Array) -> Array:
     if _by_patches(kernel):
-        return products.over_rows(_rows(_patches(sweep, x)), _rows(y)).reshape(kernel.shape)
+        return (_rows(_patches(sweep, x)).T @ _rows(y)).reshape(kernel.shape)
     # With the batch as its channels, `y` is a kernel that `x` is convolved with.
     x, y = jnp.moveaxis(x, 0, -2), jnp.moveaxis(y, 0, -2)
     x = products.transposed(_rows(x)).reshape(x.shape[-1], *x.shape[:-1])
