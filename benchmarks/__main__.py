@@ -82,6 +82,18 @@ def small_things(options: argparse.Namespace) -> None:
     )
 
 
+def checks(options: argparse.Namespace) -> None:
+    rows = [
+        [
+            LABELS[name],
+            *(f"{times[key] * 1e6:.1f}" for key in ("with", "without")),
+            f"{times['with'] / times['without'] - 1:.1%}",
+        ]
+        for name, times in race(tasks.checks, OURS, options.rounds).items()
+    ]
+    table("Checks on `tabular`, microseconds a step", ["", "with", "without", "cost"], rows)
+
+
 def beside_keras(options: argparse.Namespace, part: str) -> None:
     rows = {}
     for size in ("small", "large"):
@@ -109,7 +121,7 @@ def growth(options: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    parts = [*SIZES, "small", "families", "interfaces", "pipelines", "growth", "saving"]
+    parts = [*SIZES, "small", "checks", "families", "interfaces", "pipelines", "growth", "saving"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     parser.add_argument("--only", nargs="+", choices=STANDARD, default=STANDARD, help="workloads")
@@ -124,8 +136,8 @@ def main() -> None:
         elif part == "saving":
             print("\n### Saving and loading\n")
             saving.main()
-        elif part in ("small", "growth"):
-            (small_things if part == "small" else growth)(options)
+        elif part in (own := {"small": small_things, "checks": checks, "growth": growth}):
+            own[part](options)
         else:
             beside_keras(options, part)
 

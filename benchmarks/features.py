@@ -71,8 +71,9 @@ def _inputs(kind: str, large: bool, rows: int) -> Any:
 def families(contestant: str, size: str) -> dict[str, float]:
     """A training step of each family."""
     keras, large, times = library(contestant), size == "large", {}
-    batch, steps = (64, 8) if large else (16, 64)
     for name, (kind, make) in FAMILIES.items():
+        # Keras takes up to 0.4 s a step on the large images.
+        batch, steps = (64, 8 if kind == "image" else 32) if large else (16, 64)
         x = _inputs(kind, large, batch * steps)
         y = rng.integers(0, 10, len(x), "int32")
         hidden = inputs = keras.Input(x.shape[1:], dtype=x.dtype.name)

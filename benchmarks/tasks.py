@@ -1,6 +1,7 @@
 """What one contestant does in its process. Times are in seconds, and memory in megabytes."""
 
 import dataclasses
+import functools
 import os
 import resource
 import sys
@@ -93,3 +94,21 @@ def growth(contestant: str, what: str, factor: str) -> dict[str, float]:
         "compile": times[0] - min(times[1:]),
         "memory": _peak_megabytes(),
     }
+
+
+def checks(contestant: str) -> dict[str, float]:
+    """A `tabular` step as it is, and traced with every check on values left out."""
+    from unittest import mock
+
+    from benchmarks.workloads import STANDARD
+
+    spec = STANDARD["tabular"]
+    x, y = spec.data()
+    fits = {
+        name: functools.partial(_model(contestant, spec, x).fit, x, y, spec.batch, verbose=0)
+        for name in ("with", "without")
+    }
+    with mock.patch("keraslite.backend.checks.require"):
+        fits["without"]()
+    rounds = [{name: best_time(fit, 1, 0) for name, fit in fits.items()} for _ in range(15)]
+    return {name: min(times[name] for times in rounds) / spec.steps for name in fits}
