@@ -1,5 +1,6 @@
 """Each family of layers and each interface, at a small and a large size, beside Keras."""
 
+import functools
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -85,7 +86,7 @@ def families(contestant: str, size: str) -> dict[str, float]:
             )
         model = keras.Model(inputs, keras.layers.Dense(10, activation="softmax")(hidden))
         model.compile("adam", LOSS, **compile_options(contestant))
-        times[name] = best_time(lambda m=model, x=x, y=y: m.fit(x, y, batch, verbose=0), 1) / steps
+        times[name] = best_time(functools.partial(model.fit, x, y, batch, verbose=0), 1) / steps
     return times
 
 
