@@ -54,7 +54,7 @@ def test_uncertainty_is_larger_far_from_the_data(run_example):
 
 
 def test_the_papers_four_networks_learn(run_example):
-    arguments = ["--epochs", "12", "--images", "1000", "--width", "64"]
+    arguments = ["--epochs", "30", "--images", "1000", "--width", "64"]
     _, printed = run_example("dropout_paper", shared("data/mnist"), *arguments)
     errors = [float(error) for error in re.findall(r"([\d.]+)% error", printed)]
     assert len(errors) == 4 and max(errors) < 60

@@ -4,6 +4,7 @@ import contextlib
 import io
 import json
 import os
+import random
 import sys
 import tracemalloc
 import zipfile
@@ -48,7 +49,7 @@ def saved():
 @st.composite
 def harmed(draw, data):
     # Both ends hold the directories, so they get more than their share.
-    size, rng = len(data), draw(st.randoms(use_true_random=False))
+    size, rng = len(data), random.Random(draw(st.integers(0, 2**32)))
     at = rng.choice([rng.randrange(size), rng.randrange(200), size - 1 - rng.randrange(300)])
     count = rng.choice([1, 4, 64, 4096])
     old = data[at : at + count]
