@@ -16,6 +16,8 @@ MAX_EXPANSION, EXPANSION_ALLOWANCE = 100, 64 << 20
 MAX_GROWTH, GROWTH_ALLOWANCE = 8, 1 << 24
 # For a config that comes without weights.
 MAX_VALUES = 1 << 31
+# A few changed bytes in a file's directory look just like an outsize or a stray entry.
+_OR_DAMAGED = "If it is an ordinary model, the file is damaged."
 
 
 class ModelFileError(ValueError):
@@ -37,12 +39,16 @@ def truncated(cause: object) -> ModelFileError:
 
 
 def unsafe(feature: str) -> ModelFileError:
-    return ModelFileError(f"The file has {feature}, and a model file may not reach outside itself.")
+    return ModelFileError(
+        f"The file has {feature}, and a model file may not reach outside itself. {_OR_DAMAGED}"
+    )
 
 
 def check_limit(what: str, amount: int, limit: int) -> None:
     if amount > limit:
-        raise ModelFileError(f"The file is too large: {what} is over the limit of {limit:,}.")
+        raise ModelFileError(
+            f"The file is too large: {what} is over the limit of {limit:,}. {_OR_DAMAGED}"
+        )
 
 
 def check_unpacked_size(amount: int, file_size: int) -> None:
