@@ -71,6 +71,12 @@ def _dropout(x: Array, key: Array, threshold: Array, scale: Array, *, noise_shap
     return jnp.where(_random_bits(key, shape=noise_shape) < threshold, x * scale, 0)
 
 
+def _cast(x: Array, *, dtype: Any) -> Array:
+    # JAX may leave a host array to NumPy, which warns of values that the frontend checks itself.
+    with np.errstate(invalid="ignore", over="ignore"):
+        return lax.convert_element_type(x, dtype)
+
+
 def _scatter_add(updates: Array, indices: Array, *, rows: int) -> Array:
     zeros = jnp.zeros((rows, *updates.shape[indices.ndim :]), updates.dtype)
     return zeros.at[indices].add(updates, mode="clip", wrap_negative_indices=False)
@@ -157,7 +163,7 @@ class JaxBackend(Backend):
     sigmoid = _op(jax.nn.sigmoid)
     relu = _op(jax.nn.relu)
     stop_gradient = _op(lax.stop_gradient)
-    cast = _op(lambda x, dtype: lax.convert_element_type(x, dtype))
+    cast = _op(_cast)
 
     sum = _op(sums.total, "axes")
     prod = _op(lambda x, axes: jnp.prod(x, axes, promote_integers=False))
