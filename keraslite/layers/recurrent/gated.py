@@ -2,12 +2,13 @@
 
 from typing import Any
 
-from keraslite import activations, arguments, constraints, initializers, ops, regularizers
+from keraslite import activations, arguments, ops
 from keraslite import backend as K
 from keraslite.backend import tree
 from keraslite.backend.seeds import SeedGenerator
 from keraslite.backend.tensor import Tensor, as_tensor
 from keraslite.backend.variables import Variable
+from keraslite.layers.core.options import configure_weight
 from keraslite.layers.layer import Layer
 from keraslite.layers.recurrent.loop import GatedLoop, Gates, Tensors, Update
 from keraslite.serialization.registry import family_of
@@ -24,6 +25,7 @@ class GatedCell(Layer):
 
     _gate_count = 1
     _state_count = 1
+    bias_initializer: Any
 
     def __init__(
         self,
@@ -50,15 +52,11 @@ class GatedCell(Layer):
         self.state_size = self.units if self._state_count == 1 else [self.units] * self._state_count
         self.activation = activations.get(activation)
         self.use_bias = use_bias
-        self.kernel_initializer = initializers.get(kernel_initializer)
-        self.recurrent_initializer = initializers.get(recurrent_initializer)
-        self.bias_initializer = initializers.get(bias_initializer)
-        self.kernel_regularizer = regularizers.get(kernel_regularizer)
-        self.recurrent_regularizer = regularizers.get(recurrent_regularizer)
-        self.bias_regularizer = regularizers.get(bias_regularizer)
-        self.kernel_constraint = constraints.get(kernel_constraint)
-        self.recurrent_constraint = constraints.get(recurrent_constraint)
-        self.bias_constraint = constraints.get(bias_constraint)
+        configure_weight(self, "kernel", kernel_initializer, kernel_regularizer, kernel_constraint)
+        configure_weight(
+            self, "recurrent", recurrent_initializer, recurrent_regularizer, recurrent_constraint
+        )
+        configure_weight(self, "bias", bias_initializer, bias_regularizer, bias_constraint)
         self._dropout = K.DropRate(dropout, "dropout")
         self._recurrent_dropout = K.DropRate(recurrent_dropout, "recurrent_dropout")
         self.seed = seed
