@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import jaxlib
 import numpy as np
 from jax import lax
+from jax.ad_checkpoint import checkpoint_name
 from numpy.typing import NDArray
 
 from keraslite.backend.contract import Array, Arrays, Backend, Shape, bits
@@ -20,6 +21,7 @@ from keraslite_jax import (
     compiler,
     convolution,
     extrema,
+    halves,
     loops,
     pooling,
     products,
@@ -134,6 +136,9 @@ class JaxBackend(Backend):
 
     def lanes(self) -> int:
         return min(_cores(), _MOST_LANES) if products.on_cpu() else 1
+
+    def batched(self, x: Array, /) -> Array:
+        return checkpoint_name(x, halves.BATCH)
 
     def connect(self, host: str, port: int, count: int, index: int, /) -> None:
         cluster.connect(host, port, count, index)

@@ -8,7 +8,7 @@ from typing import Any
 import jax
 from jax.extend import core
 
-from keraslite_jax import products
+from keraslite_jax import halves, products
 
 # Up to this many elements, waking a second thread takes longer than an elementwise pass.
 _LARGEST_SERIAL_ARRAY = 1 << 15
@@ -43,6 +43,24 @@ def _is_small(program: core.Jaxpr) -> bool:
     return all(map(_is_small, core.subjaxprs(program)))
 
 
+def _has_batch(program: core.Jaxpr) -> bool:
+    is_named = (
+        e.params["name"] == halves.BATCH for e in program.eqns if e.primitive.name == "name"
+    )
+    return any(is_named) or any(map(_has_batch, core.subjaxprs(program)))
+
+
+def _fastest(traced: Any, arrays: Any) -> Callable[..., Any]:
+    program = traced.trace(arrays).jaxpr
+    options = _options(is_small := _is_small(program.jaxpr))
+    if not is_small and _has_batch(program.jaxpr):
+        from keraslite_jax.halves import pair
+
+        if by_halves := pair.compiled(program, options):
+            return by_halves
+    return jax.jit(traced, compiler_options=options)
+
+
 def compiled(fn: Callable[..., Any]) -> Callable[..., Any]:
     if not products.on_cpu():
         return jax.jit(fn)
@@ -54,8 +72,7 @@ def compiled(fn: Callable[..., Any]) -> Callable[..., Any]:
         if not chosen:
             with lock:  # Threads that came together would each compile.
                 if not chosen:
-                    options = _options(_is_small(traced.trace(arrays).jaxpr.jaxpr))
-                    outputs = (function := jax.jit(traced, compiler_options=options))(arrays)
+                    outputs = (function := _fastest(traced, arrays))(arrays)
                     chosen.append(function)
                     return outputs
         return chosen[0](arrays)

@@ -70,6 +70,9 @@ class MeshBackend(JaxBackend):
     # The CPU's form merges the leading axes, and XLA would gather a batch that is not the first.
     matmul = staticmethod(wide(precise(jnp.matmul)))
 
+    def batched(self, x: Array, /) -> Array:
+        return x  # The devices have shared out its rows already.
+
     @wide
     def from_host(self, x: NDArray[Any], /) -> Array:
         with jax.ensure_compile_time_eval():

@@ -5,7 +5,7 @@ from typing import Any
 
 from keraslite import ops
 from keraslite.backend import control_flow, seeds, tree
-from keraslite.backend.frames import Frame, current_frame
+from keraslite.backend.frames import Frame, Mode, current_frame, mode
 from keraslite.backend.tensor import HasValue, Tensor, as_tensor, is_array
 from keraslite.training import finiteness, rows
 from keraslite.training.batches import Block, map_arrays
@@ -70,6 +70,8 @@ class StepRunner(Runner):
 
     def _logs_of(self, data: Triple) -> dict[str, Any]:
         self._model._watch()
+        if self._trains and mode() is Mode.STAGED:
+            data = map_arrays(lambda x: Tensor(x.backend.batched(x.raw), x.backend), data)
         logs = getattr(self._model, self._method)(pack_x_y_sample_weight(*data))
         if not isinstance(logs, dict | None):
             raise TypeError(

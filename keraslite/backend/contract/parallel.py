@@ -24,6 +24,10 @@ class Parallel:
         """How many threads should each call a compiled function at once, given the choice."""
         return 1
 
+    def batched(self, x: Any, /) -> Any:
+        """`x`, a traced input of a training step, whose rows may be shared out among cores."""
+        return x
+
     def connect(self, host: str, port: int, count: int, index: int, /) -> None:
         """Join `count` processes. The first one coordinates them, listening only at `host`."""
         self._refuse()
