@@ -86,7 +86,7 @@ def test_a_failure_of_one_side_is_reported_and_loses_nothing(failing, plans, mon
     model, untroubled = classifier(), classifier()
     fit(model, x, y, batch_size=8)
 
-    def no_room(*_):
+    def no_room(*_, **__):
         raise MemoryError("no room")
 
     doomed = clients._sides()[failing]

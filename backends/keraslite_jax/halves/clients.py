@@ -64,11 +64,12 @@ class _Side(_Place):
         devices = xla_client.DeviceList(self.devices)
         return self._client.deserialize_executable(serialized, devices, None, [self._on_swap])
 
-    def run(self, executable: Any, arrays: Arrays, inbox: Mailbox, outbox: Mailbox) -> Arrays:
+    def run(self, executable: Any, arrays: Arrays, inbox: Mailbox, outbox: Mailbox) -> Any:
         self._inbox, self._outbox = inbox, outbox
         try:
-            results = executable.execute_sharded(arrays).disassemble_into_single_device_arrays()
-            return list(jax.block_until_ready([x for (x,) in results]))
+            results = executable.execute_sharded(arrays, with_tokens=True)
+            results.consume_token().block_until_ready()
+            return results
         finally:
             outbox.put(None)
 
@@ -131,4 +132,5 @@ def _run_together(sides: list[_Side], loaded: list[Any], operands: list[Arrays])
             box.put(None)
     if errors:
         raise min(errors, key=lambda error: _ABANDONED in str(error))
-    return [job.result() for job in jobs]
+    # Here, since two threads that both make many arrays would queue for the interpreter's lock.
+    return [[x for (x,) in job.result().disassemble_into_single_device_arrays()] for job in jobs]

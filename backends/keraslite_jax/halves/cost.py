@@ -35,7 +35,7 @@ def _saved(step: Step, cores: int, in_loop: bool = False) -> float:
         return once * int(operation.params.get("length", 1))
     time = _microseconds(operation)
     if not any(isinstance(share, Cut) for _, share in (*step.inputs, *step.outputs)):
-        return -time / cores
+        return -2 * time / cores  # Both do it, and compete for memory.
     if in_loop:
         return time * _OF_INNER_LOOPS
     return time * (_OF_PRODUCTS if operation.name in _PRODUCTS else _OF_PASSES) / cores
