@@ -134,7 +134,7 @@ class JaxBackend(Backend):
     def has_own_memory(self) -> bool:
         return not products.on_cpu()
 
-    def lanes(self) -> int:
+    def lanes(self, scans: bool, /) -> int:
         return min(_cores(), _MOST_LANES) if products.on_cpu() else 1
 
     def batched(self, x: Array, /) -> Array:

@@ -9,7 +9,7 @@ import numpy as np
 
 from keraslite.backend.contract import Array, Arrays, Backend, Body, Spec
 from keraslite.backend.contract.base import Branch, Function
-from keraslite_numpy import convolution, kernels, movement, randomness, windows  # noqa: F401
+from keraslite_numpy import convolution, kernels, movement, randomness, windows, workers  # noqa: F401
 from keraslite_numpy.backward import backpropagate
 from keraslite_numpy.executor import Executable
 from keraslite_numpy.graph import (
@@ -58,6 +58,14 @@ class NumpyBackend(Backend):
 
     def devices(self) -> list[str]:
         return ["cpu:0"]
+
+    def lanes(self, scans: bool, /) -> int:
+        # Other programs share out their tiles. A third thread would queue for the interpreter.
+        return min(workers.cores(), 2) if scans else 1
+
+    def merged_bytes(self, scans: bool, /) -> int:
+        # A time step works on a small part of it, in calls that must outlast their overhead.
+        return super().merged_bytes(scans) * (8 if scans else 1)
 
     def versions(self) -> dict[str, str]:
         return {"numpy": np.__version__}

@@ -17,6 +17,8 @@ _BLAS_DTYPES = (np.dtype("float32"), np.dtype("float64"))
 # Sums of rows longer than this go to NumPy's pairwise summation, which rounds less.
 _LONGEST_BLAS_ROW = 4096
 _SMALLEST_BRANCHLESS = 1 << 11
+# `argmax` is vectorized only on rows this long.
+_SHORTEST_LOCATED_ROW, _FEWEST_SHIFTED_ROWS = 64, 256
 _FEWEST_LOCATED_ROWS, _MOST_ADDED_SLICES = 24, 4
 # Below this many multiplications `np.dot` wins by its lower overhead; above, it wastes a clear.
 _SMALL_PRODUCT = 1 << 19
@@ -126,6 +128,19 @@ def _prod(result: Spec, x: Spec, *, axes: Shape) -> Kernel:
     return lambda x, out: np.multiply.reduce(x, axes, None, out)
 
 
+def _by_shifting(ufunc: np.ufunc, length: int) -> Kernel:
+    """Each pass over all of `x` halves the number of places that a row's extremum may be in."""
+
+    def kernel(x: Host, out: Host) -> None:
+        x, out, places = x.reshape(-1), out.reshape(-1), length
+        while places > 2:
+            shift = places // 2
+            x, places = ufunc(x[:-shift], x[shift:]), places - shift
+        ufunc(x[::length], x[places - 1 :: length], out=out)
+
+    return kernel
+
+
 def _define_extremum(name: str, ufunc: np.ufunc, locate: Kernel) -> None:
     @define(name)
     def _(result: Spec, x: Spec, *, axes: Shape) -> Kernel:
@@ -137,6 +152,8 @@ def _define_extremum(name: str, ufunc: np.ufunc, locate: Kernel) -> None:
         is_trailing = axes == tuple(range(rank - len(axes), rank))
         if not (is_trailing and kept >= _FEWEST_LOCATED_ROWS and x.dtype in _BLAS_DTYPES):
             return lambda x, out: ufunc.reduce(x, axes, None, out)
+        if length < _SHORTEST_LOCATED_ROW and kept >= _FEWEST_SHIFTED_ROWS and length:
+            return _by_shifting(ufunc, length)
         starts = np.arange(kept) * length
 
         # `reduce` takes 70 ns to start on each row. Locating the extremum, or a NaN, takes 10.

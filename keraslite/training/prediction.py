@@ -77,7 +77,7 @@ class Predictor(Runner):
             self.output_bytes(data)  # Builds the model under a lock, as threads may race to.
         count = length_of(data)
         padded = _padded_size(count)
-        if padded == count or not self.bytes_a_row(data):
+        if padded == count or not self.footprint(data):
             return to_host(self._compiled_step(data), ...)
         # A few sizes serve all. Repeating a row, unlike adding zeros, fails no check.
         repeats = np.minimum(np.arange(padded), count - 1)
@@ -103,9 +103,9 @@ class Predictor(Runner):
         size: int = self._model._memo.get((self, "outputs", signature(data)), measure)
         return size
 
-    def _prove_rows_apart(self, data: Triple) -> int | None:
+    def _prove_rows_apart(self, data: Triple) -> rows.Footprint | None:
         self.output_bytes(data)  # The true shapes build the model, and word any error.
-        return rows.bytes_a_row(self._step, data)
+        return rows.footprint(self._step, data)
 
 
 def _padded_size(count: int) -> int:

@@ -6,7 +6,7 @@ prime is then the batch axis, and every primitive must leave it alone.
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from keraslite.backend import tree
 from keraslite.backend.contract import Shape, Spec
@@ -25,6 +25,13 @@ _ALONG_AXES = frozenset(
     ["sum", "prod", "max", "min", "argmax", "argsort", "cumsum", "flip", "concatenate"]
 )
 _WINDOWS = frozenset(["conv", "conv_transpose", "max_pool"])
+
+
+class Footprint(NamedTuple):
+    # A row's share of the step's largest tensor.
+    bytes_a_row: int
+    # Whether the step has a loop over time, which works on a small part of that at once.
+    loops: bool
 
 
 class _RowsMix(Exception):
@@ -91,8 +98,8 @@ def abstractly(step: Callable[[Any], Any], data: Any, rows: int | None = None) -
         return step(stand_in), frame
 
 
-def bytes_a_row(step: Callable[[Any], Any], data: Any) -> int | None:
-    """A row's share of the largest tensor in `step`, or None unless rows surely stay apart.
+def footprint(step: Callable[[Any], Any], data: Any) -> Footprint | None:
+    """That of `step`, or None unless rows surely stay apart.
 
     They do not if the step reduces over them, draws random numbers, assigns a Variable, or uses
     the batch's size as a number.
@@ -110,4 +117,7 @@ def bytes_a_row(step: Callable[[Any], Any], data: Any) -> int | None:
         if frame.writes or any(getattr(x, "shape", ())[:1] != (rows,) for x in leaves):
             return None
     first, second = witnesses
-    return math.ceil(first.largest_bytes / PRIMES[0]) if first.program == second.program else None
+    if first.program != second.program:
+        return None
+    loops = any(name == "scan" for name, _ in first.program)
+    return Footprint(math.ceil(first.largest_bytes / PRIMES[0]), loops)

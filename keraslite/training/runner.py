@@ -15,6 +15,7 @@ from keraslite.training import lanes, sharing
 from keraslite.training.arrays import is_text
 from keraslite.training.batches import Block, map_arrays, signature
 from keraslite.training.intake import length_of
+from keraslite.training.rows import Footprint
 from keraslite.training.triples import Triple
 
 # Long enough to hide the cost of a dispatch, short enough for Ctrl-C and the progress bar.
@@ -84,18 +85,18 @@ class Runner:
         """The size of one step's outputs, where that is worth counting."""
         return 0
 
-    def bytes_a_row(self, data: Triple) -> int | None:
-        """`rows.bytes_a_row` of the step: None unless batching cannot change its results."""
+    def footprint(self, data: Triple) -> Footprint | None:
+        """`rows.footprint` of the step: None unless batching cannot change its results."""
         if self.is_eager(data):
             return None
         key = self, "rows", signature(data, 1)
         # A layer may read its own metric's running total, whose updates the proof does not see.
-        size: int | None = self._model._memo.get(
+        found: Footprint | None = self._model._memo.get(
             key, lambda: None if self._model._holds_metrics() else self._prove_rows_apart(data)
         )
-        return size
+        return found
 
-    def _prove_rows_apart(self, data: Triple) -> int | None:
+    def _prove_rows_apart(self, data: Triple) -> Footprint | None:
         return None
 
     def advance(self, block: Block, start: int, most: int) -> tuple[int, Any]:
@@ -137,13 +138,15 @@ class Runner:
 
     def _lanes(self, block: Block, steps: int) -> int:
         """How many threads share these steps of the block."""
-        most = min(steps, selection.active().lanes())
-        if most < 2 or selection.spread is not None or current_frame.get() is not None:
+        if steps < 2 or selection.spread is not None or current_frame.get() is not None:
             return 1
-        data = block.batch(0).data
-        size = (self.bytes_a_row(data) or 0) * length_of(data)
-        if size > lanes.MOST_BYTES:
+        footprint = self.footprint(data := block.batch(0).data)
+        if (
+            footprint is None
+            or (size := footprint.bytes_a_row * length_of(data)) > lanes.MOST_BYTES
+        ):
             return 1
+        most = min(steps, selection.active().lanes(footprint.loops))
         return max(min(most, size * steps // lanes.FEWEST_BYTES), 1)
 
     def _joined_lanes(self, block: Block, outputs: list[Any]) -> Any:

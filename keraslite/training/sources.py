@@ -11,17 +11,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from keraslite import arguments
-from keraslite.backend import processes, tree
+from keraslite.backend import processes, selection, tree
 from keraslite.backend.contract import bits
 from keraslite.training import sharing
 from keraslite.training.batches import Batch, Block, Pace, Rows, gathered, grouped
 from keraslite.training.intake import Intake, length_of
 from keraslite.training.prefetch import moved_ahead, prefetched
+from keraslite.training.rows import Footprint
 from keraslite.training.triples import Triple, unpack_x_y_sample_weight
 
 DEFAULT_BATCH_SIZE = 32
-# Batches are merged up to this many rows, and this size of the largest tensor in a step.
-MOST_MERGED_ROWS, MOST_MERGED_BYTES = 512, 4 << 20
+MOST_MERGED_ROWS = 512
 NO_BATCH = "The data is empty: `x` gave no batch."
 
 Blocks = Generator[Block, None, None]
@@ -52,8 +52,8 @@ class Source:
     def blocks(self, epoch: Epoch, pace: Pace) -> Blocks:
         raise NotImplementedError
 
-    def mergeable(self, bytes_a_row: Callable[[Triple], int | None]) -> int:
-        """How many batches are best run as one, by a step that has this `rows.bytes_a_row`."""
+    def mergeable(self, footprint: Callable[[Triple], Footprint | None]) -> int:
+        """How many batches are best run as one, by a step that has this `rows.footprint`."""
         return 1
 
     def merged(self, count: int) -> "Source":
@@ -109,12 +109,13 @@ class ArraySource(Source):
         self._total = math.ceil(len(rows) / self.batch_size)
         self.steps = limit or self._total
 
-    def mergeable(self, bytes_a_row: Callable[[Triple], int | None]) -> int:
+    def mergeable(self, footprint: Callable[[Triple], Footprint | None]) -> int:
         if self.steps == 1 or self.steps != self._total or self.intake.needs.host_stage:
             return 1
-        if (size := bytes_a_row(self.sample())) is None:
+        if (found := footprint(self.sample())) is None:
             return 1
-        fitting = min(MOST_MERGED_BYTES // size, MOST_MERGED_ROWS) * sharing.device_count()
+        room = selection.active().merged_bytes(found.loops)
+        fitting = min(room // found.bytes_a_row, MOST_MERGED_ROWS) * sharing.device_count()
         return 1 << max((fitting // self.batch_size).bit_length() - 1, 0)
 
     def merged(self, count: int) -> Source:

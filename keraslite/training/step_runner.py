@@ -63,10 +63,10 @@ class StepRunner(Runner):
         """Each lane's logs are of its own batches. A dispatch of no steps gives those of all."""
         return to_host(self._compiled.attempt(*arguments_of(block, 0, 0)), slice(1))
 
-    def _prove_rows_apart(self, data: Triple) -> int | None:
+    def _prove_rows_apart(self, data: Triple) -> rows.Footprint | None:
         if not self._logs_are_metrics or self._model._overrides("compute_loss"):
             return None
-        return rows.bytes_a_row(self._without_logs, data)
+        return rows.footprint(self._without_logs, data)
 
     def _logs_of(self, data: Triple) -> dict[str, Any]:
         self._model._watch()

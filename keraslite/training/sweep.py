@@ -99,7 +99,7 @@ class Sweep:
         if self._mode == "train":
             return 1
         is_watched = self._callbacks.steps_until_needed(self._mode, 0) < UNLIMITED
-        count = 1 if is_watched else self._source.mergeable(self._runner.bytes_a_row)
+        count = 1 if is_watched else self._source.mergeable(self._runner.footprint)
         return self._in_step("merging", count)
 
     def _read_ahead(self) -> int:

@@ -117,6 +117,15 @@ def test_reductions_of_many_rows(name, axis):
     assert_allclose(reduce(x), getattr(np, name)(x[:, ::-1], axis), rtol=1e-12)
 
 
+@pytest.mark.parametrize("name", ["max", "min"])
+@pytest.mark.parametrize("length", [1, 2, 3, 10, 33, 63])
+def test_extrema_of_short_rows_stay_within_them(name, length):
+    x = floats(30, 10, length)
+    x[1, 2, 0], x[2, 2, -1], x[3, 0, 0], x[4, 9, -1] = np.nan, np.nan, np.inf, -np.inf
+    reduce = keraslite.jit(lambda x: getattr(ops, name)(ops.flip(x, 1), -1))
+    assert_array_equal(reduce(x), getattr(np, name)(x[:, ::-1], -1))
+
+
 def test_narrow_products_are_stacked_to_the_same_result(monkeypatch):
     rewritten, stacked = [], narrow_products._stacked
 

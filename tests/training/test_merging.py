@@ -9,6 +9,7 @@ from keraslite import layers, losses, metrics, ops
 from keraslite.backend import selection, tree
 from keraslite.training import lanes, runner, sources
 from keraslite.training.sources import ArraySource
+from keraslite_numpy import workers
 from tests.training.support import classifier, data, regressor, two_headed
 
 X, Y = data(75)
@@ -147,7 +148,7 @@ def test_a_repeated_prediction_of_one_row_notices_changes(backend):
 def lane_counts(backend, monkeypatch):
     """Makes even tiny steps run in three lanes, and collects how many each dispatch had."""
     counts, side_by_side = [], lanes.side_by_side
-    monkeypatch.setattr(selection.active(), "lanes", lambda: 3, raising=False)
+    monkeypatch.setattr(selection.active(), "lanes", lambda _: 3, raising=False)
     monkeypatch.setattr(lanes, "FEWEST_BYTES", 1)
     monkeypatch.setattr(sources, "MOST_MERGED_ROWS", 8)
     monkeypatch.setattr(runner, "SECONDS_A_DISPATCH", 1e6)
@@ -168,6 +169,22 @@ def test_lanes_give_the_results_of_one(make, lane_counts):
     for pair in zip(outputs, tree.flatten(model(x)), strict=True):
         assert_allclose(*pair, atol=1e-6)
     assert lane_counts == [3, 3]
+
+
+def test_numpy_runs_recurrent_steps_in_two_lanes(monkeypatch):
+    counts, side_by_side = [], lanes.side_by_side
+    monkeypatch.setattr(workers, "cores", lambda: 2)
+    monkeypatch.setattr(lanes, "FEWEST_BYTES", 1)
+    monkeypatch.setattr(sources, "MOST_MERGED_ROWS", 8)
+    monkeypatch.setattr(
+        lanes, "side_by_side", lambda *args: counts.append(len(args[1])) or side_by_side(*args)
+    )
+    monkeypatch.setattr(runner, "SECONDS_A_DISPATCH", 1e6)
+    classifier().predict(X, 8, 0)
+    assert not counts
+    model = keras.Sequential([keras.Input((4, 1)), layers.GRU(3)])
+    assert_allclose(model.predict(X[..., None], 8, 0), model(X[..., None]), atol=1e-6)
+    assert counts == [2]
 
 
 def test_large_steps_do_not_multiply_their_memory(lane_counts, monkeypatch):

@@ -20,9 +20,13 @@ class Parallel:
         """Whether `from_host` is a transfer, and so worth doing while a step runs."""
         return False
 
-    def lanes(self) -> int:
-        """How many threads should each call a compiled function at once, given the choice."""
+    def lanes(self, scans: bool, /) -> int:
+        """How many threads should each call a compiled function, which `scans` or not, at once."""
         return 1
+
+    def merged_bytes(self, scans: bool, /) -> int:
+        """How large such a function's largest array should grow, where batches can be merged."""
+        return 4 << 20
 
     def batched(self, x: Any, /) -> Any:
         """`x`, a traced input of a training step, whose rows may be shared out among cores."""
