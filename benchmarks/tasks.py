@@ -78,23 +78,18 @@ def growth(contestant: str, what: str, factor: str) -> dict[str, float]:
 
     assert contestant in OURS
     scale = int(factor)
-    stack = Workload("tabular", (64,), 64, 64, (128,) * 4)
+    stack = Workload("tabular", (128,), 64, 64, (128,) * 4)
     spec = {
         "depth": dataclasses.replace(stack, widths=stack.widths * scale),
         "data": dataclasses.replace(stack, steps=512 * scale),
         "sequence length": Workload("lstm", (40 * scale,), 32, 8, (32, 64), vocabulary=500),
     }[what]
     x, y = spec.data()
-    model, times = _model(contestant, spec, x), []
-    for _ in range(3):
-        start = time.perf_counter()
-        model.fit(x, y, batch_size=spec.batch, verbose=0)
-        times.append(time.perf_counter() - start)
-    return {
-        "epoch": min(times[1:]),
-        "compile": times[0] - min(times[1:]),
-        "memory": _peak_megabytes(),
-    }
+    fit = functools.partial(_model(contestant, spec, x).fit, x, y, spec.batch, verbose=0)
+    start = time.perf_counter()
+    fit()
+    first, epoch = time.perf_counter() - start, best_time(fit, at_least=2)
+    return {"epoch": epoch, "compile": first - epoch, "memory": _peak_megabytes()}
 
 
 def checks(contestant: str) -> dict[str, float]:

@@ -10,12 +10,8 @@ from keraslite.ops.activations import log_sigmoid, log_softmax
 from keraslite.ops.axes import one_axis
 from keraslite.ops.creation import arange
 from keraslite.ops.elementwise import clip, log, negative, where
-from keraslite.ops.indexing import pick_along
 from keraslite.ops.shaping import expand_dims, moveaxis, squeeze
 from keraslite.symbolic import operation
-
-# Up to this many classes, a comparison with each is cheaper than a gather and its scatter.
-_MOST_COMPARED_CLASSES = 64
 
 
 def _logits(output: Tensor, from_logits: bool, activation: str, axis: int | None) -> Tensor | None:
@@ -91,6 +87,5 @@ def sparse_categorical_crossentropy(
     labels = expand_dims(
         checks.as_indices(labels, classes, "label", f"the model has {classes} output classes"), -1
     )
-    if classes > _MOST_COMPARED_CLASSES:
-        return negative(squeeze(pick_along(log_p, labels, log_p.ndim - 1), -1))
+    # Beside the softmax, comparing with each class costs no more than a gather and its scatter.
     return negative(reductions.sum(where(labels == arange(classes), log_p, 0), -1))
