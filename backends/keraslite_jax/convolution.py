@@ -24,6 +24,7 @@ from keraslite_jax.products import laid_out, rows
 
 # The kernel is slow on windows of fewer numbers than this; a fused sum of products is not.
 _SMALLEST_NATIVE_WINDOW = 32
+_VECTOR = 16
 
 
 class _Sweep(NamedTuple):
@@ -105,8 +106,12 @@ def _correlated(sweep: _Sweep, x: Array, kernel: Array) -> Array:
         return _swept(x, kernel, sweep.strides, sweep.padding, sweep.dilation)
     wide = jnp.promote_types(x.dtype, np.float32)
     planes = (part for tap in sweep.taps(x) for part in jnp.split(tap, x.shape[-1], -1))
-    terms = (a.astype(wide) * b for a, b in zip(planes, rows(kernel).astype(wide), strict=True))
-    return products.held_back(functools.reduce(jnp.add, terms).astype(x.dtype))
+    filters = kernel.shape[-1]
+    # Filters past the last whole vector would be summed one at a time.
+    spare = -filters % _VECTOR if filters > _VECTOR else 0
+    weights = products.held_back(jnp.pad(rows(kernel), ((0, 0), (0, spare)))).astype(wide)
+    terms = (a.astype(wide) * b for a, b in zip(planes, weights, strict=True))
+    return products.held_back(functools.reduce(jnp.add, terms).astype(x.dtype))[..., :filters]
 
 
 def _swept(

@@ -63,9 +63,9 @@ class NumpyBackend(Backend):
         # Other programs share out their tiles. A third thread would queue for the interpreter.
         return min(workers.cores(), 2) if scans else 1
 
-    def merged_bytes(self, scans: bool, /) -> int:
-        # A time step works on a small part of it, in calls that must outlast their overhead.
-        return super().merged_bytes(scans) * (8 if scans else 1)
+    def merge_limits(self, scans: bool, /) -> tuple[int, int]:
+        # Each call must outlast its overhead, and a time step works on a small part of an array.
+        return 2048, (32 if scans else 4) << 20
 
     def versions(self) -> dict[str, str]:
         return {"numpy": np.__version__}

@@ -14,7 +14,8 @@ from keraslite.training import sharing
 from keraslite.training.intake import Intake, length_of
 from keraslite.training.triples import Triple
 
-BLOCK_BYTES = 8 << 20
+# Large, since each dispatch copies the weights. From 32 MiB, glibc maps fresh pages for each block.
+BLOCK_BYTES = 24 << 20
 MOST_BATCHES_A_BLOCK, MOST_ROWS_A_BLOCK = 1 << 10, 1 << 15
 # The capacity for a batch on its own. At 1, XLA sees that every step reads the same data and
 # moves work out of the loop, where it rounds otherwise than in a full block.
@@ -84,7 +85,8 @@ class Pace(NamedTuple):
         return processes.count() > 1 and not (self.presplit or intake.needs.reads_text)
 
     def capacity(self, data: Triple) -> int:
-        size = self.output_bytes(data) + sum(x.nbytes for x in tree.flatten(data) if x is not None)
+        size = sum(x.nbytes for x in tree.flatten(data) if x is not None)
+        size += 3 * self.output_bytes(data)  # Each dispatch clears all the room for outputs.
         fitting = min(BLOCK_BYTES // max(size, 1), MOST_ROWS_A_BLOCK // length_of(data))
         return min(max(fitting, 1), MOST_BATCHES_A_BLOCK)
 

@@ -21,7 +21,6 @@ from keraslite.training.rows import Footprint
 from keraslite.training.triples import Triple, unpack_x_y_sample_weight
 
 DEFAULT_BATCH_SIZE = 32
-MOST_MERGED_ROWS = 512
 NO_BATCH = "The data is empty: `x` gave no batch."
 
 Blocks = Generator[Block, None, None]
@@ -114,8 +113,8 @@ class ArraySource(Source):
             return 1
         if (found := footprint(self.sample())) is None:
             return 1
-        room = selection.active().merged_bytes(found.loops)
-        fitting = min(room // found.bytes_a_row, MOST_MERGED_ROWS) * sharing.device_count()
+        rows, room = selection.active().merge_limits(found.loops)
+        fitting = min(room // found.bytes_a_row, rows) * sharing.device_count()
         return 1 << max((fitting // self.batch_size).bit_length() - 1, 0)
 
     def merged(self, count: int) -> Source:

@@ -116,6 +116,14 @@ def test_convolutions_with_fewer_filters_than_channels(window, options, filters,
         assert_allclose(*pair, rtol=0, atol=1e-11)
 
 
+@pytest.mark.parametrize("filters", [17, 40])
+def test_a_shallow_convolution_with_part_of_a_vector_of_filters(filters, backend):
+    x, kernel = doubles(2, 5, 6, 3), doubles(3, 3, 3, filters)
+    windows = np.lib.stride_tricks.sliding_window_view(x, (3, 3), (1, 2))
+    expected = np.einsum("nhwcij,ijcf->nhwf", windows, kernel)
+    assert_allclose(keraslite.jit(ops.conv)(x, kernel), expected, rtol=0, atol=1e-12)
+
+
 @pytest.mark.parametrize("kind", [layers.LSTM, layers.GRU, layers.SimpleRNN])
 def test_a_wide_recurrent_loop_has_the_derivatives_of_an_unrolled_one(kind, backend):
     keraslite.config.set_floatx("float64")

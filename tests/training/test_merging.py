@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 import keraslite as keras
 from keraslite import layers, losses, metrics, ops
 from keraslite.backend import selection, tree
-from keraslite.training import lanes, runner, sources
+from keraslite.training import lanes, runner
 from keraslite.training.sources import ArraySource
 from keraslite_numpy import workers
 from tests.training.support import classifier, data, regressor, two_headed
@@ -150,7 +150,7 @@ def lane_counts(backend, monkeypatch):
     counts, side_by_side = [], lanes.side_by_side
     monkeypatch.setattr(selection.active(), "lanes", lambda _: 3, raising=False)
     monkeypatch.setattr(lanes, "FEWEST_BYTES", 1)
-    monkeypatch.setattr(sources, "MOST_MERGED_ROWS", 8)
+    monkeypatch.setattr(selection.active(), "merge_limits", lambda _: (8, 1 << 20))
     monkeypatch.setattr(runner, "SECONDS_A_DISPATCH", 1e6)
     monkeypatch.setattr(
         lanes, "side_by_side", lambda *args: counts.append(len(args[1])) or side_by_side(*args)
@@ -175,7 +175,7 @@ def test_numpy_runs_recurrent_steps_in_two_lanes(monkeypatch):
     counts, side_by_side = [], lanes.side_by_side
     monkeypatch.setattr(workers, "cores", lambda: 2)
     monkeypatch.setattr(lanes, "FEWEST_BYTES", 1)
-    monkeypatch.setattr(sources, "MOST_MERGED_ROWS", 8)
+    monkeypatch.setattr(selection.active(), "merge_limits", lambda _: (8, 1 << 20))
     monkeypatch.setattr(
         lanes, "side_by_side", lambda *args: counts.append(len(args[1])) or side_by_side(*args)
     )

@@ -122,7 +122,7 @@ def test_blocks_make_room_for_large_outputs(monkeypatch):
         blocks.Pace, "capacity", lambda *args: capacities.append(capacity(*args)) or capacities[-1]
     )
     keras.Sequential([layers.Dense(2**13)]).predict(X, batch_size=128, verbose=0)
-    assert capacities[0] == 1  # Its 4 MiB of outputs and a little input leave no room for two.
+    assert capacities[0] == 1  # Its 4 MiB of outputs, counted thrice, leave no room for two.
 
 
 def test_callbacks_see_each_batch_and_can_stop():

@@ -24,9 +24,9 @@ class Parallel:
         """How many threads should each call a compiled function, which `scans` or not, at once."""
         return 1
 
-    def merged_bytes(self, scans: bool, /) -> int:
-        """How large such a function's largest array should grow, where batches can be merged."""
-        return 4 << 20
+    def merge_limits(self, scans: bool, /) -> tuple[int, int]:
+        """Batches merge up to this many rows, and bytes in such a function's largest array."""
+        return 512, 4 << 20
 
     def batched(self, x: Any, /) -> Any:
         """`x`, a traced input of a training step, whose rows may be shared out among cores."""
