@@ -9,6 +9,7 @@ from keraslite_jax.halves.program import Operation
 # Rough speeds of one core, a microsecond. XLA fuses several passes over bytes into one.
 _FLOPS, _BYTES = 220_000, 200_000
 _SWAP_MICROSECONDS, _SWAPPED_BYTES = 120, 3_000
+_BRIEF_MICROSECONDS = 12
 # What halving saves, as a share of one core's time, over XLA's own use of two.
 _OF_PRODUCTS, _OF_PASSES, _OF_INNER_LOOPS = 0.15, 0.3, 0.4
 # Each half keeps a copy of the weights and the optimizer's state.
@@ -23,6 +24,14 @@ def pays(plan: Plan, cores_a_half: int) -> bool:
     # What is outside the loop of steps differs with their number, which must not change a result.
     bodies = (body for step in plan.steps for body in step.bodies)
     return sum(_saved(step, cores_a_half) for body in bodies for step in body.steps) > 0
+
+
+def repeats_brief_products(plan: Plan, depth: int = 0) -> bool:
+    """Whether a loop within the loop of steps has a product that takes little time."""
+    products = (x for x, *_ in plan.steps if x and x.name in _PRODUCTS and depth > 1)
+    return any(_microseconds(x) < _BRIEF_MICROSECONDS for x in products) or any(
+        repeats_brief_products(body, depth + 1) for step in plan.steps for body in step.bodies
+    )
 
 
 def _saved(step: Step, cores: int, in_loop: bool = False) -> float:

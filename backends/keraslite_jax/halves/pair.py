@@ -1,7 +1,6 @@
 """Compiling a program to run by halves."""
 
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import numpy as np
@@ -12,11 +11,10 @@ from keraslite_jax.halves import clients, cost
 from keraslite_jax.halves.plan import planned
 from keraslite_jax.halves.program import flattened
 from keraslite_jax.halves.replay import Half
+from keraslite_jax.options import compiler_options
 
 
-def compiled(
-    program: core.ClosedJaxpr, options: dict[str, Any]
-) -> Callable[[Arrays], Arrays] | None:
+def compiled(program: core.ClosedJaxpr) -> Callable[[Arrays], Arrays] | None:
     """`program` run by halves, or None unless that is faster."""
     # Constants would become arguments of the executable that only JAX knows of.
     hoists = jax.config.values.get("jax_use_simplified_jaxpr_constants")
@@ -29,5 +27,7 @@ def compiled(
     def half(side: Array, *arrays: Array) -> Arrays:
         return Half(side, clients.swap).run(plan, arrays)
 
+    # On one core Eigen multiplies faster, above all at odd sizes, but takes longer to start.
+    options = compiler_options(ynn_products=cores > 1 or cost.repeats_brief_products(plan))
     lowered = jax.jit(half, keep_unused=True).lower(np.int32(0), *program.in_avals)
     return clients.on_both(lowered.compile(options).runtime_executable(), program.in_avals)
