@@ -137,8 +137,8 @@ class JaxBackend(Backend):
     def lanes(self, scans: bool, /) -> int:
         return min(_cores(), _MOST_LANES) if products.on_cpu() else 1
 
-    def batched(self, x: Array, /) -> Array:
-        return checkpoint_name(x, halves.BATCH)
+    def batched(self, x: Array, trains: bool, /) -> Array:
+        return checkpoint_name(x, halves.BATCH if trains else halves.INFERENCE_BATCH)
 
     def connect(self, host: str, port: int, count: int, index: int, /) -> None:
         cluster.connect(host, port, count, index)

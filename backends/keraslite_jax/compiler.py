@@ -23,22 +23,22 @@ def _is_small(program: core.Jaxpr) -> bool:
     return all(map(_is_small, core.subjaxprs(program)))
 
 
-def _has_batch(program: core.Jaxpr) -> bool:
-    is_named = (
-        e.params["name"] == halves.BATCH for e in program.eqns if e.primitive.name == "name"
-    )
-    return any(is_named) or any(map(_has_batch, core.subjaxprs(program)))
+def _names(program: core.Jaxpr) -> set[str]:
+    own = {e.params["name"] for e in program.eqns if e.primitive.name == "name"}
+    return own.union(*map(_names, core.subjaxprs(program)))
 
 
 def _fastest(traced: Any, arrays: Any) -> Callable[..., Any]:
     program = traced.trace(arrays).jaxpr
-    is_small = _is_small(program.jaxpr)
-    if not is_small and _has_batch(program.jaxpr):
+    is_small, names = _is_small(program.jaxpr), _names(program.jaxpr)
+    if not is_small and halves.BATCH in names:
         from keraslite_jax.halves import pair
 
         if by_halves := pair.compiled(program):
             return by_halves
-    return jax.jit(traced, compiler_options=compiler_options(is_small))
+    # Inference runs in lanes that keep every core busy, and there Eigen's products are faster.
+    options = compiler_options(is_small, is_small or halves.INFERENCE_BATCH not in names)
+    return jax.jit(traced, compiler_options=options)
 
 
 def compiled(fn: Callable[..., Any]) -> Callable[..., Any]:

@@ -70,7 +70,7 @@ class MeshBackend(JaxBackend):
     # The CPU's form merges the leading axes, and XLA would gather a batch that is not the first.
     matmul = staticmethod(wide(precise(jnp.matmul)))
 
-    def batched(self, x: Array, /) -> Array:
+    def batched(self, x: Array, trains: bool, /) -> Array:
         return x  # The devices have shared out its rows already.
 
     @wide

@@ -1,14 +1,18 @@
 """XLA's options for keraslite's own programs on a CPU."""
 
+import platform
 from typing import Any
 
 import jax
+
+# Elsewhere, Eigen's products were not measured against YNNPACK's.
+_MAY_USE_EIGEN = (platform.system(), platform.machine()) == ("Linux", "x86_64")
 
 
 def compiler_options(is_small: bool = False, ynn_products: bool = True) -> dict[str, Any]:
     # Leaving the first out keeps `materialized` effective until after fusion, as in JAX 0.11.
     skipped = ["cse_barrier_expander", *["cpu-parallel-task-assigner"] * is_small]
-    kinds = [*["INDIVIDUAL_DOT"] * ynn_products, "REDUCE"]
+    kinds = [*["INDIVIDUAL_DOT"] * (ynn_products or not _MAY_USE_EIGEN), "REDUCE"]
     is_hurried = jax.config.values.get("jax_disable_most_optimizations")
     return {
         # XLA keeps to 256-bit vectors unless told; a processor without wider ones ignores this.

@@ -62,6 +62,8 @@ class Runner:
     `checks.require` things.
     """
 
+    _trains = False
+
     def __init__(
         self,
         model: Any,
@@ -153,11 +155,20 @@ class Runner:
         return map_arrays(lambda *parts: np.concatenate(parts), *outputs)
 
     def _steps(self, data: Triple, start: Tensor, stop: Tensor) -> Any:
-        _, outputs = control_flow.loop(
-            lambda _, batch: ((), self._step(batch)), (), data, start, stop
-        )
+        outputs = self._loop(self._step, data, start, stop)
         self._verify(outputs)
         return outputs
+
+    def _loop(
+        self, step: Callable[[Triple], Any], data: Triple, start: Tensor, stop: Tensor
+    ) -> Any:
+        def marked(x: Tensor) -> Tensor:
+            return Tensor(x.backend.batched(x.raw, self._trains), x.backend) if x.backend else x
+
+        def advance(carry: Any, batch: Triple) -> tuple[Any, Any]:
+            return carry, step(map_arrays(marked, batch))
+
+        return control_flow.loop(advance, (), data, start, stop)[1]
 
     def _eagerly(self, block: Block, index: int) -> Any:
         outputs = self._step(place(block.batch(index).data, eager=True))

@@ -4,8 +4,8 @@ import contextlib
 from typing import Any
 
 from keraslite import ops
-from keraslite.backend import control_flow, seeds, tree
-from keraslite.backend.frames import Frame, Mode, current_frame, mode
+from keraslite.backend import seeds, tree
+from keraslite.backend.frames import Frame, current_frame
 from keraslite.backend.tensor import HasValue, Tensor, as_tensor, is_array
 from keraslite.training import finiteness, rows
 from keraslite.training.batches import Block, map_arrays
@@ -42,7 +42,7 @@ class StepRunner(Runner):
         if not self._logs_are_metrics:
             return super()._steps(data, start, stop)
         # Only the last step's logs are ever read, so the others' are not computed.
-        control_flow.loop(lambda _, batch: ((), self._without_logs(batch)), (), data, start, stop)
+        self._loop(self._without_logs, data, start, stop)
         logs = self._model.get_metrics_result()
         self._verify(logs)
         length = length_of(data)
@@ -70,8 +70,6 @@ class StepRunner(Runner):
 
     def _logs_of(self, data: Triple) -> dict[str, Any]:
         self._model._watch()
-        if self._trains and mode() is Mode.STAGED:
-            data = map_arrays(lambda x: Tensor(x.backend.batched(x.raw), x.backend), data)
         logs = getattr(self._model, self._method)(pack_x_y_sample_weight(*data))
         if not isinstance(logs, dict | None):
             raise TypeError(

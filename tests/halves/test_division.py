@@ -22,7 +22,7 @@ TABLE = np.arange(4)[::-1].reshape(2, 2) // 2
 
 
 def batched(x):
-    return x if x.backend is None else Tensor(x.backend.batched(x.raw), x.backend)
+    return x if x.backend is None else Tensor(x.backend.batched(x.raw, True), x.backend)
 
 
 def convolved(x, kernel, **options):
@@ -84,7 +84,7 @@ def test_operation_with_any_axis_cut(name, plans):
         if leading is None:
             return x
         sides = jnp.moveaxis(x.reshape(2**leading, 2, -1), 1, 0)
-        return jnp.moveaxis(backend.batched(sides), 0, 1).reshape(x.shape)
+        return jnp.moveaxis(backend.batched(sides, True), 0, 1).reshape(x.shape)
 
     choices = [
         *itertools.product(range(6), [None]),

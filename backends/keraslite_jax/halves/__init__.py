@@ -5,5 +5,5 @@ between their caches; a recurrent loop it does not spread at all. Halves meet on
 as in a weight's gradient. The division is of the traced program, so it holds for any step.
 """
 
-# The name, in a traced program, of an array whose rows the halves may share out.
-BATCH = "keraslite batch"
+# The names, in a traced program, of a batch whose rows the halves may share out, and of any other.
+BATCH, INFERENCE_BATCH = "keraslite training batch", "keraslite inference batch"

@@ -4,6 +4,7 @@ The devices of one client share its threads. JAX has no public way to make anoth
 load a compiled program into one, so this module uses jaxlib's.
 """
 
+import contextlib
 import functools
 import os
 import threading
@@ -54,7 +55,8 @@ class _Place:
 class _Side(_Place):
     def __init__(self, cores: Sequence[int]) -> None:
         self.thread = ThreadPoolExecutor(1, "keraslite-half")
-        self.thread.submit(os.sched_setaffinity, 0, cores).result()
+        with contextlib.suppress(OSError):  # A sandbox may forbid it, which only costs speed.
+            self.thread.submit(os.sched_setaffinity, 0, cores).result()
         # A client has a thread for each core of its maker, and they inherit those cores.
         made = self.thread.submit(xla_client.make_cpu_client, asynchronous=False, num_devices=1)
         self._client = made.result()

@@ -28,8 +28,8 @@ class Parallel:
         """Batches merge up to this many rows, and bytes in such a function's largest array."""
         return 512, 4 << 20
 
-    def batched(self, x: Any, /) -> Any:
-        """`x`, a traced input of a training step, whose rows may be shared out among cores."""
+    def batched(self, x: Any, trains: bool, /) -> Any:
+        """`x`, a traced input of one of many steps. Its rows may be shared out among cores."""
         return x
 
     def connect(self, host: str, port: int, count: int, index: int, /) -> None:
