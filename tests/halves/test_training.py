@@ -131,13 +131,15 @@ def test_threads_train_their_own_models_at_once(plans):
         assert_same(state(model), state(alone))
 
 
-INTERRUPTED = """
-import os, signal, threading
+FORCED = """
+import jax, os, signal, threading
 from keraslite_jax import compiler
 from keraslite_jax.halves import cost
 from tests.training.support import classifier, data, fit
 
 compiler._is_small, cost.pays = (lambda _: False), (lambda *_: True)
+"""
+INTERRUPTED = """
 model, (x, y) = classifier(), data(4000)
 cores = os.sched_getaffinity(0)
 fit(model, x, y, batch_size=8)
@@ -152,8 +154,24 @@ print(fit(model, x, y, batch_size=8)["accuracy"][0] > 0.5, os.sched_getaffinity(
 
 
 def test_ctrl_c_is_quiet_and_training_goes_on_after_it():
-    result = run_python("-c", INTERRUPTED, KERASLITE_BACKEND="jax")
+    result = run_python("-c", FORCED + INTERRUPTED, KERASLITE_BACKEND="jax")
     assert (result.stdout.split(), result.stderr) == (["stopped"] * 3 + ["True"] * 2, "")
+
+
+ON_EACH_DEVICE = """
+for device in jax.devices():
+    with jax.default_device(device):
+        model = classifier()
+        print(fit(model, *data(), batch_size=8)["loss"][0], model.weights[0].value.raw.device.id)
+"""
+
+
+def test_training_stays_on_jaxs_default_device():
+    result = run_python(
+        "-c", FORCED + ON_EACH_DEVICE, KERASLITE_BACKEND="jax", JAX_NUM_CPU_DEVICES=2
+    )
+    first, second = np.loadtxt(result.stdout.splitlines())
+    np.testing.assert_allclose([first, second], [[first[0], 0], [first[0], 1]], rtol=1e-6)
 
 
 @pytest.mark.parametrize("policy", ["mixed_bfloat16", "mixed_float16"])

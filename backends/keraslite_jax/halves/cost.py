@@ -13,13 +13,13 @@ _BRIEF_MICROSECONDS = 12
 # What halving saves, as a share of one core's time, over XLA's own use of two.
 _OF_PRODUCTS, _OF_PASSES, _OF_INNER_LOOPS = 0.15, 0.3, 0.4
 # Each half keeps a copy of the weights and the optimizer's state.
-_MOST_INPUT_BYTES = 256 << 20
+_MOST_STATE_BYTES = 256 << 20
 _PRODUCTS = ("dot_general", "conv_general_dilated")
 _NO_PASS = ("broadcast_in_dim", "layout_constraint", "name", "optimization_barrier", "reshape")
 
 
 def pays(plan: Plan, cores_a_half: int) -> bool:
-    if sum(x.bytes for x, _ in plan.inputs) > _MOST_INPUT_BYTES:
+    if sum(x.bytes for x, _ in plan.outputs) > _MOST_STATE_BYTES:
         return False
     # What is outside the loop of steps differs with their number, which must not change a result.
     bodies = (body for step in plan.steps for body in step.bodies)

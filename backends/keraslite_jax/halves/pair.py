@@ -18,7 +18,9 @@ def compiled(program: core.ClosedJaxpr) -> Callable[[Arrays], Arrays] | None:
     """`program` run by halves, or None unless that is faster."""
     # Constants would become arguments of the executable that only JAX knows of.
     hoists = jax.config.values.get("jax_use_simplified_jaxpr_constants")
-    if hoists or program.effects or not (cores := clients.cores_a_half()):
+    # An executable names its device, and each client has only a device 0.
+    is_elsewhere = jax.device_put(np.int32(0)).device.id != 0
+    if hoists or is_elsewhere or program.effects or not (cores := clients.cores_a_half()):
         return None
     plan = planned(flattened(program))
     if not cost.pays(plan, cores):
