@@ -93,10 +93,8 @@ def _sides() -> list[_Side]:
 
 def on_both(executable: Any, avals: Sequence[Any]) -> Callable[[Arrays], Arrays]:
     """Runs `executable(side, *arrays)` on each side. Both must find the same results."""
-    serialized, home = (
-        executable.client.serialize_executable(executable),
-        _Place(*executable.local_devices()),
-    )
+    serialized = executable.client.serialize_executable(executable)
+    home = _Place(*executable.local_devices())
     with _starting:
         sides = _sides()
     loaded = [job.result() for job in [x.thread.submit(x.load, serialized) for x in sides]]

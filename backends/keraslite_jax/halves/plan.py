@@ -7,7 +7,7 @@ import jax.numpy as jnp
 
 from keraslite_jax.halves import BATCH, cuts
 from keraslite_jax.halves.cuts import Cut, Division, Partial, Share
-from keraslite_jax.halves.program import Operation, Program, Value, loop_operands
+from keraslite_jax.halves.program import Operation, Program, Value, loop_operands, needed_for
 
 # What has no rows yet, such as a dropout mask, is computed again by halves, this far back.
 _MOST_REPEATED = 40
@@ -64,12 +64,7 @@ class _Planner:
         outputs = list(zip(self._program.outputs, shares, strict=True))
         while not self._provide(outputs):
             self._swap()
-        needed, steps = set(outputs), []
-        for step in reversed(self._steps):
-            if needed.intersection(step.outputs):
-                needed.update(step.inputs)
-                steps.append(step)
-        return Plan(self._inputs, steps[::-1], outputs)
+        return Plan(self._inputs, needed_for(outputs, self._steps), outputs)
 
     def _cut_of(self, x: Value) -> Cut | None:
         share = self._shares.get(x)

@@ -1,7 +1,7 @@
 """A jaxpr with its calls inlined, so that its operations can be reordered."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -52,12 +52,17 @@ def flattened(closed: core.ClosedJaxpr) -> Program:
     inputs = [Value(x.aval) for x in closed.jaxpr.invars]
     operations: list[Operation] = []
     outputs = _inline(closed, inputs, operations)
+    return Program(inputs, needed_for(outputs, operations), outputs)
+
+
+def needed_for(outputs: Sequence[Hashable], steps: Sequence[Any]) -> list[Any]:
+    """Those of `steps`, each with `inputs` and `outputs`, that `outputs` depend on."""
     needed, kept = set(outputs), []
-    for operation in reversed(operations):
-        if needed.intersection(operation.outputs):
-            needed.update(operation.inputs)
-            kept.append(operation)
-    return Program(inputs, kept[::-1], outputs)
+    for step in reversed(steps):
+        if needed.intersection(step.outputs):
+            needed.update(step.inputs)
+            kept.append(step)
+    return kept[::-1]
 
 
 def _inline(
