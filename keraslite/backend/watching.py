@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, ClassVar
 
-from keraslite.backend.frames import Mode, current_frame, mode
+from keraslite.backend.frames import Frame, Mode, current_frame, mode, outside_frames
 
 _PLAIN = (bool, int, float, str, type(None))
 
@@ -62,3 +62,25 @@ def _search(value: Any, kind: Any) -> Iterator[Any]:
         for item in value.values() if isinstance(value, dict) else value:
             if not isinstance(item, _PLAIN):
                 yield from _search(item, kind)
+
+
+class Snapshot:
+    """The settings of some objects, and of all that they hold, at one moment."""
+
+    def __init__(self, items: list[Watched]) -> None:
+        self._edits = [(item, dict(edits(item))) for item in items]
+        self._valid_at = edit_count
+
+    @classmethod
+    def of(cls, *roots: Watched) -> "Snapshot":
+        with outside_frames(), Frame() as frame:
+            for root in roots:
+                root._watch()
+        return cls(list(frame.watched.values()))
+
+    def is_current(self) -> bool:
+        """Whether every setting is as it was."""
+        count = edit_count
+        if self._valid_at != count and all(edits(x) == seen for x, seen in self._edits):
+            self._valid_at = count
+        return self._valid_at == count
