@@ -162,7 +162,7 @@ class BackupAndRestore(Periodic):
             self._restore(used := self._previous)
             warnings.warn(f"Resuming from the backup before the latest. {error}", stacklevel=2)
             self._latest.unlink(missing_ok=True)
-        self._mid_epoch = used if self.model._initial_step else None
+        self._mid_epoch = used if self.model._keras_engine.resume_at[1] else None
 
     def on_epoch_begin(self, epoch: int, logs: Logs = None) -> None:
         super().on_epoch_begin(epoch, logs)
@@ -203,7 +203,7 @@ class BackupAndRestore(Periodic):
             if progress is None:
                 raise ValueError("It is not a backup of keraslite's. Use another `backup_dir`.")
             source.plan(self.model, resuming=True).apply()
-        self.model._initial_epoch, self.model._initial_step = progress["epoch"], progress["step"]
+        self.model._keras_engine.resume_at = progress["epoch"], progress["step"]
         variables = self._metric_variables()
         if [v.shape for v in variables] == list(map(np.shape, progress["metrics"])):
             for variable, value in zip(variables, progress["metrics"], strict=True):

@@ -11,7 +11,7 @@ from keraslite.layers import calls
 from keraslite.layers.input_spec import check_inputs
 from keraslite.layers.weights import WeightOwner
 from keraslite.serialization.registry import family_of
-from keraslite.symbolic import KerasTensor, infer
+from keraslite.symbolic import KerasTensor, infer, symbolic_leaves
 
 
 def _tracked_build(build: Callable[..., None]) -> Callable[..., None]:
@@ -58,6 +58,7 @@ class Buildable(WeightOwner):
     input_spec: Any = None
     call: Any
     _run: Any
+    compute_dtype: Any
     _build_shapes: dict[str, Any] | None = None
     _call_shapes: dict[str, Any] | None = None
 
@@ -89,6 +90,27 @@ class Buildable(WeightOwner):
             )
         else:
             self.build(*[calls.shapes_of(first) for _ in wanted])
+
+    def compute_output_shape(self, input_shape: Any, *others: Any) -> Any:
+        """The output's shape, found by running `call` on shapes alone."""
+        args = calls.map_shapes(
+            lambda shape: KerasTensor(shape, self.compute_dtype), [input_shape, *others]
+        )
+        self._prepare(tuple(args), {})
+        return calls.shapes_of(infer(self._run, tuple(args), {}))
+
+    def _symbolic_outputs(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        try:
+            return infer(self._run, args, kwargs)
+        except (ValueError, TypeError):
+            unknown = any(None in x.shape[1:] for x in symbolic_leaves((args, kwargs)))
+            if not unknown or type(self).compute_output_shape is Buildable.compute_output_shape:
+                raise
+        # No stand-in size fits, as when reshaping unknown sizes to known ones.
+        shapes = self.compute_output_shape(calls.shapes_of(args[0]))
+        given = symbolic_leaves(args)[0].dtype
+        dtype = self.compute_dtype if self.weights or "float" in given else given
+        return calls.map_shapes(lambda shape: KerasTensor(shape, dtype), shapes)
 
     def _builds_by_calling(self) -> bool:
         """Whether this is a user's class with no `build`, whose sublayers only a call builds."""

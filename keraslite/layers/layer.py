@@ -14,7 +14,7 @@ from keraslite.layers.added_losses import LossOwner
 from keraslite.layers.building import Buildable
 from keraslite.metrics import Metric
 from keraslite.mixed_precision import DTypePolicy, global_policy
-from keraslite.symbolic import KerasTensor, Node, has_symbolic, infer, symbolic_leaves
+from keraslite.symbolic import Node, has_symbolic
 
 
 class Layer(Buildable, LossOwner):
@@ -111,14 +111,6 @@ class Layer(Buildable, LossOwner):
         """The output's mask, given that of the first argument."""
         return previous_mask if self.supports_masking else None
 
-    def compute_output_shape(self, input_shape: Any, *others: Any) -> Any:
-        """The output's shape, found by running `call` on shapes alone."""
-        args = calls.map_shapes(
-            lambda shape: KerasTensor(shape, self.compute_dtype), [input_shape, *others]
-        )
-        self._prepare(tuple(args), {})
-        return calls.shapes_of(infer(self._run, tuple(args), {}))
-
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if "_inbound_nodes" not in vars(self):
             raise RuntimeError(f"{type(self).__name__}.__init__ must call super().__init__().")
@@ -128,19 +120,6 @@ class Layer(Buildable, LossOwner):
             self._prepare(args, kwargs)
             return Node(self, args, kwargs, self._symbolic_outputs(args, kwargs)).outputs
         return self._run(*args, **kwargs)
-
-    def _symbolic_outputs(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        try:
-            return infer(self._run, args, kwargs)
-        except (ValueError, TypeError):
-            unknown = any(None in x.shape[1:] for x in symbolic_leaves((args, kwargs)))
-            if not unknown or type(self).compute_output_shape is Layer.compute_output_shape:
-                raise
-        # No stand-in size fits, as when reshaping unknown sizes to known ones.
-        shapes = self.compute_output_shape(calls.shapes_of(args[0]))
-        given = symbolic_leaves(args)[0].dtype
-        dtype = self.compute_dtype if self.weights or "float" in given else given
-        return calls.map_shapes(lambda shape: KerasTensor(shape, dtype), shapes)
 
     def _run(self, *args: Any, **kwargs: Any) -> Any:
         if self._converts_inputs:

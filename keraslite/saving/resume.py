@@ -21,7 +21,8 @@ ATTRIBUTES = {GROUP: {"format_version": guards.FORMAT_VERSION}}
 
 
 def _generators(owner: Any) -> dict[str, seeds.SeedGenerator]:
-    shuffle = getattr(owner, "_shuffle_seed", None)
+    engine = getattr(owner, "_keras_engine", None)
+    shuffle = engine and engine.shuffle_seed
     own = (found for found in members(owner, seeds.SeedGenerator) if found is not shuffle)
     named = {str(index): generator for index, generator in enumerate(own)}
     return named | ({"shuffle": shuffle} if shuffle else {})
@@ -36,7 +37,7 @@ def _states(owner: Any) -> list[Variable]:
 def collect(model: Any, owners: dict[str, Any], progress: Any) -> dict[str, NDArray[Any]]:
     """The arrays of the extra group. `progress` is JSON-ready data that may hold arrays."""
     positions = {weight: index for index, weight in enumerate(model.weights)}
-    draws_globally = getattr(model, "_draws_globally", False)
+    draws_globally = model._keras_engine.draws_globally
     state = {
         "generators": {
             path: {key: int(generator.state) for key, generator in found.items()}
@@ -56,7 +57,7 @@ def collect(model: Any, owners: dict[str, Any], progress: Any) -> dict[str, NDAr
             for path, owner in owners.items()
             if (carried := _states(owner))
         },
-        "input_columns": getattr(model, "_input_columns", None),
+        "input_columns": model._keras_engine.input_columns,
         "progress": progress,
     }
     arrays: dict[str, NDArray[Any]] = {}
@@ -117,7 +118,11 @@ def match(plan: Plan, model: Any, owners: dict[str, Any], state: dict[str, Any])
                 restore(generator, saved[key])
     if state.get("global_generator") is not None:
         restore(seeds.global_generator, state["global_generator"])
-        plan.add_hook(model, functools.partial(setattr, model, "_draws_globally", True))
+        plan.add_hook(
+            model, functools.partial(setattr, model._keras_engine, "draws_globally", True)
+        )
     if state.get("input_columns") is not None and not plan.mismatches:
         columns = state["input_columns"]
-        plan.add_hook(model, functools.partial(setattr, model, "_input_columns", columns))
+        plan.add_hook(
+            model, functools.partial(setattr, model._keras_engine, "input_columns", columns)
+        )

@@ -90,14 +90,16 @@ class Run(NamedTuple):
             if not first_step:
                 model.reset_metrics()
             self.callbacks.on_epoch_begin(number)
-            key = int(model._shuffle_seed.state)
+            key = int(model._keras_engine.shuffle_seed.state)
             logs = self._train(Epoch(number, first_step, first.shuffle, key))
             if logs is None:
                 if last is None:
                     raise ValueError(NO_BATCH)
                 _warn_used_up("input", number, "training stops")
                 break
-            seeds.host_generator(model._shuffle_seed)  # Steps it on, to the next epoch's order.
+            seeds.host_generator(
+                model._keras_engine.shuffle_seed
+            )  # Steps it on, to the next epoch's order.
             if self.validation is not None and number + 1 in self.validated:
                 results = model._evaluate(self.validation, self.callbacks)
                 if results is None:
@@ -114,7 +116,7 @@ class Run(NamedTuple):
         sweep = Sweep(self.model, "train", self.runner, self.source, self.callbacks, epoch)
         try:
             for _ in sweep:
-                self.model._input_columns = self.source.intake.columns
+                self.model._keras_engine.input_columns = self.source.intake.columns
         except NonFiniteError as error:
             if not any(getattr(x, "_stops_on_non_finite", False) for x in self.callbacks.callbacks):
                 raise

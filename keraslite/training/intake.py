@@ -59,7 +59,7 @@ class Intake:
         self._inputs_only = inputs_only
         self.needs: Needs = model._memo.get("needs", lambda: needs_of(model))
         # For each input, the names of its columns in training, or None.
-        self.columns: list[list[str] | None] | None = model._input_columns
+        self.columns: list[list[str] | None] | None = model._keras_engine.input_columns
         self._weigh = None if class_weight is None else ClassWeights(class_weight, model)
 
     def read(self, x: Any, y: Any = None, sample_weight: Any = None) -> Triple:

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from keraslite.backend import tree
+from keraslite.backend import rows, tree
 from keraslite.backend.compilation import jit
 from keraslite.backend.tensor import Tensor, as_tensor
 from keraslite.backend.variables import transaction
-from keraslite.training import rows, sharing
+from keraslite.training import sharing
 from keraslite.training.batches import Block, map_arrays, signature
 from keraslite.training.intake import Intake, length_of
 from keraslite.training.runner import Runner, place, to_host

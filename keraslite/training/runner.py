@@ -9,13 +9,13 @@ import numpy as np
 from keraslite.backend import control_flow, selection, tree
 from keraslite.backend.compilation import CheckFailed, jit
 from keraslite.backend.frames import Frame, current_frame
+from keraslite.backend.rows import Footprint
 from keraslite.backend.tensor import Tensor, as_tensor, is_array
 from keraslite.backend.variables import transaction
 from keraslite.training import lanes, sharing
 from keraslite.training.arrays import is_text
 from keraslite.training.batches import Block, map_arrays, signature
 from keraslite.training.intake import length_of
-from keraslite.training.rows import Footprint
 from keraslite.training.triples import Triple
 
 # Long enough to hide the cost of a dispatch, short enough for Ctrl-C and the progress bar.

@@ -93,7 +93,11 @@ def require_one_model(model: Any, start: Any) -> None:
     """Gradients are shared and weights are not, so the weights must be equal from the start."""
     if processes.count() > 1:
         processes.agree(
-            [start, int(model._shuffle_seed.state), [weight.numpy() for weight in model.weights]],
+            [
+                start,
+                int(model._keras_engine.shuffle_seed.state),
+                [weight.numpy() for weight in model.weights],
+            ],
             "they do not start from the same weights, seed and step. Give each the same seed, and "
             "keep checkpoints and backups in a folder that all of them see.",
         )

@@ -13,11 +13,11 @@ from numpy.typing import NDArray
 from keraslite import arguments
 from keraslite.backend import processes, selection, tree
 from keraslite.backend.contract import bits
+from keraslite.backend.rows import Footprint
 from keraslite.training import sharing
 from keraslite.training.batches import Batch, Block, Pace, Rows, gathered, grouped
 from keraslite.training.intake import Intake, length_of
 from keraslite.training.prefetch import moved_ahead, prefetched
-from keraslite.training.rows import Footprint
 from keraslite.training.triples import Triple, unpack_x_y_sample_weight
 
 DEFAULT_BATCH_SIZE = 32

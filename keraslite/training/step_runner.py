@@ -4,10 +4,10 @@ import contextlib
 from typing import Any
 
 from keraslite import ops
-from keraslite.backend import seeds, tree
+from keraslite.backend import rows, seeds, tree
 from keraslite.backend.frames import Frame, current_frame
 from keraslite.backend.tensor import HasValue, Tensor, as_tensor, is_array
-from keraslite.training import finiteness, rows
+from keraslite.training import finiteness
 from keraslite.training.batches import Block, map_arrays
 from keraslite.training.intake import length_of
 from keraslite.training.runner import Runner, arguments_of, place, to_host
@@ -83,7 +83,7 @@ class StepRunner(Runner):
         if not self._trains or frame is None:
             return
         if seeds.global_generator.state in frame.writes:
-            model._draws_globally = True
+            model._keras_engine.draws_globally = True
         losses = [x.read() for x in model._loss_tracker.variables if x in frame.writes]
         if self._custom:
             logged = tree.flatten([value for name, value in logs.items() if "loss" in name])

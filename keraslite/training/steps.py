@@ -18,6 +18,7 @@ from keraslite.metrics import Metric
 from keraslite.serialization import deserialize_keras_object, serialize_keras_object
 from keraslite.training.compiled_loss import CompileLoss, LossTracker, collecting_terms
 from keraslite.training.compiled_metrics import CompileMetrics
+from keraslite.training.engine import Engine
 from keraslite.training.finiteness import NonFiniteError
 from keraslite.training.loss_scaling import LossScale
 from keraslite.training.memo import Memo
@@ -30,6 +31,7 @@ class Steps(Layer):
 
     _unwatched = Layer._unwatched | {
         "_memo",
+        "_keras_engine",
         "_runners",
         "_compile_arguments",
         "loss",
@@ -42,7 +44,6 @@ class Steps(Layer):
     run_eagerly = False
     jit_compile: Any = True
     steps_per_execution: Any = 1
-    _loss_scale: LossScale | None = None
     _loss_tracker: LossTracker | None = None
     _compile_loss: CompileLoss | None = None
     _compile_metrics: CompileMetrics | None = None
@@ -50,6 +51,7 @@ class Steps(Layer):
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self._memo = Memo(self)
+        self._keras_engine = Engine(self)
         # What runs `train_step` and `test_step` since the last `compile`, by method name.
         self._runners: dict[str, Any] = {}
 
@@ -83,7 +85,7 @@ class Steps(Layer):
             compile_metrics = CompileMetrics(metrics, weighted_metrics, self._match)
         self.optimizer, self.loss = optimizer, loss
         scales = auto_scale_loss and self.dtype_policy.name == "mixed_float16"
-        self._loss_scale = LossScale() if scales else None
+        self._keras_engine.loss_scale = LossScale() if scales else None
         self._loss_tracker = LossTracker()
         self._compile_metrics, self._compile_loss = compile_metrics, compile_loss
         self.run_eagerly, self.steps_per_execution = run_eagerly, steps_per_execution
@@ -146,7 +148,7 @@ class Steps(Layer):
         if self.optimizer is None:
             raise ValueError("Training needs an optimizer, but `compile` was given None.")
 
-        weights, scale = self.trainable_weights, self._loss_scale
+        weights, scale = self.trainable_weights, self._keras_engine.loss_scale
 
         def forward() -> tuple[Any, Any]:
             y_pred = self(x, training=True)

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from typing import Any
 
 from keraslite import arguments
-from keraslite.backend import seeds
 from keraslite.callbacks import CallbackList
 from keraslite.training import finiteness, fitting, sharing
 from keraslite.training.batches import Batch, signature, single
@@ -28,28 +27,15 @@ class Trainer(Steps):
         "stop_training",
         "stop_evaluating",
         "stop_predicting",
-        "_initial_epoch",
-        "_initial_step",
-        "_input_columns",
-        "_draws_globally",
-        "_shuffle_seed",
         "_predictor",
     }
 
     history: Any = None
     # A callback sets one of these to end the run after the present step.
     stop_training = stop_evaluating = stop_predicting = False
-    # A callback sets these in `on_train_begin` to resume a run.
-    _initial_epoch: int | None = None
-    _initial_step: int | None = None
-    # For each input, the columns of the frame that it was trained on, or None.
-    _input_columns: list[list[str] | None] | None = None
-    # Whether a training step draws from the global generator, which resuming must then restore.
-    _draws_globally = False
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self._shuffle_seed = seeds.SeedGenerator()
         self._predictor = Predictor(self, self._predict_batch)
 
     def fit(
@@ -110,10 +96,10 @@ class Trainer(Steps):
         run = fitting.Run(self, runner, source, callbacks, validation, validated)
         try:
             callbacks.on_train_begin()
-            first = Epoch(self._initial_epoch or initial_epoch, self._initial_step or 0, shuffle)
+            first = Epoch(*(self._keras_engine.resume_at or (initial_epoch, 0)), shuffle)
             logs = run.epochs(first, epochs)
         finally:
-            self._initial_epoch = self._initial_step = None
+            self._keras_engine.resume_at = None
         if logs is not None and hasattr(self.optimizer, "finalize_variable_values"):
             self.optimizer.finalize_variable_values(self.trainable_weights)
         callbacks.on_train_end(logs)
@@ -193,7 +179,7 @@ class Trainer(Steps):
         """Take one step, exactly as `fit` would, and return this batch's loss and metrics."""
         runner, intake = self._runner("train_step", "train_on_batch"), Intake(self, class_weight)
         logs = self._on_batch(runner, intake, (x, y, sample_weight))
-        self._input_columns = intake.columns
+        self._keras_engine.input_columns = intake.columns
         return logs if return_dict else self._listed(logs)
 
     def test_on_batch(

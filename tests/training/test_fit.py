@@ -120,10 +120,10 @@ def test_a_callback_can_resume_in_mid_epoch(last_step):
     with pytest.raises(KeyboardInterrupt):
         fit(resumed, x, y, batch_size=8, callbacks=[each_step(interrupt)])
     resume = keras.callbacks.LambdaCallback(
-        on_train_begin=lambda _: setattr(resumed, "_initial_step", last_step + 1)
+        on_train_begin=lambda _: setattr(resumed._keras_engine, "resume_at", (0, last_step + 1))
     )
     assert fit(resumed, x, y, batch_size=8, epochs=2, callbacks=[resume]) == history
-    assert resumed._initial_step is None
+    assert resumed._keras_engine.resume_at is None
     assert_same(state(resumed), state(whole))
 
 

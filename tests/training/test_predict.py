@@ -7,8 +7,8 @@ import pytest
 
 import keraslite as keras
 from keraslite import layers, ops
+from keraslite.backend import rows
 from keraslite.training import batches as blocks
-from keraslite.training import rows
 from tests.training.support import classifier, data, two_headed
 
 X = data(300)[0]

@@ -12,7 +12,6 @@ from keraslite.backend import tree
 from keraslite.backend.contract import Shape, Spec
 from keraslite.backend.frames import Frame, Mode, observer, outside_frames
 from keraslite.backend.tensor import Tensor
-from keraslite.training.batches import map_arrays
 
 PRIMES = (1009, 2003)
 
@@ -93,7 +92,9 @@ class _Witness:
 
 def abstractly(step: Callable[[Any], Any], data: Any, rows: int | None = None) -> tuple[Any, Frame]:
     """Run `step` on the shapes of `data`, perhaps with another number of rows."""
-    stand_in = map_arrays(lambda x: Tensor(Spec((rows or len(x), *x.shape[1:]), x.dtype)), data)
+    stand_in = tree.map_structure(
+        lambda x: x if x is None else Tensor(Spec((rows or len(x), *x.shape[1:]), x.dtype)), data
+    )
     with outside_frames(), Frame(Mode.ABSTRACT) as frame:
         return step(stand_in), frame
 
