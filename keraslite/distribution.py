@@ -111,7 +111,7 @@ def initialize(
     backend = selection.choice().implementation
     backend.connect(host, int(port), count, index)
     everyone = selection.spanning(backend, tuple(backend.devices()))
-    atexit.register(processes.leave, everyone)
+    atexit.register(processes.leave, everyone, os.getpid())
     states = everyone.gather(seeds.global_generator.state.numpy())
     if (states != states[0]).any():
         set_random_seed(int(states[0]) % 2**32)

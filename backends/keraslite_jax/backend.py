@@ -11,17 +11,16 @@ import jax.numpy as jnp
 import jaxlib
 import numpy as np
 from jax import lax
-from jax.ad_checkpoint import checkpoint_name
 from numpy.typing import NDArray
 
-from keraslite.backend.contract import Array, Arrays, Backend, Shape, bits
+from keraslite.backend.contract import Array, Arrays, Backend, InferenceLimits, Shape, bits
 from keraslite.backend.contract.base import Branch, Function
 from keraslite_jax import (
     cluster,
     compiler,
     convolution,
     extrema,
-    halves,
+    forks,
     loops,
     pooling,
     products,
@@ -29,8 +28,8 @@ from keraslite_jax import (
     trigonometry,
 )
 
-# Each holds the temporary arrays of a step.
-_MOST_LANES = 4
+# Each thread holds the temporary arrays of a step.
+_MOST_INFERENCE_THREADS = 4
 _INVERSE_INDEX_STEP = np.uint32(pow(int(bits.INDEX_STEP), -1, 2**32))
 
 
@@ -39,10 +38,14 @@ def _cores() -> int:
 
 
 def wide(fn: Callable[..., Any]) -> Callable[..., Any]:
-    """Let `fn` keep 64-bit dtypes, without changing that setting for other users of JAX."""
+    """Let `fn` keep 64-bit dtypes, without changing that setting for other users of JAX.
+
+    All of the backend's computing passes through here, so this also guards against forks.
+    """
 
     @functools.wraps(fn)
     def call(*args: Any, **kwargs: Any) -> Any:
+        forks.require_threads()
         with jax.enable_x64(True):
             return fn(*args, **kwargs)
 
@@ -60,6 +63,11 @@ def precise(fn: Callable[..., Any]) -> Callable[..., Any]:
             return fn(*args, **kwargs)
 
     return call
+
+
+def _is_in_host_memory(x: Array) -> bool:
+    """Whether reading `x` needs none of XLA's threads, so that a forked child may do it."""
+    return products.on_cpu() and bool(x.is_ready())
 
 
 def device_name(device: Any) -> str:
@@ -119,6 +127,8 @@ class JaxBackend(Backend):
             return jax.device_put(x)
 
     def to_host(self, x: Array, /) -> NDArray[Any]:
+        if forks.started_in_parent and isinstance(x, jax.Array) and not _is_in_host_memory(x):
+            forks.require_threads()
         known = x.to_concrete_value() if isinstance(x, jax.core.Tracer) else x
         return np.asarray(x if known is None else known)
 
@@ -134,11 +144,9 @@ class JaxBackend(Backend):
     def has_own_memory(self) -> bool:
         return not products.on_cpu()
 
-    def lanes(self, scans: bool, /) -> int:
-        return min(_cores(), _MOST_LANES) if products.on_cpu() else 1
-
-    def batched(self, x: Array, trains: bool, /) -> Array:
-        return checkpoint_name(x, halves.BATCH if trains else halves.INFERENCE_BATCH)
+    def inference_limits(self, has_scan: bool, /) -> InferenceLimits:
+        # XLA spreads one small operation over the cores poorly, and whole steps well.
+        return InferenceLimits(min(_cores(), _MOST_INFERENCE_THREADS) if products.on_cpu() else 1)
 
     def connect(self, host: str, port: int, count: int, index: int, /) -> None:
         cluster.connect(host, port, count, index)
@@ -220,6 +228,9 @@ class JaxBackend(Backend):
 
     def compile(self, fn: Function, /) -> Function:
         return wide(compiler.compiled(fn))
+
+    def compile_inference(self, fn: Function, /) -> Function:
+        return wide(compiler.compiled(fn, is_inference=True))
 
     @wide
     @precise

@@ -27,7 +27,7 @@ _SMALLEST_NATIVE_WINDOW = 32
 _VECTOR = 16
 
 
-class _Sweep(NamedTuple):
+class _Geometry(NamedTuple):
     """How a window moves over an input of this spatial shape, once that is padded."""
 
     space: Shape
@@ -41,8 +41,8 @@ class _Sweep(NamedTuple):
             products.held_back(_padded(x, self.padding)), self.window, self.strides, self.dilation
         )
 
-    def undoing(self, y: Array) -> "_Sweep":
-        """At a stride of 1, the sweep over the output `y` that gives the input's shape."""
+    def undoing(self, y: Array) -> "_Geometry":
+        """At a stride of 1, the geometry over the output `y` that gives the input's shape."""
         reaches = ((size - 1) * rate for size, rate in zip(self.window, self.dilation, strict=True))
         padding = tuple((n - a, n - b) for n, (a, b) in zip(reaches, self.padding, strict=True))
         return self._replace(space=y.shape[1:-1], padding=padding)
@@ -68,14 +68,14 @@ def conv(
 ) -> Array:
     if not products.on_cpu():
         return _native(x, kernel, strides, padding, dilation, groups)
-    sweep = _Sweep(x.shape[1:-1], kernel.shape[:-2], strides, dilation, padding)
+    geometry = _Geometry(x.shape[1:-1], kernel.shape[:-2], strides, dilation, padding)
     depth, filters = kernel.shape[-2:]
     if groups == 1:
-        return _gather(sweep, x, kernel)
+        return _gather(geometry, x, kernel)
     if depth == 1:
-        return _depthwise(sweep, jnp.repeat(x, filters // groups, -1), kernel)
+        return _depthwise(geometry, jnp.repeat(x, filters // groups, -1), kernel)
     pairs = zip(jnp.split(x, groups, -1), jnp.split(kernel, groups, -1), strict=True)
-    return jnp.concatenate([_gather(sweep, *pair) for pair in pairs], -1)
+    return jnp.concatenate([_gather(geometry, *pair) for pair in pairs], -1)
 
 
 def conv_transpose(
@@ -83,29 +83,29 @@ def conv_transpose(
 ) -> Array:
     padding = ((0, 0),) * len(space)
     if products.on_cpu() and groups == 1:
-        return _spread(_Sweep(space, kernel.shape[:-2], strides, dilation, padding), y, kernel)
+        return _spread(_Geometry(space, kernel.shape[:-2], strides, dilation, padding), y, kernel)
     x = jnp.zeros((len(y), *space, kernel.shape[-2] * groups), y.dtype)
     forward = functools.partial(conv, strides=strides, dilation=dilation, padding=padding)
     _, transpose = jax.vjp(lambda x: forward(x, kernel, groups=groups), x)
     return transpose(y)[0]
 
 
-def _patches(sweep: _Sweep, x: Array) -> Array:
-    return jnp.concatenate(sweep.taps(x), axis=-1)
+def _patches(geometry: _Geometry, x: Array) -> Array:
+    return jnp.concatenate(geometry.taps(x), axis=-1)
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
-def _gather(sweep: _Sweep, x: Array, kernel: Array) -> Array:
-    if max(sweep.window) == 1:
-        return products.matmul(_patches(sweep, x), rows(kernel))
-    return _correlated(sweep, x, kernel)
+def _gather(geometry: _Geometry, x: Array, kernel: Array) -> Array:
+    if max(geometry.window) == 1:
+        return products.matmul(_patches(geometry, x), rows(kernel))
+    return _correlated(geometry, x, kernel)
 
 
-def _correlated(sweep: _Sweep, x: Array, kernel: Array) -> Array:
+def _correlated(geometry: _Geometry, x: Array, kernel: Array) -> Array:
     if math.prod(kernel.shape[:-1]) >= _SMALLEST_NATIVE_WINDOW:
-        return _swept(x, kernel, sweep.strides, sweep.padding, sweep.dilation)
+        return _by_shifting(x, kernel, geometry.strides, geometry.padding, geometry.dilation)
     wide = jnp.promote_types(x.dtype, np.float32)
-    planes = (part for tap in sweep.taps(x) for part in jnp.split(tap, x.shape[-1], -1))
+    planes = (part for tap in geometry.taps(x) for part in jnp.split(tap, x.shape[-1], -1))
     filters = kernel.shape[-1]
     # Filters past the last whole vector would be summed one at a time.
     spare = -filters % _VECTOR if filters > _VECTOR else 0
@@ -114,7 +114,7 @@ def _correlated(sweep: _Sweep, x: Array, kernel: Array) -> Array:
     return products.held_back(functools.reduce(jnp.add, terms).astype(x.dtype))[..., :filters]
 
 
-def _swept(
+def _by_shifting(
     x: Array, kernel: Array, strides: Shape, padding: Margins, dilation: Shape, axis: int = 0
 ) -> Array:
     """`_native`, which gathers each window anew, and so is slow with few filters to a channel.
@@ -130,7 +130,7 @@ def _swept(
         return (*margins[:axis], margin, *margins[axis + 1 :])
 
     flat = jnp.concatenate(jnp.split(kernel, length, axis), axis=-1)
-    sums = _swept(x, flat, strides, along(padding, (0, 0)), dilation, axis + 1)
+    sums = _by_shifting(x, flat, strides, along(padding, (0, 0)), dilation, axis + 1)
     (before, after), rate, none = padding[axis], dilation[axis], ((0, 0),) * len(strides)
     shifted = (
         _padded(part, along(none, (before - place * rate, after - (length - 1 - place) * rate)))
@@ -140,13 +140,13 @@ def _swept(
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
-def _spread(sweep: _Sweep, y: Array, kernel: Array) -> Array:
+def _spread(geometry: _Geometry, y: Array, kernel: Array) -> Array:
     """The transpose of `_gather`."""
-    space, window, strides, dilation, padding = sweep
+    space, window, strides, dilation, padding = geometry
     if max(window) == 1 or min(max(strides), max(dilation)) > 1:
         x = jax.ShapeDtypeStruct((len(y), *space, kernel.shape[-2]), y.dtype)
         patches = products.matmul(y, rows(kernel).T)
-        return jax.linear_transpose(functools.partial(_patches, sweep), x)(patches)[0]
+        return jax.linear_transpose(functools.partial(_patches, geometry), x)(patches)[0]
     # Each phase of the stride is a convolution of its own. They run as one, side by side in the
     # channels, and are then interleaved: no zeros are put between the elements of `y`.
     rank, (channels, filters) = len(space), kernel.shape[-2:]
@@ -166,7 +166,7 @@ def _spread(sweep: _Sweep, y: Array, kernel: Array) -> Array:
         stop = math.ceil((before + size) / step)
         margins.append(((length - 1) * rate - before // step, stop - count))
         cuts.append((-(before % step), before + size - stop * step))
-    undoing = _Sweep(y.shape[1:-1], reach, (1,) * rank, dilation, tuple(margins))
+    undoing = _Geometry(y.shape[1:-1], reach, (1,) * rank, dilation, tuple(margins))
     result = _correlated(undoing, y, phased)
     cells = result.shape[1:-1]
     result = result.reshape(len(y), *cells, *strides, channels)
@@ -184,16 +184,16 @@ def _reversed(kernel: Array) -> Array:
     return lax.rev(kernel, range(kernel.ndim - 2))
 
 
-def _kernel_gradient(sweep: _Sweep, x: Array, y: Array, kernel: Array) -> Array:
-    if max(sweep.window) == 1:
-        return products.over_rows(rows(_patches(sweep, x)), rows(y)).reshape(kernel.shape)
-    if max(sweep.strides) == 1 and y.shape[-1] < x.shape[-1]:
+def _kernel_gradient(geometry: _Geometry, x: Array, y: Array, kernel: Array) -> Array:
+    if max(geometry.window) == 1:
+        return products.over_rows(rows(_patches(geometry, x)), rows(y)).reshape(kernel.shape)
+    if max(geometry.strides) == 1 and y.shape[-1] < x.shape[-1]:
         # Windows are gathered from the narrower operand: the gradient of the convolution undone.
-        undone = _kernel_gradient(sweep.undoing(y), y, x, kernel.mT)
+        undone = _kernel_gradient(geometry.undoing(y), y, x, kernel.mT)
         return _reversed(undone).mT
     if x.shape[-1] == 1:
-        area, places = math.prod(sweep.window), math.prod(y.shape[1:-1])
-        planes = laid_out(jnp.concatenate(sweep.taps(x), axis=1).reshape(len(x), area, places))
+        area, places = math.prod(geometry.window), math.prod(y.shape[1:-1])
+        planes = laid_out(jnp.concatenate(geometry.taps(x), axis=1).reshape(len(x), area, places))
         slopes = products.matmul(planes, y.reshape(len(y), places, y.shape[-1]))
         return slopes.sum(0).reshape(kernel.shape)
     # With the batch as its channels, `y` is a kernel that `x` is convolved with.
@@ -202,42 +202,47 @@ def _kernel_gradient(sweep: _Sweep, x: Array, y: Array, kernel: Array) -> Array:
         x = jnp.moveaxis(x, -1, 0)
     else:
         x = products.transposed(rows(x)).reshape(x.shape[-1], *x.shape[:-1])
-    result = _native(x, y, sweep.dilation, sweep.padding, sweep.strides)
-    return jnp.moveaxis(result[(slice(None), *map(slice, sweep.window))], 0, -2)
+    result = _native(x, y, geometry.dilation, geometry.padding, geometry.strides)
+    return jnp.moveaxis(result[(slice(None), *map(slice, geometry.window))], 0, -2)
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
-def _depthwise(sweep: _Sweep, x: Array, kernel: Array) -> Array:
-    return sum(tap * weights for tap, weights in zip(sweep.taps(x), rows(kernel), strict=True))
+def _depthwise(geometry: _Geometry, x: Array, kernel: Array) -> Array:
+    return sum(tap * weights for tap, weights in zip(geometry.taps(x), rows(kernel), strict=True))
 
 
-def _depthwise_back(sweep: _Sweep, saved: Any, g: Array) -> tuple[Array, Array]:
+def _depthwise_back(geometry: _Geometry, saved: Any, g: Array) -> tuple[Array, Array]:
     x, kernel = saved
     widths = [
         ((length - 1) * rate - before, before + size - (count - 1) * step - 1, step - 1)
-        for count, size, length, step, rate, (before, _) in zip(g.shape[1:-1], *sweep, strict=True)
+        for count, size, length, step, rate, (before, _) in zip(
+            g.shape[1:-1], *geometry, strict=True
+        )
     ]
     spaced = lax.pad(g, np.zeros((), g.dtype), [(0, 0, 0), *widths, (0, 0, 0)])
-    undoing = sweep._replace(
+    undoing = geometry._replace(
         space=spaced.shape[1:-1], strides=(1,) * len(widths), padding=((0, 0),) * len(widths)
     )
-    slopes = [rows(tap * g).sum(0) for tap in sweep.taps(x)]
+    slopes = [rows(tap * g).sum(0) for tap in geometry.taps(x)]
     return _depthwise(undoing, spaced, _reversed(kernel)), jnp.stack(slopes).reshape(kernel.shape)
 
 
 def _define_gradient(function: Any, backward: Any) -> None:
-    function.defvjp(lambda sweep, *operands: (function(sweep, *operands), operands), backward)
+    function.defvjp(lambda geometry, *operands: (function(geometry, *operands), operands), backward)
 
 
 _define_gradient(
     _gather,
-    lambda sweep, saved, g: (
-        _spread(sweep, g, saved[1]),
-        _kernel_gradient(sweep, saved[0], g, saved[1]),
+    lambda geometry, saved, g: (
+        _spread(geometry, g, saved[1]),
+        _kernel_gradient(geometry, saved[0], g, saved[1]),
     ),
 )
 _define_gradient(
     _spread,
-    lambda sweep, saved, g: (_gather(sweep, g, saved[1]), _kernel_gradient(sweep, g, *saved)),
+    lambda geometry, saved, g: (
+        _gather(geometry, g, saved[1]),
+        _kernel_gradient(geometry, g, *saved),
+    ),
 )
 _define_gradient(_depthwise, _depthwise_back)

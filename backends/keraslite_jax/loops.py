@@ -19,7 +19,7 @@ def overwriting() -> Iterator[None]:
     """Let a `scan` store its outputs over the rows that it has read, which are still in cache.
 
     JAX could no longer drop unused outputs, nor differentiate the loop as well. So this is for the
-    two halves of a hand-written gradient.
+    forward and backward functions of a hand-written gradient.
     """
     token = _overwrites.set(True)
     try:

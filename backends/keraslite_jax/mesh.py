@@ -13,7 +13,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from numpy.typing import NDArray
 
@@ -70,9 +69,6 @@ class MeshBackend(JaxBackend):
     # The CPU's form merges the leading axes, and XLA would gather a batch that is not the first.
     matmul = staticmethod(wide(precise(jnp.matmul)))
 
-    def batched(self, x: Array, trains: bool, /) -> Array:
-        return x  # The devices have shared out its rows already.
-
     @wide
     def from_host(self, x: NDArray[Any], /) -> Array:
         with jax.ensure_compile_time_eval():
@@ -86,8 +82,7 @@ class MeshBackend(JaxBackend):
     @wide
     def gather(self, x: NDArray[Any], /) -> NDArray[Any]:
         MeshBackend._meetings, MeshBackend._points = self._meetings + 1, itertools.count()
-        with cluster.talking():
-            return np.asarray(multihost_utils.process_allgather(x))
+        return cluster.gather(x)
 
     def follow_first(self) -> None:
         signal = cluster.wait_for if self.process_index else cluster.announce
@@ -112,6 +107,10 @@ class MeshBackend(JaxBackend):
             return [_relabeled(x, self._here) for x in outputs]
 
         return run
+
+    def compile_inference(self, fn: Function, /) -> Function:
+        # Here the devices divide each batch, so threads do not run steps side by side.
+        return self.compile(fn)
 
     def _copying_outputs(self, fn: Function, copies: NamedSharding) -> Function:
         def on_the_mesh(arrays: Arrays) -> Any:

@@ -1,18 +1,30 @@
-"""XLA's options for keraslite's own programs on a CPU."""
+"""XLA's options for keraslite's own programs on a CPU.
+
+They change only speed, and XLA may rename or drop any of them. One that it refuses is left out.
+"""
 
 import platform
-from typing import Any
+from typing import TypeAlias
 
 import jax
+import numpy as np
 
+Options: TypeAlias = dict[str, str | int | bool]
+
+# What JAX raises for an unknown option or value.
+REFUSALS = (jax.errors.JaxRuntimeError, ValueError, TypeError)
 # Elsewhere, Eigen's products were not measured against YNNPACK's.
 _MAY_USE_EIGEN = (platform.system(), platform.machine()) == ("Linux", "x86_64")
 
+_is_accepted: dict[tuple[str, str | int | bool], bool] = {}
 
-def compiler_options(is_small: bool = False, ynn_products: bool = True) -> dict[str, Any]:
+
+def for_program(is_small: bool, is_inference: bool) -> Options:
     # Leaving the first out keeps `materialized` effective until after fusion, as in JAX 0.11.
     skipped = ["cse_barrier_expander", *["cpu-parallel-task-assigner"] * is_small]
-    kinds = [*["INDIVIDUAL_DOT"] * (ynn_products or not _MAY_USE_EIGEN), "REDUCE"]
+    # Inference keeps each core busy with batches of its own, and there Eigen's products are faster.
+    uses_eigen = _MAY_USE_EIGEN and is_inference and not is_small
+    kinds = ["REDUCE"] if uses_eigen else ["INDIVIDUAL_DOT", "REDUCE"]
     is_hurried = jax.config.values.get("jax_disable_most_optimizations")
     return {
         # XLA keeps to 256-bit vectors unless told; a processor without wider ones ignores this.
@@ -27,3 +39,20 @@ def compiler_options(is_small: bool = False, ynn_products: bool = True) -> dict[
         "xla_cpu_copy_insertion_use_region_analysis": True,
         "xla_disable_hlo_passes": ",".join(skipped),
     }
+
+
+def without_refused(options: Options) -> Options:
+    """`options`, less those that `find_refused` has found."""
+    return dict(option for option in options.items() if _is_accepted.get(option, True))
+
+
+def find_refused(options: Options) -> bool:
+    """Try each option on an empty program, once in a process. True if XLA refuses any."""
+    for name, value in options.items() - _is_accepted.keys():
+        try:
+            jax.jit(lambda x: x, compiler_options={name: value}).lower(np.float32(0)).compile()
+        except REFUSALS:
+            _is_accepted[name, value] = False
+        else:
+            _is_accepted[name, value] = True
+    return without_refused(options) != options

@@ -5,7 +5,6 @@ import math
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jax.experimental.layout import Layout, with_layout_constraint
 
 from keraslite.backend.contract import Array
 
@@ -39,6 +38,10 @@ def materialized(x: Array) -> Array:
 def laid_out(x: Array) -> Array:
     """`x` in row-major memory, where XLA would only relabel the axes of another array."""
     if divided.value or not can_hold_back(x):  # XLA would gather a constrained array whole.
+        return held_back(x)
+    try:
+        from jax.experimental.layout import Layout, with_layout_constraint
+    except ImportError:  # The API is public, but may still move. Only speed depends on it.
         return held_back(x)
     return held_back(with_layout_constraint(x, Layout(tuple(range(x.ndim)))))
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from keraslite.backend.contract import Array, Arrays, Backend, Body, Spec
+from keraslite.backend.contract import Array, Arrays, Backend, Body, InferenceLimits, Spec
 from keraslite.backend.contract.base import Branch, Function
 from keraslite_numpy import convolution, kernels, movement, randomness, windows, workers  # noqa: F401
 from keraslite_numpy.backward import backpropagate
@@ -59,13 +59,15 @@ class NumpyBackend(Backend):
     def devices(self) -> list[str]:
         return ["cpu:0"]
 
-    def lanes(self, scans: bool, /) -> int:
-        # Other programs share out their tiles. A third thread would queue for the interpreter.
-        return min(workers.cores(), 2) if scans else 1
-
-    def merge_limits(self, scans: bool, /) -> tuple[int, int]:
-        # Each call must outlast its overhead, and a time step works on a small part of an array.
-        return 2048, (32 if scans else 4) << 20
+    def inference_limits(self, has_scan: bool, /) -> InferenceLimits:
+        # Each NumPy call must outlast its overhead, so batches merge far.
+        if not has_scan:
+            # Such a program shares its tiles among threads by itself.
+            return InferenceLimits(threads=1, merged_rows=2048)
+        # A time step works on a small part of each array. A third thread would only queue for the
+        # interpreter's lock.
+        threads = min(workers.cores(), 2)
+        return InferenceLimits(threads, merged_rows=2048, merged_bytes=32 << 20)
 
     def versions(self) -> dict[str, str]:
         return {"numpy": np.__version__}

@@ -66,8 +66,8 @@ class _Region:
     tiles: int
 
 
-class _Plan:
-    """The regions of one block."""
+class _RegionFinder:
+    """Finds the regions of one block."""
 
     def __init__(self, block: Block) -> None:
         self.block, self.body = block, body_of(block)
@@ -154,16 +154,16 @@ class _Plan:
 
 def tile(block: Block) -> tuple[Block, int]:
     """The block with its regions tiled, and the number of threads that should share the tiles."""
-    plans = [_Plan(inner) for inner in _blocks(block)]
-    if all(sum(map(_microseconds, plan.body)) < _SHORTEST_REGION for plan in plans):
+    finders = [_RegionFinder(inner) for inner in _blocks(block)]
+    if all(sum(map(_microseconds, finder.body)) < _SHORTEST_REGION for finder in finders):
         return block, 1
     threads = workers.cores()
-    if threads > workers.MOST_WORKERS or not _sharing_pays(plans, threads):
+    if threads > workers.MOST_WORKERS or not _sharing_pays(finders, threads):
         threads = 1
 
     def rewrite(block: Block) -> Block:
-        plan = _Plan(block)
-        return _Rewriter(plan, plan.regions(threads), rewrite).block()
+        finder = _RegionFinder(block)
+        return _Rewriter(finder, finder.regions(threads), rewrite).block()
 
     return rewrite(block), threads
 
@@ -175,12 +175,12 @@ def _blocks(block: Block) -> Iterator[Block]:
             yield from _blocks(inner)
 
 
-def _sharing_pays(plans: list[_Plan], threads: int) -> bool:
+def _sharing_pays(finders: list[_RegionFinder], threads: int) -> bool:
     """Sharing speeds up all that is tiled, but takes BLAS's threads from the other products."""
     gain = 0.0
-    for plan in plans:
-        tiled = {node for region in plan.regions(threads) for node in region.nodes}
-        for node in plan.body:
+    for finder in finders:
+        tiled = {node for region in finder.regions(threads) for node in region.nodes}
+        for node in finder.body:
             if not _is_product(node):
                 # Half, since such work waits for memory and for the interpreter's lock.
                 gain += _microseconds(node) / 2 * (node in tiled)
@@ -193,14 +193,14 @@ class _Rewriter:
     """Copies a block, with one `tiled` node for each region."""
 
     def __init__(
-        self, plan: _Plan, regions: list[_Region], rewrite: Callable[[Block], Block]
+        self, finder: _RegionFinder, regions: list[_Region], rewrite: Callable[[Block], Block]
     ) -> None:
-        self.plan, self.rewrite = plan, rewrite
+        self.finder, self.rewrite = finder, rewrite
         self.region_of = {node: region for region in regions for node in region.nodes}
-        self.renamed: dict[Node, Value] = {param: param for param in plan.block.params}
+        self.renamed: dict[Node, Value] = {param: param for param in finder.block.params}
         self.exported: set[Node] = set()
-        for user in (None, *plan.body):
-            for x in user.inputs if user else plan.block.outputs:
+        for user in (None, *finder.body):
+            for x in user.inputs if user else finder.block.outputs:
                 region = self.region_of.get(x) if isinstance(x, Node) else None
                 if user is None or region is not self.region_of.get(user):
                     self._export(x)
@@ -225,13 +225,13 @@ class _Rewriter:
                 self._emit(self.region_of[unit[0]])
             else:
                 self._copy(unit[0])
-        return Block(self.plan.block.params, [self._rename(x) for x in self.plan.block.outputs])
+        return Block(self.finder.block.params, [self._rename(x) for x in self.finder.block.outputs])
 
     def _schedule(self) -> Iterator[list[Node]]:
         """Regions and single nodes, as nearly in the traced order as their needs allow."""
         units = {
             node: self.region_of[node].nodes if node in self.region_of else [node]
-            for node in self.plan.body
+            for node in self.finder.body
         }
         by_serial = {unit[-1].serial: unit for unit in units.values()}
         sorter: graphlib.TopologicalSorter[int] = graphlib.TopologicalSorter()
@@ -262,7 +262,9 @@ class _Rewriter:
             return table.setdefault(id(x), (self._rename(x), placeholder(Spec(shape, x.dtype))))[1]
 
         for node in region.nodes:
-            operands = [operand(x, i in self.plan.splits[node]) for i, x in enumerate(node.inputs)]
+            operands = [
+                operand(x, i in self.finder.splits[node]) for i, x in enumerate(node.inputs)
+            ]
             if node.op == "random_mask":
                 operands[-1] = operand(mask_offsets(node, tiles), by_tile=True)
             inside[node] = on_tile(node, operands, tiles)

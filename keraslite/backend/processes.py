@@ -38,8 +38,10 @@ def agree(facts: Any, otherwise: str, offer: int = 0) -> int:
     return offer if count() == 1 else _agree(selection.active(), facts, otherwise, offer)
 
 
-def leave(everyone: Backend) -> None:
+def leave(everyone: Backend, member_pid: int) -> None:
     """At exit, wait for the others to end too, unless they are dead or waiting for this one."""
+    if os.getpid() != member_pid:  # A forked child inherits exit handlers, but is not in the run.
+        return
     crashed = hasattr(sys, "last_value") and not hasattr(sys, "ps1")
     try:
         if not crashed:

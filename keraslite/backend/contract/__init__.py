@@ -2,4 +2,5 @@
 
 from keraslite.backend.contract import bits, shapes
 from keraslite.backend.contract.base import Array, Arrays, Backend, Body
+from keraslite.backend.contract.inference import InferenceLimits
 from keraslite.backend.contract.shapes import PRIMITIVES, DType, Shape, Spec, is_float

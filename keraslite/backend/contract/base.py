@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 
 from numpy.typing import NDArray
 
+from keraslite.backend.contract.inference import InferenceLimits
 from keraslite.backend.contract.parallel import Parallel
 from keraslite.backend.contract.shapes import DType, Margins, Shape
 
@@ -343,3 +344,22 @@ class Backend(Parallel, ABC):
 
         Other rows of the outputs are zero. It is never differentiated.
         """
+
+    # Tuning, which a backend may leave as it is.
+
+    def inference_limits(self, has_scan: bool, /) -> InferenceLimits:
+        """How to run `predict` and `evaluate`. The step of a recurrent model `has_scan`."""
+        return InferenceLimits()
+
+    def compile_inference(self, fn: Function, /) -> Function:
+        """`compile`, for steps that train nothing, which several threads may run at once."""
+        return self.compile(fn)
+
+    def lanes(self, scans: bool, /) -> int:
+        return self.inference_limits(scans).threads
+
+    def merge_limits(self, scans: bool, /) -> tuple[int, int]:
+        return self.inference_limits(scans)[1:]
+
+    def batched(self, x: Array, trains: bool, /) -> Array:
+        return x

@@ -20,18 +20,6 @@ class Parallel:
         """Whether `from_host` is a transfer, and so worth doing while a step runs."""
         return False
 
-    def lanes(self, scans: bool, /) -> int:
-        """How many threads should each call a compiled function, which `scans` or not, at once."""
-        return 1
-
-    def merge_limits(self, scans: bool, /) -> tuple[int, int]:
-        """Batches merge up to this many rows, and bytes in such a function's largest array."""
-        return 512, 4 << 20
-
-    def batched(self, x: Any, trains: bool, /) -> Any:
-        """`x`, a traced input of one of many steps. Its rows may be shared out among cores."""
-        return x
-
     def connect(self, host: str, port: int, count: int, index: int, /) -> None:
         """Join `count` processes. The first one coordinates them, listening only at `host`."""
         self._refuse()
@@ -41,7 +29,7 @@ class Parallel:
         self._refuse()
 
     def split(self, x: NDArray[Any], axis: int, /) -> Any:
-        """The processes' `x`, joined along `axis` and dealt out evenly, for a compiled function."""
+        """The processes' `x`, joined along `axis` and sharded evenly, for a compiled function."""
         self._refuse()
 
     def gather(self, x: NDArray[Any], /) -> NDArray[Any]:
