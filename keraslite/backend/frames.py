@@ -4,11 +4,14 @@ A frame holds writes back from the Variables themselves. That makes stateful cod
 its effects be committed only on success.
 """
 
-import contextlib
-from collections.abc import Callable, Iterator
-from contextvars import ContextVar
+import functools
+from collections.abc import Callable
+from contextvars import ContextVar, Token
 from enum import IntEnum
-from typing import Any, Self
+from typing import Any, ParamSpec, Self, TypeVar
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 
 class Mode(IntEnum):
@@ -62,28 +65,39 @@ def mode() -> Mode:
     return frame.mode if frame else Mode.EAGER
 
 
-@contextlib.contextmanager
-def outside_frames() -> Iterator[None]:
+# These two are classes, not generators: a generator that Ctrl-C abandons runs its cleanup at
+# some later time, in whichever context is current then.
+
+
+class outside_frames:
     """Compute real values and write real Variables, as building a layer must, even mid-trace."""
-    token = current_frame.set(None)
-    try:
-        yield
-    finally:
-        current_frame.reset(token)
+
+    def __enter__(self) -> None:
+        self._token = current_frame.set(None)
+
+    def __exit__(self, *_: object) -> None:
+        current_frame.reset(self._token)
 
 
-@contextlib.contextmanager
-def adding_up_rows() -> Iterator[None]:
-    """Vouch that the block only adds a batch's rows to totals, whatever the batches' sizes.
+class adding_up_rows:
+    """Vouch that a block or function only adds a batch's rows to totals, whatever its size.
 
     An `observer` then sees neither its operations nor its assignments.
     """
-    if observer.get() is None:
-        yield
-        return
-    token = observer.set(None)
-    try:
-        with Frame():
-            yield
-    finally:
-        observer.reset(token)
+
+    def __enter__(self) -> None:
+        self._tokens: list[Token[Any]] = []
+        if observer.get() is not None:
+            self._tokens = [observer.set(None), current_frame.set(Frame())]
+
+    def __exit__(self, *_: object) -> None:
+        for token in self._tokens:
+            token.var.reset(token)
+
+    def __call__(self, fn: Callable[P, T]) -> Callable[P, T]:
+        @functools.wraps(fn)
+        def run(*args: P.args, **kwargs: P.kwargs) -> T:
+            with adding_up_rows():
+                return fn(*args, **kwargs)
+
+        return run

@@ -1,9 +1,10 @@
 """Variables: the only mutable state."""
 
-import contextlib
-from collections.abc import Callable, Iterator, Mapping
+import itertools
+import operator
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +13,7 @@ from keraslite import arguments
 from keraslite.backend import dtypes
 from keraslite.backend.contract import Array, Backend, DType, Shape, is_float
 from keraslite.backend.frames import Frame, Mode, current_frame, outside_frames
+from keraslite.backend.interruptions import in_signal_handler, isolated
 from keraslite.backend.operators import OPERATIONS
 from keraslite.backend.selection import active
 from keraslite.backend.tensor import HasValue, Tensor, as_tensor
@@ -21,6 +23,10 @@ from keraslite.backend.watching import Watched
 autocast_dtype: ContextVar[DType | None] = ContextVar("autocast", default=None)
 # While a model loads, `(variable, initializer, shape, dtype)` gives a new Variable's first value.
 stand_in: ContextVar[Callable[..., NDArray[Any]] | None] = ContextVar("stand_in", default=None)
+
+# A list of one Tensor. A commit gives a Variable a new cell, and moving the value to a backend
+# changes only the cell that was read, so that a reader can never undo another thread's commit.
+Cell: TypeAlias = list[Tensor]
 
 
 class Variable(HasValue, Watched):
@@ -33,8 +39,9 @@ class Variable(HasValue, Watched):
     [2.0, 3.0]
     """
 
-    _unwatched = frozenset({"_stored", "name", "path"})
+    _unwatched = frozenset({"_cell", "name", "path"})
 
+    @isolated
     def __init__(
         self,
         initializer: Any,
@@ -63,7 +70,7 @@ class Variable(HasValue, Watched):
                     initializer = Tensor(hook(self, initializer, shape, dtype))
                 else:
                     initializer = initializer(shape, dtype=dtype)
-            self._stored = Tensor(as_tensor(initializer, dtype).host())
+            self._cell: Cell = [Tensor(as_tensor(initializer, dtype).host())]
         if shape is not None and shape != self.shape:
             raise ValueError(f"The initial value has shape {self.shape}, not the given {shape}.")
         self.name = self.path = name or "variable"
@@ -76,11 +83,11 @@ class Variable(HasValue, Watched):
 
     @property
     def shape(self) -> Shape:
-        return self._stored.shape
+        return self._cell[0].shape
 
     @property
     def dtype(self) -> str:
-        return self._stored.dtype.name
+        return self._cell[0].dtype.name
 
     @property
     def value(self) -> Tensor:
@@ -97,7 +104,7 @@ class Variable(HasValue, Watched):
         override: Tensor | None = frame.lookup(self) if frame else None
         if frame and frame.mode is Mode.ABSTRACT:
             # With a value to look at, a branch would hide the state that its other side uses.
-            return Tensor(self._stored.spec)
+            return Tensor(self._cell[0].spec)
         if override is not None:
             return override
         backend = active()
@@ -105,18 +112,29 @@ class Variable(HasValue, Watched):
 
     def placed(self, backend: Backend) -> Array:
         """The committed value on `backend`. It moves there, through the host, on first use."""
-        stored = self._stored
-        if stored.backend is not backend:
-            stored = self._stored = Tensor(backend.from_host(stored.host()), backend)
-        return stored.raw
+        return _placed(self._cell, backend)
 
     def borrowed(self, backend: Backend) -> Array:
         """`placed`, without moving a value that is about to be replaced anyway."""
-        return self._stored.on(backend)
+        return self._cell[0].on(backend)
+
+    def _visible(self) -> Tensor:
+        """The value as Python code sees it. A signal handler sees no step that is under way."""
+        return self._cell[0] if _interrupts_a_frame() else self.value
+
+    def numpy(self) -> NDArray[Any]:
+        """A copy of the values."""
+        return self._visible().numpy()
+
+    def item(self) -> Any:
+        return self._visible().item()
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        return self._visible().__array__(dtype, copy)
 
     def assign(self, value: Any) -> Tensor:
         """Replace the value with one of the same shape, and return it."""
-        tensor = as_tensor(value, self._stored.dtype)
+        tensor = as_tensor(value, self._cell[0].dtype)
         if tensor.shape != self.shape:
             raise ValueError(
                 f"Variable {self.path!r} has shape {self.shape}, so it cannot take a value of "
@@ -135,29 +153,84 @@ class Variable(HasValue, Watched):
         return f"<Variable path={self.path}, shape={self.shape}, dtype={self.dtype}>"
 
 
+def _placed(cell: Cell, backend: Backend) -> Array:
+    tensor = cell[0]
+    if tensor.backend is not backend:
+        tensor = cell[0] = Tensor(backend.from_host(tensor.host()), backend)
+    return tensor.raw
+
+
+def _interrupts_a_frame() -> bool:
+    return current_frame.get() is not None and in_signal_handler()
+
+
+# `_cells` and `commit` each do their work in one call into C, which runs no Python code. Python
+# handles signals and switches threads only between instructions, so neither is ever half done.
+_cell_of = operator.attrgetter("_cell")
+
+
+def _cells(variables: Sequence[Variable]) -> list[Cell]:
+    return list(map(_cell_of, variables))
+
+
 def commit(writes: Mapping[Variable, Tensor]) -> None:
-    """Store all of these values, in the current frame if there is one."""
+    """Store all of these values at one moment, in the current frame if there is one."""
     frame = current_frame.get()
     if frame is not None:
         for variable, value in writes.items():
             frame.write(variable, value)
-        return
-    try:
-        _store(writes)
-    except BaseException:
-        # Ctrl-C between two stores would leave half a step behind, so finish first.
-        _store(writes)
-        raise
+    elif writes:
+        # The old values are kept until the end, because freeing an array may run Python code.
+        replaced = _cells(list(writes))
+        states, cells = list(map(vars, writes)), [[value] for value in writes.values()]
+        list(map(operator.setitem, states, itertools.repeat("_cell"), cells))
+        del replaced
 
 
-def _store(writes: Mapping[Variable, Tensor]) -> None:
-    for variable, value in writes.items():
-        vars(variable)["_stored"] = value
+def committed_arrays(
+    variables: Sequence[Variable], backend: Backend, written: int = 0
+) -> list[Array]:
+    """The committed values on `backend`, all of one moment, as the inputs of compiled code.
+
+    The first `written` Variables are about to be replaced, so their values are not moved for good.
+    """
+    cells = _cells(variables)
+    arrays = [cell[0].on(backend) for cell in cells[:written]]
+    return arrays + [_placed(cell, backend) for cell in cells[written:]]
 
 
-@contextlib.contextmanager
-def transaction() -> Iterator[Frame]:
-    """Assignments in the block take effect together at its end, or not at all on an error."""
-    with Frame() as frame:
-        yield frame
-    commit(frame.writes)
+def snapshot(variables: Iterable[Variable]) -> dict[Variable, Tensor]:
+    """The values of these Variables, all of one moment, whatever other threads commit.
+
+    Code within a step sees what the step has assigned so far. A signal handler does not.
+    """
+    listed = list(variables)
+    values = {variable: cell[0] for variable, cell in zip(listed, _cells(listed), strict=True)}
+    frame = current_frame.get()
+    if frame is None or in_signal_handler():
+        return values
+    return {x: values[x] if _is_committed(x, frame) else x.read() for x in listed}
+
+
+def _is_committed(variable: Variable, frame: Frame) -> bool:
+    return frame.mode is Mode.EAGER and frame.lookup(variable) is None
+
+
+@isolated
+def assign_together(variables: Iterable[Variable], values: Iterable[Any]) -> None:
+    """Give each Variable its value at one moment or, if one does not fit, change none."""
+    with transaction():
+        for variable, value in zip(variables, values, strict=True):
+            variable.assign(value)
+
+
+class _Transaction(Frame):
+    def __exit__(self, *error: object) -> None:
+        super().__exit__()
+        if error[0] is None:
+            commit(self.writes)
+
+
+def transaction() -> Frame:
+    """Assignments in the `with` block take effect together at its end, or on an error never."""
+    return _Transaction()
