@@ -5,6 +5,7 @@ import platform
 import sys
 
 import keraslite
+from keraslite import console
 from keraslite.backend import selection, settings
 
 
@@ -29,7 +30,7 @@ def report() -> str:
 def main() -> None:
     argparse.ArgumentParser(prog="python -m keraslite", description=__doc__).parse_args()
     try:
-        print(report())
+        console.write(report() + "\n")
     except (ImportError, TypeError, ValueError) as error:
         sys.exit(f"keraslite: {error}")
 

@@ -13,14 +13,29 @@ def printable(text: object) -> str:
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
 
 
+def encodable(text: str) -> str:
+    """`text` with the characters that the console's encoding lacks spelled out."""
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    return text.encode(encoding, "backslashreplace").decode(encoding)
+
+
+def can_show(text: str) -> bool:
+    """Whether the console's encoding has all these characters."""
+    return encodable(text) == text
+
+
+def legible(text: object) -> str:
+    """`text` as `say` would print it, for laying out in a table."""
+    return encodable(printable(text))
+
+
 def write(text: str) -> None:
-    """Print at once. A character that the stream's encoding lacks is spelled out."""
+    """Print at once, whatever the console's encoding. Without a console, do nothing."""
     global _mid_line
     if processes.index():  # One process prints for all.
         return
     _mid_line = not text.endswith("\n")
-    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
-    print(text.encode(encoding, "backslashreplace").decode(encoding), end="", flush=True)
+    print(encodable(text), end="", flush=True)
 
 
 def say(line: str) -> None:

@@ -11,28 +11,38 @@ FLOAT_NAMES = ("float16", "bfloat16", "float32", "float64")
 DATA_FORMATS = ("channels_last", "channels_first")
 MAX_FILE_BYTES = 1 << 20
 
+_DEFAULT_HOME = "~/.keras"
 _DEFAULTS = {"floatx": "float32", "epsilon": 1e-7, "image_data_format": "channels_last"}
 
 
-def keras_home() -> Path:
-    """The folder shared with Keras: `$KERAS_HOME`, else `~/.keras`."""
-    return Path(os.environ.get("KERAS_HOME", "").strip() or "~/.keras").expanduser()
+def named_home() -> str:
+    """`$KERAS_HOME`, or "" if it is not set."""
+    return os.environ.get("KERAS_HOME", "").strip()
+
+
+def keras_home() -> Path | None:
+    """The folder shared with Keras: `$KERAS_HOME`, else `~/.keras`. None if there is no home."""
+    try:
+        return Path(named_home() or _DEFAULT_HOME).expanduser()
+    except RuntimeError:
+        return None
 
 
 def config_path() -> Path:
-    return keras_home() / "keras.json"
+    return (keras_home() or Path(_DEFAULT_HOME)) / "keras.json"
 
 
 @functools.cache
 def config_file() -> dict[str, Any]:
     """The entries of `keras.json`, under lower-case keys. Nothing ever writes the file."""
     path = config_path()
+    # This is also false in a home that cannot be entered, as for services and in containers.
+    if keras_home() is None or not os.path.exists(path):
+        return {}
     remedy = 'Correct it or delete it; a valid file is {"backend": "numpy"}.'
     try:
         with path.open("rb") as file:
             content = file.read(MAX_FILE_BYTES + 1)
-    except (FileNotFoundError, NotADirectoryError):
-        return {}
     except OSError as error:
         raise ValueError(f"Cannot read {path}: {error.strerror}. {remedy}") from None
     if len(content) > MAX_FILE_BYTES:

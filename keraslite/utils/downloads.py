@@ -2,12 +2,21 @@
 
 import contextlib
 import os
+from collections.abc import Generator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, NamedTuple
 
 from keraslite import arguments
-from keraslite.backend.settings import keras_home
+from keraslite.saving import files
+from keraslite.utils import cache
 from keraslite.utils.archives import extract_archive
+
+if TYPE_CHECKING:
+    import hashlib
+    from urllib.request import Request
+
+_CHUNK_BYTES = 1 << 16
+_TIMEOUT_SECONDS = 30
 
 
 def get_file(
@@ -25,8 +34,21 @@ def get_file(
 ) -> str:
     """The path of a cached copy of `origin` or, with `extract`, of the folder it unpacks to.
 
-    The copy is `cache_dir/cache_subdir/fname`, under `~/.keras` by default. It is downloaded if it
-    is absent or fails `file_hash` (SHA-256 or MD5). A failed download leaves the cache as it was.
+    The copy is `cache_dir/cache_subdir/fname`. It is downloaded if it is absent or fails
+    `file_hash`. A failed download leaves the cache as it was.
+
+    Args:
+        fname: The name of the copy. By default, the last part of `origin`.
+        origin: An http, https or file URL.
+        untar: As `extract`, for a tar archive.
+        md5_hash: As `file_hash`, for MD5.
+        file_hash: The file's SHA-256 or MD5 hash, in hexadecimal.
+        cache_subdir: The folder within `cache_dir`.
+        hash_algorithm: "sha256", "md5", or "auto" to tell by the hash's length.
+        extract: Whether to unpack the file.
+        archive_format: "tar", "zip", a list of them, or "auto" for either.
+        cache_dir: By default `$KERAS_HOME`, else `~/.keras`, else a private temporary folder.
+        force_download: Whether to download a file that is already in the cache.
     """
     if origin is None:
         raise ValueError("get_file needs `origin`, the URL to download.")
@@ -34,13 +56,21 @@ def get_file(
         file_hash, hash_algorithm = md5_hash, "md5"
     checksum = _checksum(file_hash, hash_algorithm)
     name = _file_name(fname, origin)
-    folder = Path(keras_home() if cache_dir is None else cache_dir).expanduser() / cache_subdir
     unpack = extract or untar
     # Keras's names for the archive and its contents, so that each finds the other's.
     if unpack and fname and "." in name:
-        target, contents = folder / name, folder / f"{name.partition('.')[0]}_extracted"
+        saved_as, unpacked_as = name, f"{name.partition('.')[0]}_extracted"
     else:
-        target, contents = folder / (f"{name}_archive" if unpack else name), folder / name
+        saved_as, unpacked_as = f"{name}_archive" if unpack else name, name
+
+    def has_file(folder: Path) -> bool:
+        return not (force_download or unpack) and _is_intact(folder / saved_as, checksum)
+
+    if cache_dir is None:
+        folder = cache.default_folder(cache_subdir, has_file)
+    else:
+        folder = Path(cache_dir).expanduser() / cache_subdir
+    target, contents = folder / saved_as, folder / unpacked_as
     if force_download or not _is_intact(target, checksum):
         _download(origin, target, checksum)
     if not unpack or archive_format is None:
@@ -61,86 +91,112 @@ def _file_name(fname: str | os.PathLike[str] | None, origin: str) -> str:
     return name
 
 
-def _checksum(file_hash: str | None, algorithm: str) -> str | None:
-    """The hash in pooch's form, `algorithm:digits`."""
+class _Checksum(NamedTuple):
+    algorithm: str
+    digits: str
+
+    def start(self) -> "hashlib._Hash":
+        import hashlib
+
+        # Systems in FIPS mode refuse MD5 without this flag.
+        return hashlib.new(self.algorithm, usedforsecurity=False)
+
+
+def _checksum(file_hash: str | None, algorithm: str) -> _Checksum | None:
     algorithm = arguments.one_of("hash_algorithm", algorithm, ("auto", "sha256", "md5"))
     if file_hash is None:
         return None
     digits = file_hash.strip().lower()
     if algorithm == "auto":
         algorithm = "sha256" if len(digits) == 64 else "md5"
-    return f"{algorithm}:{digits}"
+    return _Checksum(algorithm, digits)
 
 
-def _is_intact(path: Path, checksum: str | None) -> bool:
-    if checksum is None or not path.is_file():
-        return path.is_file()
-    import pooch
+def _is_intact(path: Path, checksum: _Checksum | None) -> bool:
+    import hashlib
 
-    algorithm, _, digits = checksum.partition(":")
-    return bool(pooch.file_hash(str(path), algorithm) == digits)
+    try:
+        with path.open("rb") as file:
+            if checksum is None:
+                return True
+            return hashlib.file_digest(file, checksum.start).hexdigest() == checksum.digits
+    except OSError:
+        return False
 
 
-def _download(origin: str, target: Path, checksum: str | None) -> None:
-    import tempfile
-
-    import pooch
+def _download(origin: str, target: Path, checksum: _Checksum | None) -> None:
+    from http.client import HTTPException
 
     if not origin.lower().startswith(("http://", "https://", "file:")):
         raise ValueError(f"`origin` must be an http, https or file URL; received {origin!r}.")
-    state = "is there but could not be replaced" if target.exists() else "is not in the cache"
+    exists = os.path.exists(target)
+    state = "is there but could not be replaced" if exists else "is not in the cache"
+    digest = checksum.start() if checksum else None
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
-        # pooch would skip a forced download if it saw the old copy.
-        with tempfile.TemporaryDirectory(dir=target.parent) as staging:
-            os.replace(pooch.retrieve(origin, checksum, target.name, staging, None, _fetch), target)
-    except OSError as error:
+        with files.replacing(target) as file, contextlib.closing(_chunks(origin)) as chunks:
+            for chunk in chunks:
+                file.write(chunk)
+                if digest:
+                    digest.update(chunk)
+            if checksum and digest and digest.hexdigest() != checksum.digits:
+                raise ValueError(
+                    f"The {checksum.algorithm} hash of {origin} is {digest.hexdigest()}, but "
+                    f"`file_hash` is {checksum.digits}. The download was discarded."
+                )
+    except (OSError, HTTPException) as error:
         raise OSError(
             f"{target.name} {state}. Download {origin} by other means and save it as {target}, "
             f"or set KERAS_HOME to a folder that has it. The download failed with: {error}"
         ) from error
 
 
-def _fetch(url: str, destination: str, _: Any) -> None:
-    """A downloader for pooch, which shows progress and also reads `file:` URLs."""
-    import shutil
-    from urllib.parse import urlsplit
-    from urllib.request import url2pathname
+def _chunks(url: str) -> Generator[bytes, None, None]:
+    """The content at `url`, piece by piece, with a progress bar on the standard error stream."""
+    from urllib.error import HTTPError
+    from urllib.request import urlopen
 
-    import pooch
     from rich import console, progress
 
-    if urlsplit(url).scheme == "file":
-        shutil.copyfile(url2pathname(urlsplit(url).path), destination)
-        return
-    columns = (progress.BarColumn(), progress.DownloadColumn(), progress.TimeRemainingColumn())
-    with contextlib.ExitStack() as stack:
-        display = progress.Progress(*columns, console=console.Console(stderr=True))
-        download = pooch.HTTPDownloader(
-            _Bar(stack.enter_context(display)),
-            chunk_size=1 << 16,
-            # The checksum is of the stored bytes, so the server must not compress them again.
-            headers={"Accept-Encoding": "identity"},
-            # After an error, pooch would leave the connection open.
-            hooks={"response": lambda response, **_: stack.enter_context(response)},
-        )
-        download(url, destination, None)
+    display = progress.Progress(
+        progress.BarColumn(),
+        progress.DownloadColumn(),
+        progress.TimeRemainingColumn(),
+        console=console.Console(stderr=True, quiet=url.lower().startswith("file:")),
+        redirect_stdout=False,
+        redirect_stderr=False,
+    )
+    try:
+        response = urlopen(_request(url), timeout=_TIMEOUT_SECONDS)
+    except HTTPError as error:
+        error.close()
+        raise
+    with response, display:
+        stated = response.headers.get("Content-Length", "")
+        size, received = int(stated) if stated.isdecimal() else None, 0
+        task = display.add_task("", total=size)
+        while chunk := response.read(_CHUNK_BYTES):
+            received += len(chunk)
+            display.update(task, completed=received)
+            yield chunk
+    if size is not None and received < size:
+        raise ConnectionError(f"the connection closed after {received:,} of {size:,} bytes")
 
 
-class _Bar:
-    """A rich progress display, with the methods that pooch calls on a tqdm bar."""
+def _request(url: str) -> "Request":
+    """A request for a URL as people write it, with spaces, any letters, or `user:password@`."""
+    import base64
+    import string
+    from urllib.parse import quote, unquote_to_bytes, urlsplit
+    from urllib.request import Request
 
-    total = 0
-
-    def __init__(self, display: Any) -> None:
-        self._display, self._task = display, display.add_task("", total=None)
-
-    def update(self, size: int) -> None:
-        self._display.update(self._task, total=self.total or None, advance=size)
-
-    def reset(self) -> None:
-        if self.total:
-            self._display.reset(self._task)
-
-    def close(self) -> None:
-        self._display.refresh()
+    parts = urlsplit(url)
+    login, _, host = parts.netloc.rpartition("@")
+    path, query = (quote(part, string.punctuation) for part in (parts.path, parts.query))
+    address = parts._replace(netloc=host, path=path, query=query).geturl()
+    # Many hosts turn away urllib's own name.
+    request = Request(address, headers={"User-Agent": "keraslite"})
+    if login:
+        encoded = base64.b64encode(unquote_to_bytes(login if ":" in login else f"{login}:"))
+        request.add_unredirected_header("Authorization", f"Basic {encoded.decode()}")
+    return request

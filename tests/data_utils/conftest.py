@@ -11,12 +11,13 @@ from keraslite.datasets import sources
 @pytest.fixture
 def server(tmp_path, monkeypatch):
     """Serves a folder on loopback, in place of Keras's storage, with an empty cache."""
-    folder, requests = tmp_path / "served", []
+    folder, requests, logins = tmp_path / "served", [], []
     folder.mkdir()
 
     class Handler(http.server.SimpleHTTPRequestHandler):
         def do_GET(self):
             requests.append(self.path)
+            logins.append(self.headers["Authorization"])
             if self.path != "/cut-short":
                 return super().do_GET()
             self.send_response(200)
@@ -36,6 +37,6 @@ def server(tmp_path, monkeypatch):
         thread = threading.Thread(target=running.serve_forever, args=(0.01,))
         thread.start()
         cache = tmp_path / "home" / "datasets"
-        yield SimpleNamespace(url=url, folder=folder, requests=requests, cache=cache)
+        yield SimpleNamespace(url=url, folder=folder, requests=requests, logins=logins, cache=cache)
         running.shutdown()
         thread.join()

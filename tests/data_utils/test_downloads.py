@@ -94,3 +94,10 @@ def test_mistakes(server, options, message):
     (server.folder / "a").write_text("text")
     with pytest.raises(ValueError, match=message):
         get_file(origin=server.url + "a", **options)
+
+
+def test_a_url_may_hold_spaces_any_letters_and_a_login(server):
+    (server.folder / "мой файл.txt").write_text("content")
+    url = server.url.replace("//", "//ann:p%40ss@") + "мой файл.txt"
+    assert Path(get_file("a", url)).read_text() == "content"
+    assert server.logins == ["Basic YW5uOnBAc3M="]

@@ -1,6 +1,9 @@
 """The hashing trick, with the buckets that Keras gives."""
 
+import importlib
 import math
+from collections.abc import Iterator
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -16,16 +19,23 @@ def checked_salt(salt: Any) -> list[int] | None:
     return None if salt is None else list(arguments.integers("salt", salt, 2, -(2**63)))
 
 
+def _package(name: str) -> ModuleType:
+    try:
+        return importlib.import_module(name)
+    except ImportError as error:
+        raise ImportError(
+            "The Hashing layer, and lookups that hash unknown tokens into several "
+            f"`num_oov_indices`, need {name}: pip install 'keraslite[hashing]'."
+        ) from error
+
+
 def buckets(values: list[Any], count: int, salt: list[int] | None) -> NDArray[np.int64]:
     """FarmHash64, or with a salt SipHash-2-4, of each value's text, modulo `count`."""
     texts = (value if isinstance(value, bytes) else str(value).encode() for value in values)
     if salt is None:
-        import farmhash
-
-        hashes: Any = map(farmhash.fingerprint64, texts)
+        hashes: Iterator[int] = map(_package("farmhash").fingerprint64, texts)
     else:
-        from siphash24 import siphash24
-
+        siphash24 = _package("siphash24").siphash24
         key = b"".join((half % 2**64).to_bytes(8, "little") for half in salt)
         hashes = (int.from_bytes(siphash24(text, key=key).digest(), "little") for text in texts)
     return (np.fromiter(hashes, np.uint64, len(values)) % np.uint64(count)).astype(np.int64)
