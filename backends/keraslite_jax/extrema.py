@@ -2,6 +2,9 @@
 
 JAX's own rules ask which operand equals the result. XLA may compute that operand a second time,
 with other rounding, and then none does: the gradient is silently zero, or NaN.
+
+On a CPU, XLA hands large reductions to a library whose maxima skip NaN, along with the elementwise
+operations that feed them. The maxima here return NaN all the same.
 """
 
 import functools
@@ -14,7 +17,8 @@ import numpy as np
 from jax import lax
 
 from keraslite.backend.contract import Array, Shape
-from keraslite_jax import products
+from keraslite_jax import products, sums
+from keraslite_jax.accumulation import widened
 
 # Along a longer axis, XLA's argmax is not vectorized, and takes 20 times as long as a maximum.
 _LONGEST_NATIVE_ARGMAX = 16
@@ -45,9 +49,23 @@ def _rank(x: Array) -> Array:
     return jnp.where(jnp.isnan(x), largest, jnp.where(word < 0, -(word & largest), word))
 
 
+def _may_lose_nan(x: Array) -> bool:
+    return products.on_cpu() and bool(jnp.issubdtype(x.dtype, jnp.floating))
+
+
+def larger(x: Array, y: Array) -> Array:
+    """`jnp.maximum`, as a selection that the library does not take."""
+    return jnp.where((x > y) | jnp.isnan(x), x, y) if _may_lose_nan(x) else jnp.maximum(x, y)
+
+
+def _smaller(x: Array, y: Array) -> Array:
+    return jnp.where((x < y) | jnp.isnan(x), x, y) if _may_lose_nan(x) else jnp.minimum(x, y)
+
+
 @jax.custom_jvp
 def relu(x: Array) -> Array:
-    return jnp.maximum(x, np.zeros((), x.dtype))
+    zero = np.zeros((), x.dtype)
+    return jnp.where(x <= 0, zero, x) if _may_lose_nan(x) else jnp.maximum(x, zero)
 
 
 @relu.defjvp
@@ -70,19 +88,29 @@ def pairwise(choose: Any, beats: Any) -> Any:
 
     function: Any = jax.custom_jvp(choose)
     function.defjvp(tangent)
-    return function
+    return sums.broadcasting(function)
+
+
+maximum, minimum = pairwise(larger, jnp.greater), pairwise(_smaller, jnp.less)
+
+
+def peak(x: Array, axes: Shape) -> Array:
+    return jnp.max(lax.stop_gradient(x), axes)
 
 
 def reduction(reduce: Any, sign: int) -> Any:
     """`reduce(x, axes)`, which is where `sign * x` is largest. Ties split the gradient."""
 
-    @functools.partial(jax.custom_jvp, nondiff_argnums=(1,))
-    def of_floats(x: Array, axes: Shape) -> Array:
-        return reduce(x, axes)
+    @functools.partial(jax.custom_jvp, nondiff_argnums=(1, 2))
+    def of_floats(x: Array, axes: Shape, seeks_nan: bool) -> Array:
+        if not seeks_nan:
+            return reduce(x, axes)
+        # Without signs, infinities cannot cancel, so the sum is NaN only if an element is.
+        return jnp.where(jnp.isnan(jnp.abs(x).sum(axes)), np.nan, reduce(x, axes))
 
     @of_floats.defjvp
-    def _(axes: Shape, primals: Any, tangents: Any) -> tuple[Array, Array]:
-        result = of_floats(primals[0], axes)
+    def _(axes: Shape, seeks_nan: bool, primals: Any, tangents: Any) -> tuple[Array, Array]:
+        result = of_floats(primals[0], axes, False)
         # The axes become one where the first of them is, which seldom moves anything.
         at, length = min(axes, default=0), math.prod(primals[0].shape[axis] for axis in axes)
         shape = (*result.shape[:at], length, *result.shape[at:])
@@ -91,8 +119,15 @@ def reduction(reduce: Any, sign: int) -> Any:
             for (x,) in (primals, tangents)
         )
         first = jnp.expand_dims(argmax(sign * x, at), at)
+        if seeks_nan:  # `argmax` stops at a NaN, which saves a pass to look for one.
+            found = jnp.take_along_axis(lax.stop_gradient(x), first, at, mode="clip")
+            result = jnp.where(jnp.isnan(found).reshape(result.shape), np.nan, result)
         is_first = first == lax.broadcasted_iota(np.int32, shape, at)
-        hits = (is_first | (x == jnp.expand_dims(result, at))).astype(x.dtype)
-        return result, (dx * hits).sum(at) / hits.sum(at)
+        hits = widened((is_first | (x == jnp.expand_dims(result, at))).astype(x.dtype))
+        return result, ((widened(dx) * hits).sum(at) / hits.sum(at)).astype(x.dtype)
 
-    return lambda x, axes: (of_floats if jnp.issubdtype(x.dtype, jnp.floating) else reduce)(x, axes)
+    def function(x: Array, axes: Shape) -> Array:
+        is_float = jnp.issubdtype(x.dtype, jnp.floating)
+        return of_floats(x, axes, _may_lose_nan(x)) if is_float else reduce(x, axes)
+
+    return function

@@ -11,7 +11,8 @@ from jax import lax
 
 from keraslite.backend.contract import Array, Shape
 from keraslite.backend.contract.shapes import window_positions
-from keraslite_jax import products
+from keraslite_jax import extrema, products
+from keraslite_jax.accumulation import in_float32
 
 
 def taps(x: Array, window: Shape, strides: Shape, dilation: Shape) -> list[Array]:
@@ -30,6 +31,12 @@ def taps(x: Array, window: Shape, strides: Shape, dilation: Shape) -> list[Array
 
 
 def max_pool(x: Array, *, window: Shape, strides: Shape) -> Array:
+    # Where windows overlap, an element's gradient is a sum over all those that it wins.
+    overlaps = any(size > step for size, step in zip(window, strides, strict=True))
+    return (in_float32(_pooled) if overlaps else _pooled)(x, window=window, strides=strides)
+
+
+def _pooled(x: Array, *, window: Shape, strides: Shape) -> Array:
     # In float64, the native kernel's second derivative loses half of its digits on a GPU.
     if not products.on_cpu() and jnp.issubdtype(x.dtype, jnp.floating) and x.dtype.itemsize <= 4:
         lowest = np.array(-np.inf, x.dtype)
@@ -40,7 +47,7 @@ def max_pool(x: Array, *, window: Shape, strides: Shape) -> Array:
 @functools.partial(jax.custom_vjp, nondiff_argnums=(1, 2))
 def _max_pool(x: Array, window: Shape, strides: Shape) -> Array:
     values = taps(x, window, strides, (1,) * len(window))
-    return products.materialized(functools.reduce(jnp.maximum, values))
+    return products.materialized(functools.reduce(extrema.larger, values))
 
 
 def _with_winners(x: Array, window: Shape, strides: Shape) -> tuple[Array, Any]:

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 
 from keraslite.backend.contract import Array, Shape
 from keraslite_jax import products
+from keraslite_jax.accumulation import in_float32, is_half
 
 _MOST_UNROLLED_ROWS = 64
 # Summing longer rows over the leading axes takes XLA up to a hundred times as long as a product.
@@ -38,20 +39,28 @@ def _is_long_row(shape: Shape, dtype: Any) -> bool:
     return math.prod(shape) > _LONGEST_SUMMED_ROW and bool(dtype == "float32")
 
 
-def broadcasting(fn: Callable[[Array, Array], Array]) -> Callable[[Array, Array], Array]:
-    """`fn`, where the gradient of an operand such as a position embedding is a `total`."""
+def broadcasting(fn: Callable[..., Array]) -> Callable[..., Array]:
+    """`fn`, where `broadcast_to` repeats each operand whose gradient JAX would sum poorly.
 
-    def call(x: Array, y: Array) -> Array:
-        if x.shape != y.shape and min(x.size, y.size) > _LONGEST_SUMMED_ROW:
-            shape = jnp.broadcast_shapes(x.shape, y.shape)
+    Those are the 16-bit operands, and long ones such as a position embedding.
+    """
+
+    def call(*operands: Array) -> Array:
+        x, y = operands[-2:]
+        if is_half(y) or (x.shape != y.shape and min(x.size, y.size) > _LONGEST_SUMMED_ROW):
+            shape = jnp.broadcast_shapes(*(z.shape for z in operands))
             x, y = (broadcast_to(z, shape) if isinstance(z, jax.core.Tracer) else z for z in (x, y))
-        return fn(x, y)
+        return fn(*operands[:-2], x, y)
 
     return call
 
 
 def broadcast_to(x: Array, shape: Shape) -> Array:
-    if x.size < math.prod(shape) and _is_long_row(x.shape, x.dtype) and products.on_cpu():
+    if x.size >= math.prod(shape) or not isinstance(x, jax.core.Tracer):
+        return jnp.broadcast_to(x, shape)
+    if is_half(x):
+        return in_float32(broadcast_to)(x, shape=shape)
+    if _is_long_row(x.shape, x.dtype) and products.on_cpu():
         return _repeated(x.reshape((1,) * (len(shape) - x.ndim) + x.shape), shape)
     return jnp.broadcast_to(x, shape)
 

@@ -8,7 +8,16 @@ from typing import Any
 import numpy as np
 
 from keraslite.backend.contract import is_float
-from keraslite_numpy.derivatives import RULES, Placed, Product, add, swap, unbroadcast
+from keraslite_numpy.derivatives import (
+    RULES,
+    Placed,
+    Product,
+    add,
+    cast,
+    swap,
+    unbroadcast,
+    widened,
+)
 from keraslite_numpy.graph import SEVERAL, Block, Node, Value, apply, item, reachable
 from keraslite_numpy.movement import cut, regions_of
 
@@ -101,17 +110,19 @@ def _cond_back(
 
 def _total(node: Node, terms: list[Any]) -> Value:
     """The sum of the gradient terms that reached `node`."""
+    # Two terms are rounded once in any case. More could lose the small ones in 16 bits.
+    wide = widened if len(terms) > 2 else lambda x: x
     placed = [term for term in terms if isinstance(term, Placed)]
     products = [term for term in terms if isinstance(term, Product)]
-    parts = [unbroadcast(term, node.shape) for term in terms if not isinstance(term, tuple)]
+    parts = [wide(unbroadcast(term, node.shape)) for term in terms if not isinstance(term, tuple)]
     if placed:
         pieces, regions = zip(*placed, strict=True)
-        parts.append(apply("assemble", *pieces, shape=node.shape, regions=regions))
+        parts.append(apply("assemble", *map(wide, pieces), shape=node.shape, regions=regions))
     if len(products) >= _FEWEST_JOINED_PRODUCTS:
         sides = zip(*products, strict=True)
         products = [Product(*(apply("concatenate", *side, axis=0) for side in sides))]
-    parts += [multiplied(*product) for product in products]
-    return functools.reduce(add, parts) if parts else zeros_like(node)
+    parts += [wide(multiplied(*product)) for product in products]
+    return cast(functools.reduce(add, parts), node.dtype) if parts else zeros_like(node)
 
 
 def multiplied(left: Value, right: Value) -> Value:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from keraslite.backend.contract import DType, is_float
 from keraslite_numpy.graph import Node, Value, apply
 from keraslite_numpy.movement import Region, cut
 
@@ -51,6 +52,22 @@ def logical_not(mask: Value) -> Value:
     return equal(mask, False)
 
 
+def cast(x: Value, dtype: DType) -> Value:
+    return x if x.dtype == dtype else apply("cast", x, dtype=dtype)
+
+
+def widened(x: Value) -> Value:
+    """16-bit floats as float32, in which a long sum keeps growing. Other dtypes as they are."""
+    return cast(x, np.dtype("float32")) if x.dtype.itemsize == 2 and is_float(x.dtype) else x
+
+
+def in_float32(fn: Callable[..., Value]) -> Callable[..., Value]:
+    """`fn`, and so its gradient, computed in float32 if its operands are 16-bit floats."""
+    return lambda *operands, **params: cast(
+        fn(*map(widened, operands), **params), operands[0].dtype
+    )
+
+
 def reshape(x: Value, shape: tuple[int, ...]) -> Value:
     return x if x.shape == shape else apply("reshape", x, shape=shape)
 
@@ -67,8 +84,9 @@ def _unreduce(g: Value, node: Node) -> Value:
 
 
 def _extremum(g: Value, node: Node, x: Value) -> Value:
-    hits = apply("cast", equal(x, _unreduce(node, node)), dtype=x.dtype)
-    return mul(hits, _unreduce(div(g, apply("sum", hits, **node.params)), node))
+    g = widened(g)
+    hits = cast(equal(x, _unreduce(node, node)), g.dtype)
+    return cast(mul(hits, _unreduce(div(g, apply("sum", hits, **node.params)), node)), x.dtype)
 
 
 def _prod(g: Value, node: Node, x: Value) -> Value:
@@ -113,6 +131,14 @@ def _power_exponent(g: Value, node: Node, x: Value, y: Value) -> Value:
     return mul(g, mul(node, log(apply("where", equal(x, 0), np.ones((), x.dtype), x))))
 
 
+def _fmod_divisor(g: Value, node: Node, x: Value, y: Value) -> Value:
+    return neg(mul(g, apply("round", div(sub(x, node), y))))
+
+
+def _take(g: Value, node: Node, x: Value, indices: Value) -> Value:
+    return cast(apply("scatter_add", widened(g), indices, rows=x.shape[0]), g.dtype)
+
+
 def _cumsum(g: Value, node: Node, x: Value) -> Value:
     axes = (node.params["axis"],)
     return apply("flip", apply("cumsum", apply("flip", g, axes=axes), **node.params), axes=axes)
@@ -154,6 +180,7 @@ RULES: dict[str, tuple[Rule | None, ...]] = {
         lambda g, z, x, y: neg(div(unbroadcast(mul(g, z), y.shape), y)),
     ),
     "power": (_power_base, _power_exponent),
+    "fmod": (_passed, _fmod_divisor),
     "maximum": (_winner, lambda g, z, x, y: _winner(g, z, y, x)),
     "minimum": (_winner, lambda g, z, x, y: _winner(g, z, y, x)),
     "keep": (lambda g, z, x, mask: keep(g, mask), None),
@@ -175,7 +202,7 @@ RULES: dict[str, tuple[Rule | None, ...]] = {
     "slice": (
         lambda g, z, x: Placed(g, (z.params["starts"], z.params["stops"], z.params["steps"])),
     ),
-    "take": (lambda g, z, x, indices: apply("scatter_add", g, indices, rows=x.shape[0]), None),
+    "take": (_take, None),
     "scatter_add": (lambda g, z, updates, indices: apply("take", g, indices), None),
     "matmul": (
         lambda g, z, x, y: apply("matmul", g, swap(y)),
