@@ -10,8 +10,9 @@ from keraslite.serialization.writing import entries
 _PINNED_ON_PURPOSE = ("Functional", "Sequential", "BatchNormalization")
 
 
-def rebuild(config: dict[str, Any], keras_version: str, compile: bool = True) -> Any:
-    """The model that `config` meant to the Keras that wrote it."""
+def rebuild(config: dict[str, Any], keras_version: str | None, compile: bool = True) -> Any:
+    """The model that `config` meant to its writer: that version of Keras or, if None, keraslite."""
+    keras_version = keras_version or guards.KERAS_VERSION
     release = guards.keras_release(keras_version)
     if release >= (3,):
         _respell(config, release)
