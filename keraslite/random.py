@@ -14,17 +14,22 @@ import numpy as np
 from keraslite import arguments, ops
 from keraslite.backend import checks, dropping, dtypes
 from keraslite.backend.contract import DType, Shape, is_float, shapes
+from keraslite.backend.contract.sizes import none_negative
 from keraslite.backend.seeds import Seed, random_bits
 from keraslite.backend.seeds import SeedGenerator as SeedGenerator
 from keraslite.backend.tensor import Tensor, as_float, as_tensor, primitive
 from keraslite.ops.axes import one_axis, sizes
-from keraslite.ops.shaping import gather
+from keraslite.ops.shaping import gather, narrow
 
 _FLOAT64 = np.dtype("float64")
 
 
 def _shape(shape: Any) -> Shape:
-    return tuple(arguments.integer("shape", size, minimum=0) for size in sizes(shape))
+    if not none_negative(result := sizes(shape)):
+        raise ValueError(
+            f"Each size in `shape` must be an integer of at least 0; received {shape}."
+        )
+    return result
 
 
 def _float_dtypes(dtype: Any) -> tuple[DType, DType]:
@@ -38,7 +43,7 @@ def _float_dtypes(dtype: Any) -> tuple[DType, DType]:
 def _parameters(shape: Shape, dtype: Any, **given: Any) -> list[Tensor]:
     tensors = [as_tensor(value, dtype) for value in given.values()]
     for name, tensor in zip(given, tensors, strict=True):
-        if shapes.broadcast(tensor.shape, shape) != shape:
+        if not shapes.broadcasts_to(tensor.shape, shape):
             raise ValueError(f"`{name}` has shape {tensor.shape}, which does not fit {shape}.")
     return tensors
 
@@ -92,7 +97,7 @@ def normal(
     first, second = ops.unstack(_unit((2, (count + 1) // 2), wide, seed))
     radius, angle = ops.sqrt(-2 * ops.log(1 - first)), 2 * math.pi * second
     standard = ops.concatenate([radius * ops.cos(angle), radius * ops.sin(angle)])
-    return _scaled(ops.reshape(standard[:count], shape), mean, stddev, dtype)
+    return _scaled(ops.reshape(narrow(standard, 0, 0, count), shape), mean, stddev, dtype)
 
 
 def truncated_normal(
@@ -144,7 +149,7 @@ def categorical(logits: Any, num_samples: int, dtype: Any = "int32", seed: Seed 
     cumulative = ops.cumsum(ops.softmax(as_tensor(ops.stop_gradient(logits), _FLOAT64)), axis=1)
     _require(ops.isfinite(cumulative[:, -1]), "A row of `logits` holds NaN, +inf or only -inf.")
     count = arguments.integer("num_samples", num_samples, minimum=0)
-    draws = _unit((len(logits), count, 1), _FLOAT64, seed)
+    draws = _unit((logits.shape[0], count, 1), _FLOAT64, seed)
     return as_tensor(ops.sum(cumulative[:, None, :-1] <= draws, axis=-1), dtype)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from keraslite.backend.contract import is_float
+from keraslite.backend.contract.sizes import at_most, identical, larger
 from keraslite.backend.frames import Mode, mode, observer
 from keraslite.backend.tensor import Tensor, as_tensor, primitive
 from keraslite.backend.variables import Variable
@@ -16,7 +17,8 @@ ALL_PASSED = Variable(np.True_, trainable=False, name="checks_passed")
 
 def require(condition: Tensor, explain: Callable[[], Exception]) -> None:
     """Raise `explain()` unless `condition` holds everywhere. `explain` may read tensor values."""
-    if not condition.size or observer.get():  # A check changes no result, so it goes unobserved.
+    # A check changes no result, so it goes unobserved.
+    if observer.get() or identical(condition.size, 0):
         return
     if mode() is Mode.EAGER:
         if not condition.host().all():
@@ -36,14 +38,22 @@ def require_in_range(indices: Tensor, low: int, high: int, describe: Callable[[i
         return IndexRangeError(describe(values[~inside][0].item()))
 
     if indices.is_constant:
-        if indices.size and not low <= indices.raw.min().item() <= indices.raw.max().item() < high:
+        if indices.size and not _within(
+            low, indices.raw.min().item(), indices.raw.max().item(), high
+        ):
             raise explain()
         return
     wide = indices
     if indices.dtype.itemsize < 4:
         wide = as_tensor(indices, "float32" if is_float(indices.dtype) else "int32")
-    floor = max(low, 0) if wide.dtype.kind == "u" else low
+    floor = larger(low, 0) if wide.dtype.kind == "u" else low
     require((wide >= floor) & (wide < high), explain)
+
+
+def _within(low: int, least: float, greatest: float, high: int) -> bool:
+    if isinstance(least, int) and isinstance(greatest, int):
+        return at_most(low, least) and at_most(greatest + 1, high)
+    return low <= least <= greatest < high
 
 
 class IndexRangeError(IndexError, ValueError):

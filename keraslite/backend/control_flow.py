@@ -9,6 +9,7 @@ from typing import Any
 
 from keraslite.backend import tree
 from keraslite.backend.contract import Arrays, Spec
+from keraslite.backend.contract.sizes import fits, identical
 from keraslite.backend.frames import Frame, Mode, mode, observer
 from keraslite.backend.operators import OPERATIONS
 from keraslite.backend.packing import Layout, numbers_to_tensors, pack, unwrap, wrap
@@ -44,7 +45,7 @@ def branch(choose: Callable[..., Arrays], condition: Any, then: Any, else_: Any)
     """Evaluate one of two options through `choose(condition, then, else_)`."""
     if not isinstance(condition, int | float):
         condition = as_tensor(condition, "bool")
-        if condition.size != 1:
+        if not identical(condition.size, 1):
             return _select(condition, _evaluate(then), _evaluate(else_))
         if not condition.is_known:
             return _staged_branch(choose, condition.reshape(()), then, else_)
@@ -94,7 +95,7 @@ def _common_result(*results: tuple[list[Any], tree.Structure]) -> tuple[list[Spe
             [None if leaf is None else as_tensor(leaf).shape for leaf in leaves]
             for leaves in (first, second)
         ]
-        if shapes[0] != shapes[1]:
+        if not fits(*shapes):
             raise ValueError(
                 "With a traced condition, both branches must return the same shapes; "
                 f"one gives {shapes[0]} and the other {shapes[1]}."
@@ -124,17 +125,17 @@ class _Loop:
         self.step = step
         self.carry, self.carry_layout = pack(numbers_to_tensors(carry), attachments=False)
         self.xs, self.row_layout = pack(xs, attachments=False)
-        lengths = {x.shape[:1] for x in self.xs}
-        if len(lengths) != 1 or lengths == {()}:
+        lengths = [x.shape[:1] for x in self.xs]
+        if not (lengths and all(length and fits(length, lengths[0]) for length in lengths)):
             shapes = [x.shape for x in self.xs]
             raise ValueError(f"A loop needs tensors of one length to run over; received {shapes}.")
-        self.length = len(self.xs[0])
+        self.length = self.xs[0].shape[0]
         if observe := observer.get():
             observe("scan", self.xs, {}, None)
 
     def scan(self, reverse: bool) -> tuple[Any, Any]:
-        rows = range(self.length)
-        if mode() is Mode.EAGER or not rows:
+        if mode() is Mode.EAGER or identical(self.length, 0):
+            rows = range(self.length)
             return self._run_eagerly(rows[::-1] if reverse else rows)
         return self._stage(lambda *operands: active().scan(*operands, reverse=reverse))
 
@@ -147,7 +148,7 @@ class _Loop:
         result, output = self.step(self.carry_layout.fill(carry), self.row_layout.fill(row))
         advanced, _ = pack(numbers_to_tensors(result), attachments=False)
         before, after = ([(x.shape, x.dtype.name) for x in side] for side in (carry, advanced))
-        if before != after:
+        if not fits(before, after):
             raise ValueError(
                 f"A loop must keep its carry's shapes and dtypes: {before} became {after}."
             )

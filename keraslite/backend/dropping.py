@@ -8,6 +8,7 @@ import numpy as np
 
 from keraslite.backend import checks, dtypes
 from keraslite.backend.contract import Shape, bits
+from keraslite.backend.contract.sizes import as_size, stretches
 from keraslite.backend.seeds import Seed, draw_key
 from keraslite.backend.tensor import HasValue, Tensor, as_float, as_tensor, primitive
 from keraslite.backend.variables import Variable, commit
@@ -75,8 +76,8 @@ def resolve_noise_shape(noise_shape: Sequence[Any] | None, shape: tuple[Any, ...
     sizes = tuple(noise_shape) if np.iterable(noise_shape) else None
     if sizes is not None and len(sizes) <= len(shape):
         pairs = list(zip(sizes, shape[len(shape) - len(sizes) :], strict=True))
-        if all(size in (None, 1) or full in (None, size) for size, full in pairs):
-            return tuple(full if size is None else int(size) for size, full in pairs)
+        if all(None in (size, full) or stretches(size, full) for size, full in pairs):
+            return tuple(full if size is None else as_size(size) for size, full in pairs)
     raise ValueError(
         f"noise_shape {noise_shape} does not fit an input of shape {shape}: "
         "each entry must be None, 1, or the input's size on that axis."

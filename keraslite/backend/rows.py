@@ -18,10 +18,10 @@ PRIMES = (1009, 2003)
 _ELEMENTWISE = frozenset(
     "negative abs sign floor round exp expm1 log log1p sqrt sin cos arccos tanh erf sigmoid relu "  # noqa: SIM905
     "stop_gradient cast add subtract multiply divide floor_divide power maximum minimum equal "
-    "not_equal less less_equal where broadcast_to transpose".split()
+    "fmod not_equal less less_equal where broadcast_to transpose".split()
 )
 _ALONG_AXES = frozenset(
-    ["sum", "prod", "max", "min", "argmax", "argsort", "cumsum", "flip", "concatenate"]
+    ["sum", "prod", "max", "min", "peak", "argmax", "argsort", "cumsum", "flip", "concatenate"]
 )
 _WINDOWS = frozenset(["conv", "conv_transpose", "max_pool"])
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeAlias
 import numpy as np
 
 from keraslite.backend.contract import bits
+from keraslite.backend.contract.sizes import as_size
 from keraslite.backend.frames import outside_frames
 from keraslite.backend.tensor import Tensor, primitive
 from keraslite.backend.variables import Variable
@@ -93,7 +94,7 @@ def draw_key(seed: Seed) -> Tensor:
 
 def random_bits(shape: Any, seed: Seed = None) -> Tensor:
     """Uniform uint32 words, the same on every backend."""
-    return primitive("random_bits", draw_key(seed), shape=tuple(map(int, shape)))
+    return primitive("random_bits", draw_key(seed), shape=tuple(map(as_size, shape)))
 
 
 def host_generator(seed: Seed) -> "Generator":

@@ -2,6 +2,8 @@
 
 import functools
 import math
+import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,6 +11,7 @@ from numpy.typing import NDArray
 
 from keraslite.backend import dtypes, tree
 from keraslite.backend.contract import PRIMITIVES, Array, Backend, DType, Shape, Spec, is_float
+from keraslite.backend.contract.sizes import Size, all_known, as_size, open_scopes
 from keraslite.backend.frames import Mode, mode, observer
 from keraslite.backend.operators import OPERATIONS, Operators
 from keraslite.backend.selection import active
@@ -16,6 +19,12 @@ from keraslite.backend.selection import active
 
 class TracingError(TypeError):
     """Python asked for the value of a tensor that has none yet."""
+
+
+class Deferred(Spec):
+    """A constant that depends on unknown sizes. Computing it is a look at those."""
+
+    compute: Callable[[], NDArray[Any]]
 
 
 class HasValue(Operators):
@@ -116,7 +125,7 @@ class Tensor(HasValue):
     @property
     def is_constant(self) -> bool:
         """Whether the values are on the host, the same in every run of a compiled function."""
-        return self.backend is None and type(self.raw) is not Spec
+        return self.backend is None and not isinstance(self.raw, Spec)
 
     def with_mask(self, mask: Any) -> "Tensor":
         """A fresh wrapper of the same values, so that no other holder sees the mask change."""
@@ -127,6 +136,8 @@ class Tensor(HasValue):
     def host(self) -> NDArray[Any]:
         """The values, possibly sharing memory: never write to them."""
         if not self.is_known:
+            if type(self.raw) is Deferred:
+                return self.raw.compute()
             raise TracingError(
                 f"A traced tensor of shape {self.shape} has no value, so Python's `if`, float() "
                 "and NumPy cannot use it. Branch with ops.cond or ops.where and compute with "
@@ -166,6 +177,17 @@ def primitive(name: str, /, *operands: Tensor, **params: Any) -> Tensor:
     return result
 
 
+def tabulate(function: Callable[..., Any], sizes: Shape, shape: Shape, dtype: Any) -> Tensor:
+    """The constant `function(*sizes)`, which broadcasts to `shape`. Abstract for unknown sizes."""
+    if all_known(sizes):
+        return as_tensor(function(*map(operator.index, sizes)), dtype)
+    table = Deferred(shape, dtypes.as_dtype(dtype))
+    table.compute = lambda: dtypes.to_array(function(*map(operator.index, sizes)), table.dtype)
+    if observe := observer.get():
+        observe("tabulate", (), {"function": function, "sizes": sizes}, table)
+    return Tensor(table)
+
+
 def is_array(value: object) -> bool:
     """Whether `value` is a tensor, a variable or any library's array of numbers."""
     if isinstance(value, np.ndarray | np.generic):
@@ -185,6 +207,8 @@ def as_tensor(value: Any, dtype: Any = None) -> Tensor:
             with np.errstate(all="ignore"):  # A constant needs no trip to the backend.
                 return Tensor(tensor.raw.astype(wanted))
         return primitive("cast", tensor, dtype=wanted)
+    if type(value) is Size:
+        return tabulate(int, (as_size(value),), (), int if dtype is None else dtype)
     if isinstance(value, list | tuple) and _holds_tensors(value):
         return as_tensor(OPERATIONS["stack"](value), dtype)
     return Tensor(dtypes.to_array(value, None if dtype is None else dtypes.as_dtype(dtype)))
@@ -194,6 +218,8 @@ def _holds_tensors(values: Any) -> bool:
     kinds = set(map(type, values))
     if any(issubclass(kind, list | tuple) for kind in kinds):
         kinds = set(map(type, tree.flatten(values)))
+    if open_scopes and Size in kinds and not all_known(values):
+        return True
     return any(issubclass(kind, HasValue) for kind in kinds)
 
 
@@ -222,7 +248,7 @@ def promote(*values: Any, at_least: int = 0) -> list[Tensor]:
     return [as_tensor(item, dtype) for item in items]
 
 
-_PLAIN_OPERANDS = frozenset({Tensor, float, int})
+_PLAIN_OPERANDS = frozenset({Tensor, float, int, Size})
 
 
 def _as_tensor_if_any(value: Any) -> Any:
@@ -234,14 +260,22 @@ def _as_tensor_if_any(value: Any) -> Any:
 def _common_dtype(items: list[Any]) -> DType:
     firm = [item.dtype for item in items if type(item) is Tensor]
     loose: list[DType] = []
+    integers: list[DType] = []
     only_host_data = not firm
     for item in items:
-        if type(item) is not Tensor:
+        if type(item) is Size:
+            loose.append(dtypes.as_dtype(int))
+        elif type(item) is not Tensor:
             array = dtypes.numbers_in(item)
             dtype = dtypes.default_dtype(item, array)
             asked_for = only_host_data and array.ndim and dtype == np.float64
             (firm if array.itemsize < 8 or asked_for else loose).append(dtype)
+            if dtype.kind in "iu" and not isinstance(item, int):
+                integers.append(dtype)
     dtype = functools.reduce(dtypes.promote, firm or loose)
+    if dtype.kind in "iu" and dtype.itemsize < 4:
+        # As in NumPy, only a Python integer adopts a narrow dtype, in which results may wrap.
+        dtype = functools.reduce(dtypes.promote, integers, dtype)
     higher = [other for other in loose if dtypes.category(other) > dtypes.category(dtype)]
     return functools.reduce(dtypes.promote, higher, dtype)
 

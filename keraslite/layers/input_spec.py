@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from keraslite.backend import dtypes, tree
+from keraslite.backend.contract.sizes import fits, identical
 
 
 @dataclass
@@ -28,7 +29,7 @@ class InputSpec:
         exact = self.ndim if self.shape is None else len(self.shape)
         wanted = tuple(self.shape or ())
         if self.allow_last_axis_squeeze and exact is not None:
-            if rank == exact + 1 and x.shape[-1] == 1:
+            if rank == exact + 1 and identical(x.shape[-1], 1):
                 exact = rank
             elif rank == exact - 1 and wanted[-1:] == (1,):
                 exact, wanted = rank, wanted[:-1]
@@ -39,7 +40,7 @@ class InputSpec:
         if self.max_ndim is not None and rank > self.max_ndim:
             return f"at most {self.max_ndim} axes"
         for axis, size in {**dict(enumerate(wanted)), **(self.axes or {})}.items():
-            if size is not None and x.shape[axis] not in (size, None):
+            if None not in (size, x.shape[axis]) and not fits(x.shape[axis], size):
                 return f"size {size} on axis {axis}"
         if self.dtype is not None and x.dtype != dtypes.standardize_dtype(self.dtype):
             return f"dtype {self.dtype}"

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from keraslite import arguments
+from keraslite.backend.contract.sizes import larger, smaller
 from keraslite.backend.tensor import Tensor, as_tensor
 from keraslite.ops import reductions
 from keraslite.ops.creation import arange, eye
@@ -59,8 +60,8 @@ def identity(n: int, dtype: Any = None) -> Tensor:
 def diagonal(x: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
     """The elements `offset` above the diagonal of two axes, along a new last axis."""
     x = moveaxis(x, (axis1, axis2), (-2, -1))
-    x = x[..., max(-offset, 0) :, max(offset, 0) :]
-    steps = arange(min(x.shape[-2:]))
+    x = x[..., larger(-offset, 0) :, larger(offset, 0) :]
+    steps = arange(smaller(*x.shape[-2:]))
     return get_item(x, (..., steps, steps))
 
 

@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from keraslite.backend import dtypes
 from keraslite.backend.contract import Shape
-from keraslite.backend.tensor import HasValue, Tensor, as_tensor, promote
+from keraslite.backend.contract.sizes import all_known, larger
+from keraslite.backend.tensor import HasValue, Tensor, as_tensor, promote, tabulate
 from keraslite.ops.elementwise import greater_equal, where
 from keraslite.ops.shaping import broadcast_to, moveaxis
 from keraslite.symbolic import KerasTensor, operation
@@ -109,12 +110,13 @@ def ones_like(x: Any, dtype: Any = None) -> Tensor:
 
 def arange(start: Any, stop: Any = None, step: Any = None, dtype: Any = None) -> Tensor:
     """Values from `start` up to but excluding `stop`; from 0 to `start` if there is no `stop`."""
-    bounds = [convert_to_numpy(x).item() for x in (start, stop, step) if x is not None]
-    if step is not None and stop is None:
-        bounds.insert(0, 0)
     if dtype is None:
         dtype = promote(*[x for x in (start, stop, step) if x is not None])[0].dtype
-    return as_tensor(np.arange(*bounds), dtype)
+    start, stop = (0, start) if stop is None else (start, stop)
+    bounds = start, stop, 1 if step is None else step
+    if not all_known(bounds) and all(isinstance(x, int) for x in bounds):
+        return tabulate(np.arange, bounds, (larger(-((start - stop) // bounds[2]), 0),), dtype)
+    return as_tensor(np.arange(*[convert_to_numpy(x).item() for x in bounds]), dtype)
 
 
 @operation
@@ -129,10 +131,17 @@ def linspace(
 ) -> Any:
     """`num` evenly spaced values from `start` to `stop`, along a new `axis`."""
     first, last = promote(start, stop, at_least=2)
-    intervals = max(num - 1 if endpoint else num, 1)
-    rank = max(first.ndim, last.ndim)
-    share = (np.arange(num) / intervals).reshape(num, *(1,) * rank)
-    values = moveaxis(first * (1 - share) + last * share, 0, axis)
+    intervals = larger(num - 1 if endpoint else num, 1)
+    column = (num, *(1,) * max(first.ndim, last.ndim))
+
+    def shares(of_last: bool) -> Tensor:
+        def table(num: int, intervals: int) -> NDArray[Any]:
+            share = (np.arange(num) / intervals).reshape(num, *column[1:])
+            return share if of_last else 1 - share
+
+        return tabulate(table, (num, intervals), column, first.dtype)
+
+    values = moveaxis(first * shares(False) + last * shares(True), 0, axis)
     if dtype is not None:
         whole = dtypes.as_dtype(dtype).kind in "iu"
         values = cast(values // 1 if whole else values, dtype)

@@ -7,6 +7,7 @@ from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 from keraslite import arguments
+from keraslite.backend.contract.sizes import broadcast_size, estimate, fits, identical
 from keraslite.backend.tensor import Tensor, as_tensor, promote
 from keraslite.ops import reductions
 from keraslite.ops.products import matmul
@@ -90,12 +91,12 @@ def _sizes(equation: str, tensors: list[Tensor], terms: list[str]) -> dict[str, 
     sizes: dict[str, int] = {}
     for tensor, term in zip(tensors, terms, strict=True):
         for label, size in zip(term, tensor.shape, strict=True):
-            known = sizes.get(label, 1)
-            if size != tensor.shape[term.index(label)] or len({known, size} - {1}) > 1:
+            common = broadcast_size(sizes.get(label, 1), size)
+            if common is None or not fits(size, tensor.shape[term.index(label)]):
                 shapes = ", ".join(str(x.shape) for x in tensors)
                 name = "..." if ord(label) >= _FIRST_ELIDED else label
                 raise ValueError(f"In {equation!r}, shapes {shapes} disagree on {name!r}.")
-            sizes[label] = known if size == 1 else size
+            sizes[label] = common
     return sizes
 
 
@@ -116,8 +117,12 @@ def _distinct(x: Labelled, sizes: dict[str, int]) -> Labelled:
         side = square.shape[-1]
         diagonal = reshape(square, (*square.shape[:-2], side * side))[..., :: side + 1]
         x = Labelled(diagonal, "".join(x.labels[axis] for axis in others) + repeated)
-    full = "".join(label for label, size in x.sizes.items() if size == sizes[label])
-    return Labelled(reshape(x.tensor, [sizes[label] for label in full]), full)
+    own = {
+        label: size
+        for label, size in x.sizes.items()
+        if identical(sizes[label], 1) or not identical(size, 1)
+    }
+    return Labelled(reshape(x.tensor, list(own.values())), "".join(own))
 
 
 def _summed(x: Labelled, kept: Collection[str]) -> Labelled:
@@ -134,7 +139,9 @@ def _contract_cheapest(
         rest = [x for index, x in enumerate(factors) if index not in (first, second)]
         needed = result + "".join(x.labels for x in rest)
         kept = set(_among(factors[first].labels + factors[second].labels, needed))
-        options.append((math.prod(sizes[label] for label in kept), first, second, rest, needed))
+        options.append(
+            (math.prod(estimate(sizes[label]) for label in kept), first, second, rest, needed)
+        )
     _, first, second, rest, needed = min(options)
     return [*rest, _contract(factors[first], factors[second], needed)]
 

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from keraslite import arguments
 from keraslite.backend.contract import DType, Shape
-from keraslite.backend.tensor import Tensor, as_float, as_tensor
+from keraslite.backend.contract.sizes import all_known, at_most, identical, larger, smaller
+from keraslite.backend.tensor import Tensor, as_float, as_tensor, tabulate
 from keraslite.ops import elementwise, reductions
 from keraslite.ops.axes import sizes
 from keraslite.ops.products import matmul
@@ -120,12 +121,14 @@ def resize(
     """
     interpolation = arguments.one_of("interpolation", interpolation, INTERPOLATIONS)
     arguments.one_of("fill_mode", fill_mode, ("constant",))
-    target = arguments.integers("size", sizes(size), 2)
+    target = sizes(size)
+    if len(target) != 2 or not all(at_most(1, length) for length in target):
+        raise ValueError(f"`size` must be a positive height and width; received {size!r}.")
     if crop_to_aspect_ratio and pad_to_aspect_ratio:
         raise ValueError("Choose one of `crop_to_aspect_ratio` and `pad_to_aspect_ratio`.")
 
     def resized(x: Tensor) -> Tensor:
-        if 0 in x.shape[1:3]:
+        if identical(math.prod(x.shape[1:3]), 0):
             raise ValueError(f"Cannot resize an empty image of size {x.shape[1:3]}.")
         dtype = x.dtype
         if crop_to_aspect_ratio:
@@ -133,14 +136,13 @@ def resize(
         if pad_to_aspect_ratio:
             x = _padded_like(x, target, fill_value)
         for axis, length in enumerate(target, start=1):
-            if length == x.shape[axis]:
+            if identical(length, x.shape[axis]):
                 continue
             if interpolation == "nearest":
-                centres = (2 * np.arange(length) + 1) * x.shape[axis] // (2 * length)
-                x = gather(x, as_tensor(centres), axis)
+                x = gather(x, tabulate(_nearest, (x.shape[axis], length), (length,), int), axis)
             else:
-                taps = _filter_taps(x.shape[axis], length, interpolation, antialias)
-                x = _filtered(reductions.widened(as_float(x)), axis, *taps)
+                taps = functools.partial(_filter_taps, interpolation, antialias)
+                x = _filtered(reductions.widened(as_float(x)), axis, length, taps)
         return _saturated(x, dtype)
 
     return _on_batch(resized, images, 2, data_format)
@@ -153,7 +155,7 @@ def _proportional(x: Tensor, target: Shape) -> tuple[int, int]:
 
 def _cropped_like(x: Tensor, target: Shape) -> Tensor:
     for axis, length in enumerate(_proportional(x, target), start=1):
-        kept = min(max(length, 1), x.shape[axis])
+        kept = smaller(larger(length, 1), x.shape[axis])
         start = (x.shape[axis] - kept) // 2
         x = narrow(x, axis, start, start + kept)
     return x
@@ -161,11 +163,16 @@ def _cropped_like(x: Tensor, target: Shape) -> Tensor:
 
 def _padded_like(x: Tensor, target: Shape, fill: float) -> Tensor:
     pairs = zip(_proportional(x, target), x.shape[1:3], strict=True)
-    margins = [(max(wanted - length, 0) // 2,) * 2 for wanted, length in pairs]
+    margins = [(larger(wanted - length, 0) // 2,) * 2 for wanted, length in pairs]
     return pad(x, [(0, 0), *margins, (0, 0)], constant_values=fill)
 
 
-def _filter_taps(old: int, new: int, interpolation: str, antialias: bool) -> tuple[Host, Host]:
+def _nearest(old: int, new: int) -> Host:
+    """For each new pixel, the old one at its centre."""
+    return (2 * np.arange(new) + 1) * old // (2 * new)
+
+
+def _filter_taps(interpolation: str, antialias: bool, old: int, new: int) -> tuple[Host, Host]:
     """For each new pixel, the old pixels that it mixes and their weights: both (new, taps)."""
     radius, weigh = _FILTERS[interpolation]
     stretch = max(old / new, 1) if antialias else 1
@@ -177,13 +184,22 @@ def _filter_taps(old: int, new: int, interpolation: str, antialias: bool) -> tup
     return sources.clip(0, old - 1), weights / weights.sum(axis=1, keepdims=True)
 
 
-def _filtered(x: Tensor, axis: int, sources: Host, weights: Host) -> Tensor:
-    new, taps = sources.shape
-    if x.shape[axis] > _MOST_PIXELS_A_TAP * taps:
-        spread = weights.reshape(new, taps, *[1] * (x.ndim - axis - 1))
-        return reductions.sum(gather(x, as_tensor(sources), axis) * spread, axis + 1)
-    matrix = np.zeros((x.shape[axis], new))
-    np.add.at(matrix, (sources, np.arange(new)[:, None]), weights)
+def _filtered(
+    x: Tensor, axis: int, new: int, taps: Callable[[int, int], tuple[Host, Host]]
+) -> Tensor:
+    old, taps = x.shape[axis], functools.cache(taps)
+
+    def as_matrix(old: int, new: int) -> Host:
+        (sources, weights), matrix = taps(old, new), np.zeros((old, new))
+        np.add.at(matrix, (sources, np.arange(new)[:, None]), weights)
+        return matrix
+
+    if all_known(old, new):
+        sources, weights = taps(old, new)
+        if old > _MOST_PIXELS_A_TAP * sources.shape[1]:
+            spread = weights.reshape(*sources.shape, *[1] * (x.ndim - axis - 1))
+            return reductions.sum(gather(x, as_tensor(sources), axis) * spread, axis + 1)
+    matrix = tabulate(as_matrix, (old, new), (old, new), x.dtype)
     return moveaxis(matmul(moveaxis(x, axis, -1), matrix), -1, axis)
 
 

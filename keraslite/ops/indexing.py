@@ -2,14 +2,14 @@
 
 import builtins
 import math
-import operator
 from typing import Any
 
 import numpy as np
 
 from keraslite.backend import checks
 from keraslite.backend.contract import shapes
-from keraslite.backend.tensor import HasValue, Tensor, as_tensor, is_array, primitive
+from keraslite.backend.contract.sizes import all_known, as_size, at_most, fits, identical
+from keraslite.backend.tensor import HasValue, Tensor, as_tensor, is_array, primitive, tabulate
 from keraslite.ops.axes import one_axis, sizes
 from keraslite.ops.creation import arange, cast
 from keraslite.ops.elementwise import where
@@ -23,6 +23,7 @@ from keraslite.ops.shaping import (
     reshape,
     transpose,
 )
+from keraslite.ops.spans import Span, from_the_start, span
 from keraslite.symbolic import operation
 
 
@@ -37,7 +38,7 @@ def checked_positions(indices: Any, size: int, axis: int) -> Tensor:
         size,
         lambda bad: f"Index {bad} is out of range for axis {axis} of size {size}.",
     )
-    if tensor.is_constant:
+    if tensor.is_constant and all_known(size):
         return as_tensor(np.asarray(tensor.raw, np.int64) % max(size, 1))
     tensor = cast(tensor, "int32")
     return where(tensor < 0, tensor + size, tensor)
@@ -63,10 +64,14 @@ def _pick(x: Tensor, positions: list[Tensor]) -> Tensor:
 def pick_along(x: Tensor, positions: Tensor, axis: int) -> Tensor:
     """`take_along_axis` for a non-negative axis, and positions that are known to be in range."""
     shapes.broadcast(*[(*t.shape[:axis], 1, *t.shape[axis + 1 :]) for t in (x, positions)])
-    grid = np.indices((*x.shape[:axis], 1, *x.shape[axis + 1 :]), sparse=True)
-    return _pick(
-        x, [positions if index == axis else as_tensor(grid[index]) for index in range(x.ndim)]
-    )
+
+    def counting(along: int) -> Tensor:
+        before, after = (1,) * along, (1,) * (x.ndim - along - 1)
+        length = x.shape[along]
+        shape = (*before, length, *after)
+        return tabulate(lambda n: np.arange(n).reshape(*before, n, *after), (length,), shape, int)
+
+    return _pick(x, [positions if index == axis else counting(index) for index in range(x.ndim)])
 
 
 @operation
@@ -100,12 +105,12 @@ def slice(inputs: Any, start_indices: Any, shape: Any) -> Tensor:
     if not len(start_indices) == len(shape) == x.ndim:
         raise ValueError(f"A slice of shape {x.shape} needs a start and a size for each axis.")
     for axis, (start, size) in enumerate(zip(start_indices, sizes(shape), strict=True)):
-        if isinstance(start, HasValue) and size != -1:
+        to_the_end = identical(size, -1)
+        if isinstance(start, HasValue) and not to_the_end:
             x = gather(x, box_start(start, size, x.shape[axis]) + arange(size), axis)
         else:
-            first = operator.index(start)
-            first += x.shape[axis] if first < 0 else 0
-            x = narrow(x, axis, first, x.shape[axis] if size == -1 else first + size)
+            first = from_the_start(as_size(start), x.shape[axis])
+            x = narrow(x, axis, first, x.shape[axis] if to_the_end else first + size)
     return x
 
 
@@ -163,7 +168,7 @@ def _expand(key: Any, shape: shapes.Shape) -> tuple[list[Any], bool]:
             entry = int(entry)
         if isinstance(entry, list | range | tuple) or is_array(entry):
             entry = as_tensor(list(entry) if isinstance(entry, range) else entry)
-            entry = cast(entry, "int32") if not entry.size and entry.dtype.kind == "f" else entry
+            entry = cast(entry, "int32") if entry.dtype.kind == "f" and not entry.size else entry
         elif isinstance(entry, bool) or not (
             entry is None or entry is ... or isinstance(entry, int | builtins.slice)
         ):
@@ -184,11 +189,11 @@ def _expand(key: Any, shape: shapes.Shape) -> tuple[list[Any], bool]:
         if entry is ...:
             entries += [builtins.slice(None)] * spare
         elif isinstance(entry, Tensor) and entry.dtype.kind == "b":
-            if entry.shape != shape[axis : axis + entry.ndim]:
+            if not fits(entry.shape, shape[axis : axis + entry.ndim]):
                 raise IndexError(f"A mask of shape {entry.shape} does not fit shape {shape}.")
             entries += map(as_tensor, entry.host().nonzero())
-        elif isinstance(entry, int) and -shape[axis] <= entry < shape[axis]:
-            entries.append(entry % shape[axis])
+        elif isinstance(entry, int) and at_most(-shape[axis], entry, shape[axis] - 1):
+            entries.append(from_the_start(entry, shape[axis]))
         elif isinstance(entry, Tensor | int):
             entries.append(checked_positions(entry, shape[axis], axis))
         else:
@@ -198,17 +203,17 @@ def _expand(key: Any, shape: shapes.Shape) -> tuple[list[Any], bool]:
 
 def _apply_slices(x: Tensor, entries: list[Any]) -> Tensor:
     spans = [
-        range(size)[entry]
+        span(entry, size)
         if isinstance(entry, builtins.slice)
-        else range(entry, entry + 1)
+        else Span(entry, entry + 1)
         if isinstance(entry, int)
-        else range(size)
+        else Span(0, size)
         for entry, size in zip(entries, x.shape, strict=True)
     ]
-    backwards = [axis for axis, span in enumerate(spans) if span.step < 0]
-    spans = [(span[::-1] if span.step < 0 else span) or range(0) for span in spans]
-    if tuple(map(len, spans)) != x.shape:
-        starts, steps = tuple(span.start for span in spans), tuple(span.step for span in spans)
-        stops = tuple(span[-1] + 1 if span else 0 for span in spans)
+    if not spans:
+        return x
+    starts, stops, steps, reversed_ = zip(*spans, strict=True)
+    if not identical((starts, stops, steps), ((0,) * x.ndim, x.shape, (1,) * x.ndim)):
         x = primitive("slice", x, starts=starts, stops=stops, steps=steps)
+    backwards = [axis for axis, flag in enumerate(reversed_) if flag]
     return flip(x, backwards) if backwards else x

@@ -7,8 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from keraslite.backend.tensor import HasValue, Tensor, as_tensor, primitive, promote
+from keraslite.backend import tree
+from keraslite.backend.contract.sizes import all_known, at_most, fits, identical, larger
+from keraslite.backend.tensor import HasValue, Tensor, as_tensor, primitive, promote, tabulate
 from keraslite.ops.axes import listed_axes, one_axis, sizes
+from keraslite.ops.spans import span
 from keraslite.symbolic import operation
 
 
@@ -16,11 +19,12 @@ from keraslite.symbolic import operation
 def reshape(x: Any, newshape: Any) -> Tensor:
     """The same elements in a new shape. One size may be -1, for whatever is left."""
     x, shape = as_tensor(x), sizes(newshape)
-    if shape.count(-1) == 1:
-        rest = -math.prod(shape)
-        if rest > 0 and x.size % rest == 0:
-            shape = tuple(x.size // rest if size == -1 else size for size in shape)
-    return _same(x) if shape == x.shape else primitive("reshape", x, shape=shape)
+    free = [axis for axis, size in enumerate(shape) if type(size) is int and size == -1]
+    if len(free) == 1:
+        total, rest = x.size, -math.prod(shape)
+        if at_most(1, rest) and fits(total // rest * rest, total):
+            shape = (*shape[: free[0]], total // rest, *shape[free[0] + 1 :])
+    return _same(x) if identical(shape, x.shape) else primitive("reshape", x, shape=shape)
 
 
 def _same(x: Tensor) -> Tensor:
@@ -49,11 +53,12 @@ def squeeze(x: Any, axis: Any = None) -> Tensor:
     """`x` without the given axes of size 1, or without all of them."""
     x = as_tensor(x)
     axes = listed_axes(axis, x.ndim)
-    if axis is not None and any(x.shape[index] != 1 for index in axes):
+    if axis is None:
+        # An unknown size is taken not to be 1, or the result would have no known rank.
+        return reshape(x, [size for size in x.shape if at_most(2, size) or identical(size, 0)])
+    if not all(fits(x.shape[index], 1) for index in axes):
         raise ValueError(f"Cannot squeeze axis {axis} of shape {x.shape}: its size is not 1.")
-    return reshape(
-        x, [size for index, size in enumerate(x.shape) if size != 1 or index not in axes]
-    )
+    return reshape(x, [size for index, size in enumerate(x.shape) if index not in axes])
 
 
 @operation
@@ -85,7 +90,7 @@ def moveaxis(x: Any, source: Any, destination: Any) -> Tensor:
 def broadcast_to(x: Any, shape: Any) -> Tensor:
     """`x` repeated along new and unit axes."""
     x, shape = as_tensor(x), sizes(shape)
-    return _same(x) if shape == x.shape else primitive("broadcast_to", x, shape=shape)
+    return _same(x) if identical(shape, x.shape) else primitive("broadcast_to", x, shape=shape)
 
 
 @operation
@@ -114,7 +119,7 @@ def concatenate(xs: Sequence[Any], axis: int | None = 0) -> Tensor:
 def stack(x: Sequence[Any], axis: int = 0) -> Tensor:
     """Tensors of one shape, joined along a new axis."""
     tensors = _joinable(x)
-    if len({tensor.shape for tensor in tensors}) > 1:
+    if not all(fits(tensor.shape, tensors[0].shape) for tensor in tensors):
         raise ValueError(f"Only equal shapes stack; received {[t.shape for t in tensors]}.")
     return concatenate([expand_dims(tensor, axis) for tensor in tensors], axis)
 
@@ -138,12 +143,12 @@ def split(x: Any, indices_or_sections: Any, axis: int = 0) -> list[Tensor]:
     x = as_tensor(x)
     axis = one_axis(axis, x.ndim)
     length, cuts = x.shape[axis], sizes(indices_or_sections)
-    if not np.ndim(indices_or_sections):
-        if cuts[0] <= 0 or length % cuts[0]:
+    if isinstance(indices_or_sections, int) or not np.ndim(indices_or_sections):
+        if cuts[0] <= 0 or not fits(length // cuts[0] * cuts[0], length):
             raise ValueError(f"An axis of size {length} does not split into {cuts[0]} equal parts.")
-        cuts = tuple(part * length // cuts[0] for part in range(1, cuts[0]))
-    spans = [range(length)[a:b] for a, b in itertools.pairwise((0, *cuts, length))]
-    return [narrow(x, axis, span.start, span.start + len(span)) for span in spans]
+        cuts = tuple(length // cuts[0] * part for part in range(1, cuts[0]))
+    spans = [span(slice(a, b), length) for a, b in itertools.pairwise((0, *cuts, length))]
+    return [narrow(x, axis, part.start, part.stop) for part in spans]
 
 
 @operation
@@ -151,9 +156,10 @@ def unstack(x: Any, num: int | None = None, axis: int = 0) -> list[Tensor]:
     """The slices of `x` along `axis`, which they lose."""
     x = as_tensor(x)
     axis = one_axis(axis, x.ndim)
-    if num not in (None, x.shape[axis]):
+    if num is not None and not fits(num, x.shape[axis]):
         raise ValueError(f"`num` is {num}, but axis {axis} of shape {x.shape} has another size.")
-    return [squeeze(narrow(x, axis, index, index + 1), axis) for index in range(x.shape[axis])]
+    count = x.shape[axis] if num is None else num
+    return [squeeze(narrow(x, axis, index, index + 1), axis) for index in range(count)]
 
 
 @operation
@@ -174,7 +180,9 @@ def repeat(x: Any, repeats: Any, axis: int | None = None) -> Tensor:
     x = ravel(x) if axis is None else as_tensor(x)
     axis, counts = one_axis(axis or 0, x.ndim), sizes(repeats)
     if len(counts) != 1:
-        return gather(x, as_tensor(np.repeat(np.arange(x.shape[axis]), counts)), axis)
+        if not fits(len(counts), x.shape[axis]):
+            raise ValueError(f"{len(counts)} `repeats` do not fit axis {axis} of shape {x.shape}.")
+        return gather(x, as_tensor(np.repeat(np.arange(len(counts)), counts)), axis)
     before, length, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
     spread = broadcast_to(expand_dims(x, axis + 1), (*before, length, counts[0], *after))
     return reshape(spread, (*before, length * counts[0], *after))
@@ -189,12 +197,16 @@ def roll(x: Any, shift: Any, axis: Any = None) -> Tensor:
     if isinstance(shift, HasValue) and not shift.shape:
         for along in listed_axes(axis, tensor.ndim):
             length = tensor.shape[along]
-            tensor = gather(tensor, (as_tensor(np.arange(length)) - shift) % max(length, 1), along)
+            positions = tabulate(np.arange, (length,), (length,), int)
+            tensor = gather(tensor, (positions - shift) % larger(length, 1), along)
         return tensor
-    for steps, index in zip(*np.broadcast_arrays(sizes(shift), sizes(axis)), strict=True):
+    shifts = sizes(shift)
+    for which, index in zip(*np.broadcast_arrays(range(len(shifts)), sizes(axis)), strict=True):
         along = one_axis(index, tensor.ndim)
-        cut = int(-steps) % max(tensor.shape[along], 1)
-        tensor = concatenate(split(tensor, [cut], along)[::-1], along)
+        length = tensor.shape[along]
+        cut = -shifts[which] % larger(length, 1)
+        parts = narrow(tensor, along, cut, length), narrow(tensor, along, 0, cut)
+        tensor = concatenate(parts, along)
     return tensor
 
 
@@ -206,18 +218,33 @@ def pad(x: Any, pad_width: Any, mode: str = "constant", constant_values: Any = N
     """
     tensor = as_tensor(x)
     try:
-        widths = np.broadcast_to(np.asarray(pad_width), (tensor.ndim, 2)).tolist()
+        widths = _pairs(pad_width, tensor.ndim)
     except ValueError:
         raise ValueError(f"pad_width {pad_width} does not fit shape {tensor.shape}.") from None
     if mode == "constant":
         return _pad_constant(tensor, tuple((*sizes(pair), 0) for pair in widths), constant_values)
     if mode not in ("edge", "reflect", "symmetric", "wrap") or constant_values is not None:
         raise ValueError(f"Cannot pad with mode={mode!r} and constant_values={constant_values}.")
+
+    def positions(length: int, *pair: int) -> Any:
+        return np.pad(np.arange(length), pair, mode)  # type: ignore[call-overload]
+
     for axis, pair in enumerate(widths):
-        if any(pair):
-            positions = np.pad(np.arange(tensor.shape[axis]), pair, mode)  # type: ignore[call-overload]
-            tensor = gather(tensor, as_tensor(positions), axis)
+        if not identical(pair, [0, 0]):
+            extent = (tensor.shape[axis], *pair)
+            tensor = gather(tensor, tabulate(positions, extent, (sum(extent),), int), axis)
     return tensor
+
+
+def _pairs(widths: Any, rank: int) -> list[list[int]]:
+    """`widths` broadcast to a (before, after) for each axis."""
+    if all_known(widths):
+        pairs: list[list[int]] = np.broadcast_to(np.asarray(widths), (rank, 2)).tolist()
+        return pairs
+    # NumPy would look at an unknown size, so it is given each size's place in the list.
+    leaves, structure = tree.split(widths)
+    places = _pairs(tree.join(structure, range(len(leaves))), rank)
+    return [[leaves[place] for place in pair] for pair in places]
 
 
 def _pad_constant(x: Tensor, widths: Any, value: Any) -> Tensor:

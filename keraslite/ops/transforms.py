@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from keraslite.backend import control_flow, gradients, tree
+from keraslite.backend.contract.sizes import fits
 from keraslite.backend.packing import numbers_to_tensors
 from keraslite.backend.tensor import Tensor, as_tensor, primitive
 from keraslite.ops.creation import zeros
@@ -66,7 +67,7 @@ def custom_gradient(f: Callable[..., tuple[Any, Callable[..., Any]]]) -> Callabl
 @operation
 def cond(pred: Any, true_fn: Callable[[], Any], false_fn: Callable[[], Any]) -> Any:
     """`true_fn()` if the scalar `pred` holds, else `false_fn()`. Only that one takes effect."""
-    if (condition := as_tensor(pred)).size != 1:
+    if not fits((condition := as_tensor(pred)).size, 1):
         raise ValueError(f"cond needs one condition, not shape {condition.shape}. Use ops.where.")
     return numbers_to_tensors(control_flow.switch(condition, true_fn, false_fn))
 

@@ -5,12 +5,14 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from keraslite import arguments
 from keraslite.backend.contract import Shape, is_float
 from keraslite.backend.contract.shapes import window_positions
+from keraslite.backend.contract.sizes import fits, identical, known, larger
 from keraslite.backend.settings import standardize_data_format
-from keraslite.backend.tensor import Tensor, as_float, as_tensor, primitive, promote
+from keraslite.backend.tensor import Tensor, as_float, as_tensor, primitive, promote, tabulate
 from keraslite.ops import reductions
 from keraslite.ops.elementwise import add
 from keraslite.ops.shaping import moveaxis, narrow, pad, reshape, stack
@@ -55,17 +57,28 @@ class Window(NamedTuple):
     def margins(self, space: Shape) -> list[tuple[int, int]]:
         """The padding before and after each axis. An odd element goes after."""
         totals = [
-            max(span - 1 - (length - 1) % step, 0) if self.padding == "same" else 0
+            larger(span - 1 - (length - 1) % step, 0) if self.padding == "same" else 0
             for length, span, step in zip(space, self.spans, self.strides, strict=True)
         ]
         return [(total // 2, total - total // 2) for total in totals]
 
     def padded(self, x: Tensor, fill: Any = None) -> Tensor:
         margins = self.margins(x.shape[1:-1])
-        if any(after for _, after in margins):
+        if not all(identical(after, 0) for _, after in margins):
             x = pad(x, [(0, 0), *margins, (0, 0)], constant_values=fill)
         window_positions(x.shape[1:-1], self.size, self.strides, self.dilation)
         return x
+
+    def counts(self, *space: int) -> NDArray[Any]:
+        """How many elements of each window are not padding, to broadcast against the result."""
+        counts = np.ones(())
+        for length, (before, after), size, step in zip(
+            space, self.margins(space), self.size, self.strides, strict=True
+        ):
+            starts = np.arange(-before, length + after - size + 1, step)
+            inside = np.minimum(starts + size, length) - np.maximum(starts, 0)
+            counts = np.multiply.outer(counts, inside if np.ptp(inside) else inside[:1])
+        return counts[..., None]
 
     def tiles(self, axis: int) -> bool:
         """Whether the windows cover `axis` without gap or overlap, so that a reshape finds them."""
@@ -75,8 +88,14 @@ class Window(NamedTuple):
         """For each place in the window, the slice along `axis` that it passes over."""
         span, step, rate = (part[axis - 1] for part in (self.spans, self.strides, self.dilation))
         reach = x.shape[axis] - span + 1
-        others = (slice(None),) * axis
-        return [x[*others, start : start + reach : step] for start in range(0, span, rate)]
+        steps = tuple(step if index == axis else 1 for index in range(x.ndim))
+
+        def tap(start: int) -> Tensor:
+            starts = tuple(start if index == axis else 0 for index in range(x.ndim))
+            stops = (*x.shape[:axis], start + (reach - 1) // step * step + 1, *x.shape[axis + 1 :])
+            return primitive("slice", x, starts=starts, stops=stops, steps=steps)
+
+        return [tap(start) for start in range(0, span, rate)]
 
     def unfolded(self, x: Tensor, axis: int) -> Tensor:
         """`x` with `axis` replaced by two: the window's position, and the place within it."""
@@ -90,7 +109,7 @@ class Window(NamedTuple):
 
 def _operands(inputs: Any, kernel: Any, data_format: str | None) -> tuple[Tensor, Tensor]:
     x, weights = promote(inputs, kernel, at_least=2)
-    if weights.ndim != x.ndim or 0 in weights.shape:
+    if weights.ndim != x.ndim or identical(weights.size, 0):
         raise ValueError(
             f"A kernel of shape {weights.shape} does not fit inputs of shape {x.shape}: it needs "
             "a size for each spatial axis, then two for the channels."
@@ -120,7 +139,8 @@ def conv(
         strides=window.strides,
         dilation=window.dilation,
         padding=tuple(window.margins(x.shape[1:-1])),
-        groups=max(x.shape[-1] // kernel.shape[-2], 1),
+        # Channels that are not known yet are taken to form one group.
+        groups=known(larger(x.shape[-1] // kernel.shape[-2], 1)) or 1,
     )
     return from_channels_last(outputs, data_format)
 
@@ -137,7 +157,7 @@ def depthwise_conv(
     """Convolve each channel alone, with a kernel of shape (*window, channels, multiplier)."""
     x, kernel = _operands(inputs, kernel, data_format)
     *size, channels, multiplier = kernel.shape
-    if channels != x.shape[-1]:
+    if not fits(channels, x.shape[-1]):
         raise ValueError(f"A depthwise kernel {kernel.shape} does not fit {x.shape[-1]} channels.")
     grouped = reshape(kernel, (*size, 1, channels * multiplier))
     outputs = conv(x, grouped, strides, padding, "channels_last", dilation_rate)
@@ -168,14 +188,14 @@ def checked_output_padding(output_padding: Any, strides: Shape) -> Shape | None:
     return extras
 
 
-def _transposed_extent(length: int, span: int, step: int, extra: int | None, same: bool) -> range:
+def _transposed_extent(length: int, span: int, step: int, extra: int | None, same: bool) -> slice:
     """Which positions along one axis a transposed convolution returns."""
     if extra is None:
         tail = step if same else max(span, step)
     else:
         tail = extra + (span % 2 if same else span)
     start = max(span - tail, 0) // 2
-    return range(start, start + (length - 1) * step + tail)
+    return slice(start, start + (length - 1) * step + tail)
 
 
 @operation
@@ -193,7 +213,7 @@ def conv_transpose(
     With `padding="same"` and no `output_padding`, each spatial size is multiplied by its stride.
     """
     x, kernel = _operands(inputs, kernel, data_format)
-    if kernel.shape[-1] != x.shape[-1]:
+    if not fits(kernel.shape[-1], x.shape[-1]):
         raise ValueError(f"A transposed kernel {kernel.shape} does not fit {x.shape[-1]} channels.")
     window = Window.over(x, kernel.shape[:-2], strides, padding, dilation_rate)
     extras = checked_output_padding(output_padding, window.strides) or (None,) * (x.ndim - 2)
@@ -202,8 +222,8 @@ def conv_transpose(
         x.shape[1:-1], window.spans, window.strides, extras, strict=True
     ):
         extent = _transposed_extent(length, span, step, extra, window.padding == "same")
-        space.append(max((length - 1) * step + span, extent.stop))
-        kept.append(slice(extent.start, extent.stop))
+        space.append(larger((length - 1) * step + span, extent.stop))
+        kept.append(extent)
     steps = {"strides": window.strides, "dilation": window.dilation}
     outputs = primitive("conv_transpose", x, kernel, space=tuple(space), groups=1, **steps)
     return from_channels_last(outputs[:, *kept], data_format)
@@ -247,13 +267,11 @@ def average_pool(
     x = to_channels_last(as_float(inputs), data_format)
     window = Window.over(x, pool_size, pool_size if strides is None else strides, padding)
     # One axis at a time, a window of h by w takes h + w additions rather than h * w.
-    total, counts = window.padded(reductions.widened(x)), np.ones(())
-    for axis, (before, _) in enumerate(window.margins(x.shape[1:-1]), start=1):
+    total = window.padded(reductions.widened(x))
+    for axis in range(1, x.ndim - 1):
         if window.tiles(axis):
             total = reductions.sum(window.unfolded(total, axis), axis + 1)
         else:
             total = functools.reduce(add, window.taps(total, axis))
-        starts = np.arange(total.shape[axis]) * window.strides[axis - 1] - before
-        inside = np.minimum(starts + window.size[axis - 1], x.shape[axis]) - np.maximum(starts, 0)
-        counts = np.multiply.outer(counts, inside if np.ptp(inside) else inside[:1])
-    return from_channels_last(as_tensor(total / counts[..., None], x.dtype), data_format)
+    counts = tabulate(window.counts, x.shape[1:-1], (*total.shape[1:-1], 1), total.dtype)
+    return from_channels_last(as_tensor(total / counts, x.dtype), data_format)

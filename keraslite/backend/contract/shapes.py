@@ -1,13 +1,25 @@
 """The shape and dtype that each primitive returns, and the operands that it refuses.
 
 The frontend applies these rules before any backend runs, so every backend raises the same errors.
+In an abstract run a size may be unknown, so the rules compare sizes with the functions of `sizes`.
 """
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
+
+from keraslite.backend.contract.sizes import (
+    at_most,
+    broadcast_size,
+    fits,
+    identical,
+    larger,
+    none_negative,
+    simpler,
+    stretches,
+)
 
 Shape: TypeAlias = tuple[int, ...]
 DType: TypeAlias = np.dtype[Any]
@@ -36,14 +48,19 @@ def broadcast(*shapes: Shape) -> Shape:
     for shape in shapes:
         if not result:
             result = shape
-        elif shape and shape != result:
+        elif shape and not identical(shape, result):
             rank = max(len(shape), len(result))
-            pairs = list(zip(_ranked(result, rank), _ranked(shape, rank), strict=True))
-            if any(a != b and a != 1 and b != 1 for a, b in pairs):
+            merged = tuple(map(broadcast_size, _ranked(result, rank), _ranked(shape, rank)))
+            if None in merged:
                 listed = " and ".join(map(str, shapes))
                 raise ValueError(f"Shapes {listed} cannot be broadcast together.")
-            result = tuple(b if a == 1 else a for a, b in pairs)
+            result = cast(Shape, merged)
     return result
+
+
+def broadcasts_to(shape: Shape, full: Shape) -> bool:
+    """Whether an array of this shape can be repeated, along new and unit axes, to `full`."""
+    return len(shape) <= len(full) and all(map(stretches, shape[::-1], full[::-1]))
 
 
 def _ranked(shape: Shape, rank: int) -> Shape:
@@ -67,13 +84,13 @@ def _reduction(x: Spec, *, axes: Shape) -> Spec:
 
 
 def _extremum(x: Spec, *, axes: Shape) -> Spec:
-    if any(x.shape[axis] == 0 for axis in axes):
+    if any(identical(x.shape[axis], 0) for axis in axes):
         raise ValueError(f"An empty axis has no maximum or minimum: shape {x.shape}, axes {axes}.")
     return _reduction(x, axes=axes)
 
 
 def _reshape(x: Spec, *, shape: Shape) -> Spec:
-    if math.prod(shape) != math.prod(x.shape) or any(size < 0 for size in shape):
+    if not (none_negative(shape) and fits(math.prod(shape), math.prod(x.shape))):
         raise ValueError(f"Cannot reshape a tensor of shape {x.shape} to {shape}.")
     return Spec(shape, x.dtype)
 
@@ -85,7 +102,7 @@ def _transpose(x: Spec, *, axes: Shape) -> Spec:
 
 
 def _broadcast_to(x: Spec, *, shape: Shape) -> Spec:
-    if any(size < 0 for size in shape) or broadcast(x.shape, shape) != shape:
+    if not (none_negative(shape) and broadcasts_to(x.shape, shape)):
         raise ValueError(f"Cannot broadcast a tensor of shape {x.shape} to {shape}.")
     return Spec(shape, x.dtype)
 
@@ -93,48 +110,50 @@ def _broadcast_to(x: Spec, *, shape: Shape) -> Spec:
 def _slice(x: Spec, *, starts: Shape, stops: Shape, steps: Shape) -> Spec:
     bounds = list(zip(starts, stops, steps, strict=True))
     for (start, stop, step), size in zip(bounds, x.shape, strict=True):
-        if not (0 <= start <= stop <= size and step > 0):
+        if not (at_most(0, start, stop, size) and step > 0):
             raise ValueError(f"The slice from {starts} to {stops} does not fit shape {x.shape}.")
-    return Spec(tuple(len(range(*bound)) for bound in bounds), x.dtype)
+    return Spec(tuple((stop - start + step - 1) // step for start, stop, step in bounds), x.dtype)
 
 
 def _pad(x: Spec, *, widths: tuple[tuple[int, int, int], ...]) -> Spec:
-    if len(widths) != len(x.shape) or any(min(width) < 0 for width in widths):
+    if len(widths) != len(x.shape) or not all(map(none_negative, widths)):
         raise ValueError(f"Padding {widths} must be non-negative, for each axis of {x.shape}.")
     shape = tuple(
-        before + size + after + between * max(size - 1, 0)
+        before + size + after + (between and between * larger(size - 1, 0))
         for size, (before, after, between) in zip(x.shape, widths, strict=True)
     )
     return Spec(shape, x.dtype)
 
 
 def _concatenate(*xs: Spec, axis: int) -> Spec:
-    others = {(len(x.shape), x.shape[:axis], x.shape[axis + 1 :]) for x in xs}
-    if len(others) != 1:
+    first, *others = [x.shape[:axis] + x.shape[axis + 1 :] for x in xs]
+    if any(len(x.shape) <= axis for x in xs) or not all(fits(first, other) for other in others):
         raise ValueError(
             f"Cannot concatenate shapes {[x.shape for x in xs]} along axis {axis}: "
             "the other axes must match."
         )
-    _, before, after = others.pop()
-    return Spec((*before, sum(x.shape[axis] for x in xs), *after), xs[0].dtype)
+    for other in others:
+        first = first if identical(first, other) else tuple(map(simpler, first, other))
+    return Spec((*first[:axis], sum(x.shape[axis] for x in xs), *first[axis:]), xs[0].dtype)
 
 
 def _take(x: Spec, indices: Spec) -> Spec:
-    if not x.shape or (x.shape[0] == 0 and 0 not in indices.shape):
+    if not x.shape or (identical(x.shape[0], 0) and not fits(math.prod(indices.shape), 0)):
         raise ValueError(f"A tensor of shape {x.shape} has no rows to take.")
     return Spec(indices.shape + x.shape[1:], x.dtype)
 
 
 def _scatter_add(updates: Spec, indices: Spec, *, rows: int) -> Spec:
     rank = len(indices.shape)
-    if updates.shape[:rank] != indices.shape:
+    if not fits(updates.shape[:rank], indices.shape):
         raise ValueError(f"Updates {updates.shape} must start with the shape {indices.shape}.")
     return Spec((rows, *updates.shape[rank:]), updates.dtype)
 
 
 def _matmul(x: Spec, y: Spec) -> Spec:
     ranked = len(x.shape) >= 2 and len(y.shape) >= 2
-    if not ranked or x.shape[-1] != y.shape[-2] or y.shape[:-2] not in ((), x.shape[:-2]):
+    batches_fit = len(y.shape) == 2 or fits(x.shape[:-2], y.shape[:-2])
+    if not (ranked and batches_fit and fits(x.shape[-1], y.shape[-2])):
         raise ValueError(f"Cannot multiply matrices of shapes {x.shape} and {y.shape}.")
     return Spec((*x.shape[:-1], y.shape[-1]), x.dtype)
 
@@ -142,7 +161,7 @@ def _matmul(x: Spec, y: Spec) -> Spec:
 def window_positions(space: Shape, window: Shape, strides: Shape, dilation: Shape) -> Shape:
     """How many times a window fits along each spatial axis."""
     spans = tuple((size - 1) * rate + 1 for size, rate in zip(window, dilation, strict=True))
-    if len(space) != len(spans) or any(a < b for a, b in zip(space, spans, strict=True)):
+    if len(space) != len(spans) or not all(map(at_most, spans, space)):
         raise ValueError(f"A window that spans {spans} does not fit an input of size {space}.")
     return tuple((a - b) // step + 1 for a, b, step in zip(space, spans, strides, strict=True))
 
@@ -151,7 +170,7 @@ def _conv(
     x: Spec, kernel: Spec, *, strides: Shape, dilation: Shape, padding: Margins, groups: int
 ) -> Spec:
     *window, depth, filters = kernel.shape
-    if x.shape[-1] != depth * groups or filters % groups:
+    if not (fits(x.shape[-1], depth * groups) and fits(filters % groups, 0)):
         raise ValueError(
             f"A kernel of shape {kernel.shape} in {groups} group(s) does not fit an input "
             f"with {x.shape[-1]} channels."
@@ -163,7 +182,8 @@ def _conv(
 
 def _conv_transpose(y: Spec, kernel: Spec, *, space: Shape, groups: int, **steps: Shape) -> Spec:
     x = Spec((y.shape[0], *space, kernel.shape[-2] * groups), y.dtype)
-    if _conv(x, kernel, padding=((0, 0),) * len(space), groups=groups, **steps).shape != y.shape:
+    convolved = _conv(x, kernel, padding=((0, 0),) * len(space), groups=groups, **steps)
+    if not fits(convolved.shape, y.shape):
         raise ValueError(f"A kernel {kernel.shape} cannot spread shape {y.shape} to {x.shape}.")
     return x
 
@@ -174,7 +194,7 @@ def _max_pool(x: Spec, *, window: Shape, strides: Shape) -> Spec:
 
 
 def _random_bits(key: Spec, *, shape: Shape) -> Spec:
-    if any(size < 0 for size in shape) or math.prod(shape) > MAX_RANDOM_ELEMENTS:
+    if not (none_negative(shape) and at_most(math.prod(shape), MAX_RANDOM_ELEMENTS)):
         raise ValueError(f"One random draw holds 0 to 2**32 elements; received shape {shape}.")
     return Spec(shape, UINT32)
 
@@ -186,14 +206,20 @@ def _dropout(x: Spec, key: Spec, threshold: Spec, scale: Spec, *, noise_shape: S
 
 _UNARY = ("negative", "abs", "sign", "floor", "round", "exp", "expm1", "log", "log1p", "sqrt")
 _CURVES = ("sin", "cos", "arccos", "tanh", "erf", "sigmoid", "relu")
-_BINARY = ("add", "subtract", "multiply", "divide", "floor_divide", "power", "maximum", "minimum")
+_COMPARISONS = ("equal", "not_equal", "less", "less_equal")
+_DIVISIONS = ("divide", "floor_divide", "fmod")
+_BINARY = ("add", "subtract", "multiply", *_DIVISIONS, "power", "maximum", "minimum")
+# The primitives that compute each element of the result from the operands' elements there.
+ELEMENTWISE = frozenset(
+    (*_UNARY, *_CURVES, *_BINARY, *_COMPARISONS, "where", "cast", "stop_gradient")
+)
 
 PRIMITIVES: dict[str, Callable[..., Spec]] = {
     **dict.fromkeys((*_UNARY, *_CURVES, "stop_gradient", "cumsum", "flip"), _unchanged),
     **dict.fromkeys((*_BINARY, "where"), elementwise),
-    **dict.fromkeys(("equal", "not_equal", "less", "less_equal"), _comparison),
+    **dict.fromkeys(_COMPARISONS, _comparison),
     **dict.fromkeys(("sum", "prod"), _reduction),
-    **dict.fromkeys(("max", "min"), _extremum),
+    **dict.fromkeys(("max", "min", "peak"), _extremum),
     "cast": lambda x, dtype: Spec(x.shape, dtype),
     "argmax": lambda x, axis: Spec(_extremum(x, axes=(axis,)).shape, INT32),
     "argsort": lambda x, axis: Spec(x.shape, INT32),

@@ -3,6 +3,7 @@
 from typing import Any
 
 from keraslite import ops
+from keraslite.backend.contract.sizes import fits
 from keraslite.layers.core.spatial import Spatial
 from keraslite.ops.reductions import widened
 
@@ -62,7 +63,7 @@ class GlobalAveragePooling1D(GlobalAveragePooling, rank=1):
         if mask is None:
             return super().call(inputs)
         mask, (steps,) = ops.cast(mask, "bool"), self._spatial_axes
-        if mask.shape[1:] != (inputs.shape[steps],):
+        if not fits(mask.shape[1:], (inputs.shape[steps],)):
             raise ValueError(f"The mask must be (batch, steps); received shape {mask.shape}.")
         mask = ops.expand_dims(mask, self._channel_axis)
         total = ops.sum(widened(ops.where(mask, inputs, 0)), steps, self.keepdims)

@@ -3,6 +3,7 @@
 from typing import Any
 
 from keraslite import arguments, ops
+from keraslite.backend.contract.sizes import at_most
 from keraslite.layers.core.spatial import Spatial
 from keraslite.ops.shaping import narrow
 
@@ -69,7 +70,7 @@ class Cropping(Spatial):
     def call(self, inputs: Any) -> Any:
         outputs = inputs
         for axis, (before, after) in _by_axis(self.cropping, self._spatial_axes).items():
-            if before + after >= inputs.shape[axis]:
+            if not at_most(before + after + 1, inputs.shape[axis]):
                 raise ValueError(f"`cropping` {self.cropping} leaves nothing of axis {axis}.")
             outputs = narrow(outputs, axis, before, inputs.shape[axis] - after)
         return outputs

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from keraslite import arguments, ops
+from keraslite.backend.contract.sizes import fits
 from keraslite.backend.settings import standardize_data_format
 from keraslite.layers.input_spec import InputSpec
 from keraslite.layers.layer import Layer
@@ -27,7 +28,7 @@ class Flatten(Layer):
     def call(self, inputs: Any) -> Any:
         if self.data_format == "channels_first" and inputs.ndim > 2:
             inputs = ops.moveaxis(inputs, 1, -1)
-        return ops.reshape(inputs, (len(inputs), math.prod(inputs.shape[1:])))
+        return ops.reshape(inputs, (inputs.shape[0], math.prod(inputs.shape[1:])))
 
 
 class Reshape(Layer):
@@ -51,7 +52,7 @@ class Reshape(Layer):
         if None not in sample:
             size, given = math.prod(sample), abs(math.prod(self.target_shape))
             rest = size // max(given, 1) if -1 in self.target_shape else 1
-            if given * rest != size:
+            if not fits(given * rest, size):
                 raise ValueError(
                     f"Cannot reshape samples of shape {tuple(sample)}, with {size} elements, to "
                     f"`target_shape` {self.target_shape}."
