@@ -4,14 +4,15 @@ import functools
 import itertools
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 from keraslite.backend.contract import Spec
-from keraslite_numpy.buffers import Mirror, Pool, Storage
-from keraslite_numpy.graph import OPS, Block, Host, Node, Value, body_of
-from keraslite_numpy.source import Source
+from keraslite_numpy.buffers import Pool, Storage, size_of
+from keraslite_numpy.graph import OPS, Block, Host, Kernel, Node, Value, body_of
+from keraslite_numpy.source import Source, Template
 from keraslite_numpy.workers import map_tiles
+from keraslite_numpy.workspace import Memory, Program
 
 _SMALLEST_MIRRORED = 1 << 15
 # On NumPy scalars these cost a tenth of a ufunc call.
@@ -27,21 +28,32 @@ class Place(NamedTuple):
     """Where the generated code finds a value."""
 
     name: str
-    # The array itself, where it is the same on every run. Views of it then cost nothing.
+    # The constant, or the stand-in of the planned buffer, where the value is in the same place on
+    # every run. Views of it then cost nothing.
     array: Host | None = None
     storage: Storage | None = None
     is_scalar: bool = False
 
 
-class Writer:
-    """Writes one function on the buffers of `pool`. Each of `tile_pools` serves one thread."""
+def generate(block: Block, threads: int) -> Program:
+    """The program for `block`, whose tiles this many threads share."""
+    pool, tile_pool = Pool(), Pool()
+    writer = _Writer(pool, tile_pool)
+    template = writer.function(block)
+    return Program(template, pool.size, tile_pool.size, threads, tuple(writer.mirrored))
 
-    def __init__(self, pool: Pool, tile_pools: Sequence[Pool] = ()) -> None:
-        self._source, self._pool, self._tile_pools = Source(), pool, tile_pools
-        # For the buffer of each large carry of an outermost loop, the name of its `Mirror`.
+
+class _Writer:
+    """Writes one function on the buffers of `pool`. A tile uses those of `tile_pool`."""
+
+    def __init__(self, pool: Pool, tile_pool: Pool) -> None:
+        self._source, self._pool, self._tile_pool = Source(), pool, tile_pool
+        self._kernels: dict[Hashable, Kernel] = {}
+        self.mirrored: list[Spec] = []
+        # For the buffer of each of those carries, the name of its `Mirror`.
         self._mirrors: dict[str, str] = {}
 
-    def function(self, block: Block) -> Callable[..., list[Host]]:
+    def function(self, block: Block) -> Template:
         params = [Place(self._source.new_name()) for _ in block.params]
         # Copied, since the planned buffers are overwritten by the next run.
         copies = [
@@ -49,9 +61,9 @@ class Writer:
             for x in self._block(block, params)
         ]
         self._source.write(f"return [{', '.join(copies)}]")
-        return self._source.function([param.name for param in params])
+        return self._source.template([param.name for param in params])
 
-    def tile_function(self, block: Block, replaced: Sequence[int | None]) -> Callable[..., None]:
+    def tile_function(self, block: Block, replaced: Sequence[int | None]) -> Template:
         """A function that writes its outputs to its last arguments, or over those `replaced`."""
 
         def argument() -> Place:
@@ -61,10 +73,12 @@ class Writer:
         targets = [argument() if index is None else params[index] for index in replaced]
         fresh = [target for target, index in zip(targets, replaced, strict=True) if index is None]
         self._move(targets, self._block(block, params, targets))
-        return self._source.function([place.name for place in (*params, *fresh)])
+        return self._source.template([place.name for place in (*params, *fresh)])
 
     def _fixed(self, array: Host, storage: Storage | None = None) -> Place:
-        return Place(self._source.bind(array), array, storage)
+        if storage is None:
+            return Place(self._source.bind(array), array)
+        return Place(self._source.bind_later(storage.locate(array)), array, storage)
 
     def _computed(
         self, expression: str, storage: Storage | None = None, is_scalar: bool = False
@@ -147,12 +161,18 @@ class Writer:
         op = OPS[node.op]
         if not node.shape and (expression := self._on_scalars(node, operands)):
             return self._computed(expression, is_scalar=True)
-        kernel = op.prepare(Spec(node.shape, node.dtype), *node.inputs, **node.params)
-        if op.view:
-            return self._view(node, kernel, operands[0])
+        specs = [Spec(x.shape, x.dtype) for x in (node, *node.inputs)]
+        prepare = functools.partial(op.prepare, *specs, **node.params)
+        if op.stateful:
+            name = self._source.bind_later(lambda _: prepare())
+        else:
+            key = node.op, *specs, *node.params.items()
+            kernel = self._kernels[key] = self._kernels.get(key) or prepare()
+            if op.view:
+                return self._view(node, kernel, operands[0])
+            name = self._source.bind(kernel)
         out = self._destination(node, operands, wish)
-        arguments = ", ".join(x.name for x in operands)
-        self._source.write(f"{self._source.bind(kernel)}({arguments}, out={out.name})")
+        self._source.write(f"{name}({', '.join(x.name for x in operands)}, out={out.name})")
         return out
 
     def _on_scalars(self, node: Node, operands: list[Place]) -> str | None:
@@ -207,19 +227,23 @@ class Writer:
                 self._move(results, self._block(branch, operands[1:]))
         return results
 
-    def _carry(self, spec: Value) -> Place:
-        if not self._source.is_outermost or math.prod(spec.shape) < _SMALLEST_MIRRORED:
-            return self._buffer(spec)
-        mirror = Mirror(spec)
-        place = self._fixed(mirror.array, mirror.storage)
-        self._mirrors[place.name] = self._source.bind(mirror)
+    def _carry(self, first: Value) -> Place:
+        """The buffer of a carry. It is mirrored if it may start as the last call's result."""
+        is_argument = isinstance(first, Node) and first.op == "input" and self._source.is_outermost
+        if not is_argument or math.prod(first.shape) < _SMALLEST_MIRRORED:
+            return self._buffer(first)
+        index = len(self.mirrored)
+        self.mirrored.append(Spec(first.shape, first.dtype))
+        storage = Storage(size_of(first), mirror=index)
+        place = self._fixed(storage.array(first), storage)
+        self._mirrors[place.name] = self._source.bind_later(lambda memory: memory.mirrors[index])
         return place
 
     def _loop(self, node: Node, operands: list[Place], _: Any) -> list[Place]:
         (body,), carried, sliced = (node.params[name] for name in ("blocks", "carried", "sliced"))
         start, stop, *rest = operands
         length = node.inputs[2 + carried].shape[0]
-        carry = [self._carry(x) for x in body.params[:carried]]
+        carry = [self._carry(x) for x in node.inputs[2 : 2 + carried]]
         stacked = [
             self._hold(self._buffer(Spec((length, *x.shape), x.dtype)))
             for x in body.outputs[carried:]
@@ -266,8 +290,14 @@ class Writer:
         shapes = [
             x.shape for x in (*body.params[whole:], *(body.outputs[index] for index in fresh))
         ]
-        bodies = [Writer(pool).tile_function(body, replaced) for pool in self._tile_pools]
-        run = self._source.bind(functools.partial(map_tiles, bodies, node.params["tiles"], shapes))
+        template = _Writer(self._tile_pool, Pool()).tile_function(body, replaced)
+        tiles = node.params["tiles"]
+
+        def on_threads(memory: Memory) -> Callable[..., None]:
+            bodies = [template(Memory(scratch)) for scratch in memory.tile_scratch]
+            return functools.partial(map_tiles, bodies, tiles, shapes)
+
+        run = self._source.bind_later(on_threads)
         names = [x.name for x in (*operands, *(results[index] for index in fresh))]
         self._source.write(f"{run}([{', '.join(names[:whole])}], [{', '.join(names[whole:])}])")
         return list(map(self._hold, results))

@@ -28,6 +28,9 @@ class Op:
     # Each output element needs only the operands' elements at its own position, and the kernel
     # allows `out` to be one of the operands.
     elementwise: bool = False
+    # The kernel remembers something between calls, so each use in each thread gets its own. Other
+    # kernels are shared, and so may keep no scratch arrays.
+    stateful: bool = False
 
 
 OPS: dict[str, Op] = {}

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -32,33 +33,24 @@ def _mix(x: Host, shifted: Host, high: Host) -> Host:
     return x
 
 
-def _hasher(size: int) -> Kernel:
-    """`hash_block(key, first, count)`: the words from index `first`, valid until the next call."""
-    length = min(size, BLOCK)
-    whole = _spread_indices()[:length], np.empty(length, np.uint32), np.empty(length, np.uint32)
-    low, high = np.empty((), np.uint32), np.empty((), np.uint32)
-    step = int(bits.INDEX_STEP)
-
-    def hash_block(key: int, first: int, count: int) -> Host:
-        spread, x, shifted = whole if count == length else (array[:count] for array in whole)
-        low[()], high[()] = (key + first * step) & bits.MASK_32, key >> 32
-        return _mix(np.add(spread, low, x), shifted, high)
-
-    return hash_block
-
-
-def _blocks(size: int) -> list[tuple[int, int]]:
-    return [(first, min(first + BLOCK, size)) for first in range(0, size, BLOCK)]
+def _hashed_blocks(key: Host, start: int, size: int) -> Iterator[tuple[slice, Host]]:
+    """The `size` words from index `start`, by blocks. Each is valid until the next is made."""
+    scrambled, length = bits.scramble(int(key)), min(size, BLOCK)
+    spread, (x, shifted) = _spread_indices()[:length], np.empty((2, length), np.uint32)
+    low, high = np.empty((), np.uint32), np.array(scrambled >> 32, np.uint32)
+    for first in range(0, size, BLOCK):
+        if (count := size - first) < length:
+            spread, x, shifted = spread[:count], x[:count], shifted[:count]
+        low[()] = (scrambled + (start + first) * int(bits.INDEX_STEP)) & bits.MASK_32
+        yield slice(first, first + BLOCK), _mix(np.add(spread, low, x), shifted, high)
 
 
 @define("random_bits")
 def _random_bits(result: Spec, key: Spec, *, shape: Shape) -> Kernel:
-    hash_block, blocks = _hasher(math.prod(shape)), _blocks(math.prod(shape))
-
     def kernel(key: Host, out: Host) -> None:
-        scrambled, flat = bits.scramble(int(key)), out.reshape(-1)
-        for first, last in blocks:
-            flat[first:last] = hash_block(scrambled, first, last - first)
+        flat = out.reshape(-1)
+        for block, words in _hashed_blocks(key, 0, flat.size):
+            flat[block] = words
 
     return kernel
 
@@ -93,17 +85,16 @@ class _SmallMasks:
         return _mix(x, np.empty_like(x), halves[:, 1:])
 
 
-@define("random_mask", lambda key, threshold, offset, shape: Spec(shape, BOOL))
+@define("random_mask", lambda key, threshold, offset, shape: Spec(shape, BOOL), stateful=True)
 def _random_mask(result: Spec, *_: Spec, shape: Shape) -> Kernel:
     """`random_bits < threshold`, for the elements from index `offset` on."""
     if 0 < math.prod(shape) <= BLOCK // _FEWEST_DRAWS_AHEAD:
         return _SmallMasks(shape)
-    hash_block, blocks = _hasher(math.prod(shape)), _blocks(math.prod(shape))
 
     def kernel(key: Host, threshold: Host, offset: Host, out: Host) -> None:
-        scrambled, flat, start = bits.scramble(int(key)), out.reshape(-1), offset.item()
-        for first, last in blocks:
-            np.less(hash_block(scrambled, start + first, last - first), threshold, flat[first:last])
+        flat = out.reshape(-1)
+        for block, words in _hashed_blocks(key, offset.item(), flat.size):
+            np.less(words, threshold, flat[block])
 
     return kernel
 

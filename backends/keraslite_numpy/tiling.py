@@ -14,6 +14,7 @@ from dataclasses import dataclass
 
 from keraslite.backend.contract import Spec
 from keraslite_numpy import workers
+from keraslite_numpy.buffers import size_of
 from keraslite_numpy.graph import (
     OPS,
     SEVERAL,
@@ -42,10 +43,6 @@ _SHORTEST_REGION, _SHORTEST_MEAN_CALL = 300, 5
 _TILE_BYTES = 1 << 20
 
 
-def _bytes(x: Value) -> int:
-    return math.prod(x.shape) * x.dtype.itemsize
-
-
 def _is_product(node: Node) -> bool:
     return node.op in ("matmul", "product")
 
@@ -56,8 +53,8 @@ def _microseconds(node: Node) -> float:
     if _is_product(node):
         return 2 * math.prod(node.inputs[0].shape) * node.shape[-1] / _FLOPS
     if node.op == "random_mask":
-        return 20 * _bytes(node) / _BYTES
-    return max(map(_bytes, [node] if node.op == "take" else [node, *node.inputs])) / _BYTES
+        return 20 * size_of(node) / _BYTES
+    return max(map(size_of, [node] if node.op == "take" else [node, *node.inputs])) / _BYTES
 
 
 @dataclass(eq=False)
@@ -131,11 +128,11 @@ class _RegionFinder:
             has_products = any(map(_is_product, working))
             tile_bytes = tile_bytes * workers.cores() if has_products else tile_bytes // 4
         # Each tile reads all of a weight matrix again, and writes a whole gradient for it.
-        repeated = sum(_bytes(node) for node in working if is_partial(node))
+        repeated = sum(size_of(node) for node in working if is_partial(node))
         repeated += sum(
-            _bytes(n.inputs[1]) for n in working if n.op == "matmul" and len(n.shape) == 2
+            size_of(n.inputs[1]) for n in working if n.op == "matmul" and len(n.shape) == 2
         )
-        ideal = min(max(map(_bytes, working)) / tile_bytes, duration * _BYTES / (8 * repeated + 1))
+        ideal = min(max(map(size_of, working)) / tile_bytes, duration * _BYTES / (8 * repeated + 1))
         most = duration / (len(working) * _SHORTEST_MEAN_CALL)
         reshaped = (node.inputs[0].shape[0] for node in nodes if node.op == "reshape")
         rows = math.gcd(*map(rows_of, nodes), *reshaped)

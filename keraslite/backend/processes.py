@@ -49,8 +49,8 @@ def leave(everyone: Backend, member_pid: int) -> None:
             return
     except (RuntimeError, ConnectionError) as error:
         print(error, file=sys.stderr)
-    sys.stdout.flush()
-    sys.stderr.flush()
+    for stream in filter(None, (sys.stdout, sys.stderr)):  # They are None under pythonw.
+        stream.flush()
     os._exit(1)  # The backend's own farewell would wait for minutes.
 
 

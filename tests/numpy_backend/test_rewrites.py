@@ -11,7 +11,7 @@ from keraslite import layers, ops, optimizers
 from keraslite.backend import tree
 from keraslite.backend.contract import bits
 from keraslite.backend.control_flow import loop
-from keraslite_numpy import executor, narrow_products, packing, randomness, workers
+from keraslite_numpy import blas, narrow_products, packing, randomness, workers
 from tests.layer_table import floats
 from tests.support import examples
 
@@ -136,7 +136,7 @@ def test_narrow_products_are_stacked_to_the_same_result(monkeypatch):
 
     monkeypatch.setattr(narrow_products, "_stacked", noting)
     monkeypatch.setattr(workers, "cores", lambda: 2)
-    monkeypatch.setattr(executor, "blas_architecture", lambda: "SkylakeX")
+    monkeypatch.setattr(blas, "architecture", lambda: "SkylakeX")
     # Small integers, so that every order of adding gives the same bits.
     x, w, g = (floats(*shape).round() for shape in ((16384, 48), (48, 40), (16384, 40)))
     with keraslite.config.set_backend("numpy"):
