@@ -3,21 +3,21 @@
 from collections.abc import Sequence
 from typing import Any
 
-from keraslite import arguments, ops
+from keraslite import ops
 from keraslite.backend.tensor import Tensor, as_tensor
 from keraslite.backend.variables import Variable
+from keraslite.optimizers import settings
 from keraslite.optimizers.optimizer import Optimizer
-from keraslite.optimizers.rules import decay, fraction, with_shared_arguments
-
-
-def _beta(name: str, value: Any) -> float:
-    if fraction(name, value) == 1:
-        raise ValueError(f"`{name}` must be below 1, or the mean would never leave zero.")
-    return float(value)
+from keraslite.optimizers.rules import decay, with_shared_arguments
 
 
 class _TwoMoments(Optimizer):
     _second_slot = "velocity"
+    _keras_checks = Optimizer._keras_checks | {
+        "beta_1": settings.beta,
+        "beta_2": settings.beta,
+        "epsilon": settings.non_negative,
+    }
 
     @with_shared_arguments
     def __init__(
@@ -29,8 +29,7 @@ class _TwoMoments(Optimizer):
         **kwargs: Any,
     ) -> None:
         super().__init__(learning_rate, **kwargs)
-        self.beta_1, self.beta_2 = _beta("beta_1", beta_1), _beta("beta_2", beta_2)
-        self.epsilon = arguments.number("epsilon", epsilon, 0)
+        self.beta_1, self.beta_2, self.epsilon = beta_1, beta_2, epsilon
 
     def _slot_groups(self) -> list[list[str]]:
         return [*super()._slot_groups(), ["momentum", self._second_slot]]
@@ -51,6 +50,8 @@ class Adam(_TwoMoments):
 
     Kingma and Ba, 2014. With `amsgrad`, the largest `v` so far is used (Reddi et al., 2018).
     """
+
+    _keras_checks = _TwoMoments._keras_checks | {"amsgrad": settings.flag}
 
     @with_shared_arguments
     def __init__(
@@ -83,6 +84,8 @@ class Adam(_TwoMoments):
 class AdamW(Adam):
     """Adam with `weight_decay` on by default (Loshchilov and Hutter, 2019)."""
 
+    _keras_checks = Adam._keras_checks | {"weight_decay": settings.non_negative}
+
     @with_shared_arguments
     def __init__(
         self,
@@ -94,7 +97,7 @@ class AdamW(Adam):
         amsgrad: bool = False,
         **kwargs: Any,
     ) -> None:
-        kwargs["weight_decay"] = arguments.number("weight_decay", weight_decay, 0)
+        kwargs["weight_decay"] = weight_decay
         super().__init__(learning_rate, beta_1, beta_2, epsilon, amsgrad, **kwargs)
 
 

@@ -2,11 +2,12 @@
 
 from typing import Any
 
-from keraslite import arguments, initializers, ops
+from keraslite import initializers, ops
 from keraslite.backend.tensor import Tensor
 from keraslite.backend.variables import Variable
+from keraslite.optimizers import settings
 from keraslite.optimizers.optimizer import Optimizer
-from keraslite.optimizers.rules import decay, fraction, with_shared_arguments
+from keraslite.optimizers.rules import decay, with_shared_arguments
 
 
 class RMSprop(Optimizer):
@@ -14,6 +15,13 @@ class RMSprop(Optimizer):
 
     With `centered`, `v` is the variance of `g`. With `momentum`, steps pile up as in SGD.
     """
+
+    _keras_checks = Optimizer._keras_checks | {
+        "rho": settings.fraction,
+        "momentum": settings.fraction,
+        "epsilon": settings.non_negative,
+        "centered": settings.flag,
+    }
 
     @with_shared_arguments
     def __init__(
@@ -26,8 +34,7 @@ class RMSprop(Optimizer):
         **kwargs: Any,
     ) -> None:
         super().__init__(learning_rate, **kwargs)
-        self.rho, self.momentum = fraction("rho", rho), fraction("momentum", momentum)
-        self.epsilon, self.centered = arguments.number("epsilon", epsilon, 0), centered
+        self.rho, self.momentum, self.epsilon, self.centered = rho, momentum, epsilon, centered
 
     def _slot_groups(self) -> list[list[str]]:
         wanted = {"velocity": True, "momentum": self.momentum, "average_gradient": self.centered}
@@ -50,6 +57,11 @@ class RMSprop(Optimizer):
 class Adagrad(Optimizer):
     """`w -= rate * g / sqrt(s + epsilon)`, where `s` is the sum of all `g ** 2` so far."""
 
+    _keras_checks = Optimizer._keras_checks | {
+        "initial_accumulator_value": settings.non_negative,
+        "epsilon": settings.non_negative,
+    }
+
     @with_shared_arguments
     def __init__(
         self,
@@ -59,10 +71,12 @@ class Adagrad(Optimizer):
         **kwargs: Any,
     ) -> None:
         super().__init__(learning_rate, **kwargs)
-        self.initial_accumulator_value = arguments.number(
-            "initial_accumulator_value", initial_accumulator_value, 0
-        )
-        self.epsilon = arguments.number("epsilon", epsilon, 0)
+        self.initial_accumulator_value, self.epsilon = initial_accumulator_value, epsilon
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "initial_accumulator_value" and self.built and value != getattr(self, name):
+            raise ValueError(f"`{name}` cannot change once the optimizer has its accumulators.")
+        super().__setattr__(name, value)
 
     def _slot_groups(self) -> list[list[str]]:
         return [*super()._slot_groups(), ["accumulator"]]
@@ -81,12 +95,17 @@ class Adagrad(Optimizer):
 class Adadelta(Optimizer):
     """`w -= rate * d`, where `d = g * rms(past d) / rms(g)`. Zeiler's own rate is 1."""
 
+    _keras_checks = Optimizer._keras_checks | {
+        "rho": settings.fraction,
+        "epsilon": settings.non_negative,
+    }
+
     @with_shared_arguments
     def __init__(
         self, learning_rate: Any = 0.001, rho: float = 0.95, epsilon: float = 1e-7, **kwargs: Any
     ) -> None:
         super().__init__(learning_rate, **kwargs)
-        self.rho, self.epsilon = fraction("rho", rho), arguments.number("epsilon", epsilon, 0)
+        self.rho, self.epsilon = rho, epsilon
 
     def _slot_groups(self) -> list[list[str]]:
         return [*super()._slot_groups(), ["accumulated_grad", "accumulated_delta_var"]]

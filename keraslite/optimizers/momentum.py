@@ -5,8 +5,9 @@ from typing import Any
 from keraslite import ops
 from keraslite.backend.tensor import Tensor
 from keraslite.backend.variables import Variable
+from keraslite.optimizers import settings
 from keraslite.optimizers.optimizer import Optimizer
-from keraslite.optimizers.rules import decay, fraction, with_shared_arguments
+from keraslite.optimizers.rules import decay, with_shared_arguments
 
 
 class SGD(Optimizer):
@@ -20,6 +21,11 @@ class SGD(Optimizer):
     0.5
     """
 
+    _keras_checks = Optimizer._keras_checks | {
+        "momentum": settings.fraction,
+        "nesterov": settings.flag,
+    }
+
     @with_shared_arguments
     def __init__(
         self,
@@ -29,7 +35,7 @@ class SGD(Optimizer):
         **kwargs: Any,
     ) -> None:
         super().__init__(learning_rate, **kwargs)
-        self.momentum, self.nesterov = fraction("momentum", momentum), nesterov
+        self.momentum, self.nesterov = momentum, nesterov
 
     def _slot_groups(self) -> list[list[str]]:
         return super()._slot_groups() + ([["momentum"]] if self.momentum else [])
@@ -51,12 +57,17 @@ class Lion(Optimizer):
     Chen et al., 2023. Its rate is usually a tenth to a third of Adam's.
     """
 
+    _keras_checks = Optimizer._keras_checks | {
+        "beta_1": settings.fraction,
+        "beta_2": settings.fraction,
+    }
+
     @with_shared_arguments
     def __init__(
         self, learning_rate: Any = 0.001, beta_1: float = 0.9, beta_2: float = 0.99, **kwargs: Any
     ) -> None:
         super().__init__(learning_rate, **kwargs)
-        self.beta_1, self.beta_2 = fraction("beta_1", beta_1), fraction("beta_2", beta_2)
+        self.beta_1, self.beta_2 = beta_1, beta_2
 
     def _slot_groups(self) -> list[list[str]]:
         return [*super()._slot_groups(), ["momentum"]]

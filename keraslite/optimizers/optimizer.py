@@ -1,49 +1,67 @@
 """The base of all optimizers: everything that happens around the update of one variable."""
 
-import math
 import re
-import sys
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from keraslite import arguments, ops
 from keraslite.backend import dtypes
 from keraslite.backend.control_flow import switch
 from keraslite.backend.frames import current_frame, outside_frames
+from keraslite.backend.interruptions import isolated
 from keraslite.backend.naming import unique_name
-from keraslite.backend.tensor import Tensor, as_tensor, is_array
+from keraslite.backend.tensor import Tensor, as_tensor
 from keraslite.backend.variables import Variable, transaction
+from keraslite.optimizers import settings
 from keraslite.optimizers.gradients import Gradients, clipped, paired
 from keraslite.optimizers.schedules import rate_at
 from keraslite.optimizers.state import SlotOwner
 from keraslite.serialization import custom_object_scope, serialize_keras_object
 
-
-def _optional(name: str, value: Any) -> float | None:
-    return None if value is None else arguments.number(name, value, 0, sys.float_info.max)
+_CLIPPING = ("clipnorm", "clipvalue", "global_clipnorm")
 
 
-def _checked_rate(rate: Any) -> float:
-    number = as_tensor(rate, "float64").item() if is_array(rate) else rate
-    if not math.isfinite(checked := arguments.number("learning_rate", number, 0)):
-        raise ValueError("`learning_rate` must be finite.")
-    return checked
+class _OwnScalar(Variable):
+    """A Variable that an optimizer made for itself, as opposed to one that a user gave it."""
+
+
+def _is_users_variable(rate: object) -> bool:
+    """Another optimizer's rate is not: it stands for its value, so that the two stay apart."""
+    return isinstance(rate, Variable) and not isinstance(rate, _OwnScalar)
 
 
 class Optimizer(SlotOwner):
-    """Changes variables by their gradients. Every optimizer takes these arguments.
+    """Changes variables by their gradients.
 
-    `learning_rate` is a number, a schedule, or a function of no arguments. `weight_decay` shrinks
-    each variable by that share of the learning rate. One of `clipnorm` (each gradient's norm),
-    `global_clipnorm` (their joint norm) and `clipvalue` may limit the gradients, after they are
-    divided by `loss_scale_factor` and averaged over `gradient_accumulation_steps` calls. With
-    `use_ema`, a moving average of each variable replaces it every `ema_overwrite_frequency`
-    steps and at the end of `fit`.
+    Subclasses create slots in `build(variables)` and implement `update_step`. Each argument is
+    also an attribute, and setting that takes effect at the next step.
 
-    Subclasses create slots in `build(variables)` and implement `update_step`.
+    Args:
+        learning_rate: A number, a scalar Variable that each step reads, a schedule, or a
+            function of no arguments that is compiled into the step.
+        weight_decay: Each step shrinks each variable by this share of the learning rate.
+        clipnorm: The largest norm of each gradient. Give at most one of the three limits.
+        clipvalue: The largest magnitude of each element of a gradient.
+        global_clipnorm: The largest joint norm of all gradients.
+        use_ema: Whether to keep a moving average of each variable, which replaces the variable
+            at the end of `fit`.
+        ema_momentum: The share of that average which each step keeps.
+        ema_overwrite_frequency: The averages also replace the variables every so many steps.
+        loss_scale_factor: `scale_loss` multiplies by it, and gradients are divided by it before
+            they are clipped.
+        gradient_accumulation_steps: Update once in so many calls, by the mean of their gradients.
+        name: The name of the optimizer, and the start of its Variables' paths.
     """
 
-    _unwatched = SlotOwner._unwatched | {"_given_rate", "_undecayed"}
+    _unwatched = SlotOwner._unwatched | {"_given_rate", "_keras_undecayed"}
+    _keras_checks: ClassVar[dict[str, settings.Check]] = {
+        **dict.fromkeys(("weight_decay", *_CLIPPING), settings.optional(settings.non_negative)),
+        "use_ema": settings.flag,
+        "ema_momentum": settings.fraction,
+        "ema_overwrite_frequency": settings.optional(arguments.integer),
+        "loss_scale_factor": settings.optional(settings.positive),
+        "gradient_accumulation_steps": settings.optional(arguments.integer, 2),
+    }
 
     def __init__(
         self,
@@ -66,33 +84,36 @@ class Optimizer(SlotOwner):
         if kwargs:
             hint = " Write `learning_rate`." if "lr" in kwargs else ""
             raise ValueError(f"{owner} has no argument named {', '.join(map(repr, kwargs))}.{hint}")
-        if sum(limit is not None for limit in (clipnorm, clipvalue, global_clipnorm)) > 1:
-            raise ValueError("Give only one of `clipnorm`, `clipvalue` and `global_clipnorm`.")
-        if ema_overwrite_frequency is not None:
-            arguments.integer("ema_overwrite_frequency", ema_overwrite_frequency)
-        if gradient_accumulation_steps is not None:
-            arguments.integer("gradient_accumulation_steps", gradient_accumulation_steps, 2)
-        if loss_scale_factor == 0:
-            raise ValueError("`loss_scale_factor` must be above 0, or None.")
         super().__init__(name or unique_name(owner))
-        self.weight_decay = _optional("weight_decay", weight_decay)
-        self.clipnorm = _optional("clipnorm", clipnorm)
-        self.clipvalue = _optional("clipvalue", clipvalue)
-        self.global_clipnorm = _optional("global_clipnorm", global_clipnorm)
-        self.use_ema = use_ema
-        self.ema_momentum = arguments.number("ema_momentum", ema_momentum, 0, 1)
+        self.weight_decay = weight_decay
+        self.clipnorm, self.clipvalue, self.global_clipnorm = clipnorm, clipvalue, global_clipnorm
+        self.use_ema, self.ema_momentum = use_ema, ema_momentum
         self.ema_overwrite_frequency = ema_overwrite_frequency
-        self.loss_scale_factor = _optional("loss_scale_factor", loss_scale_factor)
+        self.loss_scale_factor = loss_scale_factor
         self.gradient_accumulation_steps = gradient_accumulation_steps
-        self._undecayed: tuple[set[Variable], list[str]] = (set(), [])
+        self._keras_undecayed: tuple[set[Variable], list[str]] = (set(), [])
         self._iterations = self._scalar("iteration", 0, "int32")
         self._learning_rate: Any = learning_rate
-        if not callable(learning_rate):
-            self._given_rate = _checked_rate(learning_rate)
+        if _is_users_variable(learning_rate):
+            settings.rate_variable(learning_rate)
+        elif not callable(learning_rate):
+            self._given_rate = settings.rate(learning_rate)
             self._learning_rate = self._scalar("learning_rate", self._given_rate, float)
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if check := self._keras_checks.get(name):
+            value = check(name, settings.constant(name, value))
+        if name in _CLIPPING and value is not None:
+            for other in _CLIPPING:
+                if other != name and getattr(self, other, None) is not None:
+                    raise ValueError(
+                        f"An optimizer takes only one of {_CLIPPING}, so `{name}` cannot be set "
+                        f"unless `{other}` is None."
+                    )
+        super().__setattr__(name, value)
+
     def _scalar(self, name: str, value: float, dtype: Any) -> Variable:
-        variable = Variable(value, dtype=dtype, trainable=False, autocast=False, name=name)
+        variable = _OwnScalar(value, dtype=dtype, trainable=False, autocast=False, name=name)
         variable.path = f"{self.name}/{name}"
         return variable
 
@@ -107,16 +128,17 @@ class Optimizer(SlotOwner):
         # The average of a variable that joins late must not start from zero.
         return (lambda shape, dtype: variable.read()) if name == "average" else "zeros"
 
-    def _cover(self, variables: list[Variable]) -> None:
-        first, rate = not self.built, self._learning_rate
-        super()._cover(variables)
-        wide = any(variable.dtype == "float64" for variable in variables)
-        if first and wide and isinstance(rate, Variable) and rate.dtype != "float64":
+    @isolated
+    def _built_copy(self, variables: Iterable[Variable]) -> Self:
+        twin, rate = super()._built_copy(variables), self._learning_rate
+        wide = any(variable.dtype == "float64" for variable in twin._keras_positions)
+        if wide and not self.built and isinstance(rate, _OwnScalar) and rate.dtype != "float64":
             # A rate that was rounded to float32 would spoil float64 updates.
             with outside_frames():
                 unchanged = rate.numpy() == self._given_rate
                 value = self._given_rate if unchanged else float(rate)
-                self._learning_rate = self._scalar("learning_rate", value, "float64")
+                twin._learning_rate = self._scalar("learning_rate", value, "float64")
+        return twin
 
     @property
     def iterations(self) -> Any:
@@ -126,7 +148,7 @@ class Optimizer(SlotOwner):
 
     @property
     def learning_rate(self) -> Any:
-        """The present rate. Setting a number or a schedule takes effect at the next step."""
+        """The present rate. Assigning another takes effect at the next step."""
         rate = self._learning_rate
         return rate if isinstance(rate, Variable) else as_tensor(self._present_rate(), float)
 
@@ -134,6 +156,8 @@ class Optimizer(SlotOwner):
     def learning_rate(self, rate: Any) -> None:
         if callable(rate):
             self._learning_rate = rate
+        elif _is_users_variable(rate):
+            self._learning_rate = settings.rate_variable(rate)
         elif not isinstance(self._learning_rate, Variable):
             raise TypeError(
                 f"The learning rate of {self.name!r} follows a schedule, so it cannot be set to a "
@@ -142,7 +166,7 @@ class Optimizer(SlotOwner):
         elif isinstance(rate, Tensor) and not rate.is_known:
             self._learning_rate.assign(rate)
         else:
-            self._given_rate = _checked_rate(rate.host() if isinstance(rate, Tensor) else rate)
+            self._given_rate = settings.rate(rate.host() if isinstance(rate, Tensor) else rate)
             self._learning_rate.assign(self._given_rate)
 
     # Keras 2's name. Without it, setting `optimizer.lr` would do nothing, in silence.
@@ -157,11 +181,11 @@ class Optimizer(SlotOwner):
     ) -> None:
         """Spare these variables, and those in whose `name` one of these patterns is found."""
         patterns = [var_names] if isinstance(var_names, str) else list(var_names or ())
-        self._undecayed = (set(var_list or ()), patterns)
-        self._record_edit("_undecayed", self._undecayed)
+        self._keras_undecayed = (set(var_list or ()), patterns)
+        self._record_edit("_keras_undecayed", self._keras_undecayed)
 
     def _use_weight_decay(self, variable: Variable) -> bool:
-        spared, patterns = self._undecayed
+        spared, patterns = self._keras_undecayed
         return not (variable in spared or any(re.search(x, variable.name) for x in patterns))
 
     def scale_loss(self, loss: Any) -> Any:
@@ -174,6 +198,7 @@ class Optimizer(SlotOwner):
         self.apply([gradient for gradient, _ in pairs], [variable for _, variable in pairs])
         return self._iterations
 
+    @isolated
     def apply(self, grads: Any, trainable_variables: Any = None) -> None:
         """Take one step, or on an error change nothing. A gradient may be None."""
         if trainable_variables is None:
@@ -261,9 +286,10 @@ class Optimizer(SlotOwner):
 
     def _take_averages(self, variables: Iterable[Variable]) -> None:
         for variable in variables:
-            if (variable, "average", 0) in self._slots:
+            if (variable, "average", 0) in self._keras_slots:
                 variable.assign(self._slot(variable, "average"))
 
+    @isolated
     def finalize_variable_values(self, var_list: Iterable[Variable]) -> None:
         """With `use_ema`, replace these variables by their averages, as `fit` does at its end."""
         if self.use_ema:

@@ -5,7 +5,6 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from keraslite import arguments
 from keraslite.backend.tensor import Tensor
 from keraslite.backend.variables import Variable
 from keraslite.optimizers.optimizer import Optimizer
@@ -28,10 +27,6 @@ def with_shared_arguments(constructor: Callable[..., None]) -> Callable[..., Non
 
     construct.__signature__ = signature  # type: ignore[attr-defined]
     return construct
-
-
-def fraction(name: str, value: Any) -> float:
-    return arguments.number(name, value, 0, 1)
 
 
 def decay(slot: Variable, value: Tensor, momentum: float) -> Tensor:

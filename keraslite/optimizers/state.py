@@ -4,14 +4,15 @@ import copy
 import functools
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from keraslite import arguments, initializers
 from keraslite.backend import tree
 from keraslite.backend.frames import outside_frames
-from keraslite.backend.variables import Variable, transaction
+from keraslite.backend.interruptions import isolated
+from keraslite.backend.variables import Variable, assign_together
 from keraslite.backend.watching import members
 from keraslite.serialization import Configurable
 
@@ -21,7 +22,7 @@ def _growing(build: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(build)
     def run(self: "SlotOwner", *args: Any, **kwargs: Any) -> None:
-        if self._requests is not None:
+        if self._keras_requests is not None:
             build(self, *args, **kwargs)
         else:
             self._cover(tree.flatten([*args, *kwargs.values()]))
@@ -37,7 +38,8 @@ class SlotOwner(Configurable):
     """
 
     _unwatched = Configurable._unwatched | {
-        "built", "_slots", "_owned", "_positions", "_requests", "_plan", "_blanks"
+        "built", "_keras_slots", "_keras_owned", "_keras_positions",
+        "_keras_requests", "_keras_plan", "_keras_blanks",
     }  # fmt: skip
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
@@ -48,13 +50,13 @@ class SlotOwner(Configurable):
     def __init__(self, name: str) -> None:
         self.name, self.built = name, False
         # By reference variable or shape, name, and how many such were asked for before.
-        self._slots: dict[tuple[Any, ...], Variable] = {}
+        self._keras_slots: dict[tuple[Any, ...], Variable] = {}
         # Each Variable in order, and whether `build` asked for it.
-        self._owned: dict[Variable, bool] = {}
-        self._positions: dict[Variable, int] = {}
-        self._requests: Counter[Any] | None = None
-        self._plan: list[list[str]] = []
-        self._blanks: dict[str, Any] = {}
+        self._keras_owned: dict[Variable, bool] = {}
+        self._keras_positions: dict[Variable, int] = {}
+        self._keras_requests: Counter[Any] | None = None
+        self._keras_plan: list[list[str]] = []
+        self._keras_blanks: dict[str, Any] = {}
 
     def _slot_groups(self) -> list[list[str]]:
         """Names of slots. Within a group, all those of one variable come before the next's."""
@@ -66,7 +68,7 @@ class SlotOwner(Configurable):
     @_growing
     def build(self, variables: Sequence[Variable]) -> None:
         """Create the slots of these variables. Those that exist already keep their values."""
-        for group in self._plan:
+        for group in self._keras_plan:
             for variable in variables:
                 for name in group:
                     initializer = self._slot_initializer(name, variable)
@@ -77,40 +79,51 @@ class SlotOwner(Configurable):
         for variable in variables:
             if not isinstance(variable, Variable):
                 raise TypeError(f"An optimizer updates Variables, not {type(variable).__name__}.")
-        given, known = dict.fromkeys(variables), self._positions
+        given, known = dict.fromkeys(variables), self._keras_positions
         if self.built and given.keys() <= known.keys():
-            if self._plan != self._slot_groups():
-                self._arrange(known)
+            if self._keras_plan == self._slot_groups():
+                return
+            order: Iterable[Variable] = known
         else:
             # After a layer is unfrozen, the new list has every variable in the model's order.
-            self._arrange(given if known.keys() <= given.keys() else known | given)
+            order = given if known.keys() <= given.keys() else known | given
+        # In one assignment, so that neither Ctrl-C nor a save finds the optimizer half built.
+        self.__dict__ = vars(self._built_copy(order))
 
-    def _arrange(self, variables: Iterable[Variable]) -> None:
-        """Run `build` as if for the first time, and even in the middle of a trace."""
-        state, before = vars(self), dict(vars(self))
-        if self.built:
-            state.update({name: copy.copy(blank) for name, blank in self._blanks.items()})
-        else:
-            self._remember_unbuilt_state()
-        self._owned = {variable: False for variable, built in self._owned.items() if not built}
-        self._positions = {variable: place for place, variable in enumerate(variables)}
-        self.built, self._requests, self._plan = False, Counter(), self._slot_groups()
-        try:
-            with outside_frames():
-                self.build(self._trainable_variables)
-        except BaseException:
-            state.clear()
-            state.update(before)
-            raise
+    @isolated
+    def _built_copy(self, variables: Iterable[Variable]) -> Self:
+        """A copy on which `build` has run as if for the first time. It shares existing slots."""
+        twin = copy.copy(self)
+        state, before = vars(twin), dict(vars(twin))
+        if not twin.built:
+            twin._remember_unbuilt_state()
+        state.update({name: copy.copy(blank) for name, blank in twin._keras_blanks.items()})
+        state.update(_keras_slots=dict(twin._keras_slots), _edits=dict(state["_edits"]))
+        twin._keras_owned = {
+            variable: False for variable, built in twin._keras_owned.items() if not built
+        }
+        twin._keras_positions = {variable: place for place, variable in enumerate(variables)}
+        twin.built, twin._keras_requests, twin._keras_plan = False, Counter(), twin._slot_groups()
+        with outside_frames():
+            twin.build(twin._trainable_variables)
         if before["built"]:  # Variables that `build` makes by itself keep their values too.
             state.update({name: x for name, x in before.items() if isinstance(x, Variable)})
-        self.built, self._requests = True, None
+        # A container that `build` left empty is the user's, who may hold it and fill it later.
+        unused = {name for name in twin._keras_blanks if not state[name]}
+        state.update({name: before[name] for name in unused})
+        twin._keras_blanks = {
+            name: blank for name, blank in twin._keras_blanks.items() if name not in unused
+        }
+        twin.built, twin._keras_requests = True, None
+        return twin
 
     def _remember_unbuilt_state(self) -> None:
         """Note the constructor's Variables, and the empty containers that `build` may fill."""
         leading = set(self._leading_variables())
-        self._owned = {variable: False for variable in self.variables if variable not in leading}
-        self._blanks = {
+        self._keras_owned = {
+            variable: False for variable in self.variables if variable not in leading
+        }
+        self._keras_blanks = {
             name: copy.copy(value)
             for name, value in vars(self).items()
             if isinstance(value, list | dict) and not value and name not in self._unwatched
@@ -127,15 +140,15 @@ class SlotOwner(Configurable):
             variable.path = f"{self.name}/{name}"
             return variable
 
-        if self._requests is None:
-            self._owned[variable := create()] = False
+        if self._keras_requests is None:
+            self._keras_owned[variable := create()] = False
             return variable
-        full_key = (*key, self._requests[key])
-        self._requests[key] += 1
-        if full_key not in self._slots:
-            self._slots[full_key] = create()
-        self._owned[self._slots[full_key]] = True
-        return self._slots[full_key]
+        full_key = (*key, self._keras_requests[key])
+        self._keras_requests[key] += 1
+        if full_key not in self._keras_slots:
+            self._keras_slots[full_key] = create()
+        self._keras_owned[self._keras_slots[full_key]] = True
+        return self._keras_slots[full_key]
 
     def add_variable(
         self,
@@ -174,16 +187,16 @@ class SlotOwner(Configurable):
         return lists[0] if isinstance(name, str) else lists
 
     def _slot(self, variable: Variable, name: str) -> Variable:
-        return self._slots[variable, name, 0]
+        return self._keras_slots[variable, name, 0]
 
     def _get_variable_index(self, variable: Variable) -> int:
         """The place of `variable` in the list that `build` received."""
-        return self._positions[variable]
+        return self._keras_positions[variable]
 
     @property
     def _trainable_variables(self) -> list[Variable]:
         """The variables that have slots, in the order of those."""
-        return list(self._positions)
+        return list(self._keras_positions)
 
     def _leading_variables(self) -> list[Variable]:
         return []
@@ -191,8 +204,8 @@ class SlotOwner(Configurable):
     @property
     def variables(self) -> list[Variable]:
         """All state, in Keras's order: iterations, learning rate, EMA averages, other slots."""
-        attributes = [x for x in members(self, Variable) if x not in self._positions]
-        return list(dict.fromkeys([*self._leading_variables(), *self._owned, *attributes]))
+        attributes = [x for x in members(self, Variable) if x not in self._keras_positions]
+        return list(dict.fromkeys([*self._leading_variables(), *self._keras_owned, *attributes]))
 
     def variables_for(self, trainable_variables: Sequence[Variable]) -> list[Variable]:
         """What `variables` would be had the optimizer been built for exactly this list.
@@ -201,12 +214,14 @@ class SlotOwner(Configurable):
         step. These are the optimizer's own Variables, so assigning them loads its state.
         """
         self.build(trainable_variables)
-        if list(map(id, trainable_variables)) == list(map(id, self._positions)):
+        return self._layout(trainable_variables)
+
+    def _layout(self, trainable_variables: Sequence[Variable]) -> list[Variable]:
+        """`variables_for` without changing the optimizer: slots that it lacks are temporary."""
+        same = list(map(id, trainable_variables)) == list(map(id, self._keras_positions))
+        if same and self._keras_plan == self._slot_groups():
             return self.variables
-        twin = copy.copy(self)
-        vars(twin).pop("_edits", None)
-        twin._arrange(dict.fromkeys(trainable_variables))
-        return twin.variables
+        return self._built_copy(dict.fromkeys(trainable_variables)).variables
 
     def set_weights(self, weights: Sequence[Any]) -> None:
         """Assign all of `variables` or, if one does not fit, none."""
@@ -216,6 +231,4 @@ class SlotOwner(Configurable):
             raise ValueError(
                 f"{self.name!r} has {len(own)} variables, but received {len(weights)}.{hint}"
             )
-        with transaction():
-            for variable, value in zip(own, weights, strict=True):
-                variable.assign(np.asarray(value))
+        assign_together(own, map(np.asarray, weights))

@@ -28,7 +28,7 @@ def _has_own(owner: Any, hook: str) -> bool:
 def trained_by(optimizer: Optimizer, model: Any) -> list[Variable]:
     """The weights whose slots a file holds. Keras expects those that are trainable now."""
     is_main = optimizer is getattr(model, "optimizer", None)
-    return list(model.trainable_variables if is_main else optimizer._positions)
+    return list(model.trainable_variables if is_main else optimizer._trainable_variables)
 
 
 def variables_of(owner: Any, model: Any) -> list[Variable]:
