@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from keraslite.backend.contract import Array, Arrays, Backend, InferenceLimits, Shape, bits
 from keraslite.backend.contract.base import Branch, Function
 from keraslite_jax import (
+    accumulation,
     cluster,
     compiler,
     convolution,
@@ -76,9 +77,14 @@ def device_name(device: Any) -> str:
 
 def _op(fn: Callable[..., Any], *static: str, compiled: bool = False) -> Any:
     """A primitive. If `compiled`, or with `static` arguments, its operations are one dispatch."""
-    return staticmethod(
-        wide(jax.jit(fn, static_argnames=static, inline=True) if static or compiled else fn)
-    )
+    run = jax.jit(fn, static_argnames=static, inline=True) if static or compiled else fn
+    return staticmethod(wide(accumulation.shared(run)))
+
+
+def _convolving(fn: Callable[..., Any]) -> Callable[..., Any]:
+    """The CPU's convolutions add up their taps one by one, which needs float32."""
+    widened = accumulation.in_float32(fn)
+    return precise(lambda *xs, **params: (widened if products.on_cpu() else fn)(*xs, **params))
 
 
 def _random_bits(key: Array, *, shape: Shape) -> Array:
@@ -187,14 +193,15 @@ class JaxBackend(Backend):
     multiply = _op(sums.broadcasting(jnp.multiply))
     divide = _op(sums.broadcasting(jnp.divide))
     floor_divide = _op(jnp.floor_divide)
-    power = _op(_power, compiled=True)
-    maximum = _op(extrema.pairwise(jnp.maximum, jnp.greater), compiled=True)
-    minimum = _op(extrema.pairwise(jnp.minimum, jnp.less), compiled=True)
+    power = _op(sums.broadcasting(_power), compiled=True)
+    fmod = _op(sums.broadcasting(jnp.fmod))
+    maximum = _op(extrema.maximum, compiled=True)
+    minimum = _op(extrema.minimum, compiled=True)
     equal = _op(jnp.equal)
     not_equal = _op(jnp.not_equal)
     less = _op(jnp.less)
     less_equal = _op(jnp.less_equal)
-    where = _op(jnp.where)
+    where = _op(sums.broadcasting(jnp.where))
     erf = _op(lax.erf)
     sigmoid = _op(jax.nn.sigmoid)
     relu = _op(extrema.relu)
@@ -205,6 +212,7 @@ class JaxBackend(Backend):
     prod = _op(lambda x, axes: jnp.prod(x, axes, promote_integers=False))
     max = _op(extrema.reduction(jnp.max, 1), "axes")
     min = _op(extrema.reduction(jnp.min, -1), "axes")
+    peak = _op(extrema.peak, "axes")
     argmax = _op(extrema.argmax, "axis")
     argsort = _op(lambda x, axis: jnp.argsort(x, axis).astype(np.int32), "axis")
     cumsum = _op(lambda x, axis: lax.cumsum(x, axis))
@@ -216,13 +224,13 @@ class JaxBackend(Backend):
     slice = _op(lambda x, starts, stops, steps: lax.slice(x, starts, stops, steps))
     pad = _op(lambda x, widths: lax.pad(x, np.zeros((), x.dtype), widths))
     concatenate = _op(lambda *xs, axis: lax.concatenate(xs, axis))
-    take = _op(_take, compiled=True)
+    take = _op(accumulation.in_float32(_take), compiled=True)
     scatter_add = _op(_scatter_add, "rows")
 
     matmul = _op(precise(products.matmul), compiled=True)
-    conv = _op(precise(convolution.conv), "strides", "dilation", "padding", "groups")
+    conv = _op(_convolving(convolution.conv), "strides", "dilation", "padding", "groups")
     conv_transpose = _op(
-        precise(convolution.conv_transpose), "space", "strides", "dilation", "groups"
+        _convolving(convolution.conv_transpose), "space", "strides", "dilation", "groups"
     )
     max_pool = _op(pooling.max_pool, "window", "strides")
 
@@ -234,15 +242,18 @@ class JaxBackend(Backend):
 
     @wide
     @precise
+    @accumulation.shared
     def gradient(self, fn: Function, xs: Arrays, /) -> tuple[Arrays, Arrays]:
         def split(xs: Arrays) -> tuple[Array, Arrays]:
-            value, *aux = fn(xs)
+            with accumulation.differentiating(xs):
+                value, *aux = fn(xs)
             return value, aux
 
         (value, aux), gradients = jax.value_and_grad(split, has_aux=True)(xs)
         return [value, *aux], gradients
 
     @wide
+    @accumulation.shared
     def custom_gradient(
         self,
         forward: Callable[[Arrays], tuple[Arrays, Arrays]],

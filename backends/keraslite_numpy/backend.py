@@ -11,6 +11,7 @@ from keraslite.backend.contract import Array, Arrays, Backend, Body, InferenceLi
 from keraslite.backend.contract.base import Branch, Function
 from keraslite_numpy import convolution, kernels, movement, randomness, windows, workers  # noqa: F401
 from keraslite_numpy.backward import backpropagate
+from keraslite_numpy.derivatives import in_float32
 from keraslite_numpy.executor import Executable
 from keraslite_numpy.graph import (
     SEVERAL,
@@ -113,6 +114,7 @@ class NumpyBackend(Backend):
     multiply = _traced("multiply")
     divide = _traced("divide")
     floor_divide = _traced("floor_divide")
+    fmod = _traced("fmod")
     power = _traced("power")
     maximum = _traced("maximum")
     minimum = _traced("minimum")
@@ -137,10 +139,10 @@ class NumpyBackend(Backend):
     concatenate = _traced("concatenate")
     take = _traced("take")
     scatter_add = _traced("scatter_add")
-    max_pool = staticmethod(windows.max_pool)
+    max_pool = staticmethod(in_float32(windows.max_pool))
     pad = staticmethod(movement.pad)
-    conv = staticmethod(convolution.conv)
-    conv_transpose = staticmethod(convolution.conv_transpose)
+    conv = staticmethod(in_float32(convolution.conv))
+    conv_transpose = staticmethod(in_float32(convolution.conv_transpose))
 
     def matmul(self, x: Array, y: Array, /) -> Array:
         if len(x.shape) == len(y.shape):

@@ -163,11 +163,11 @@ class Backend(Parallel, ABC):
 
     @abstractmethod
     def maximum(self, x: Array, y: Array, /) -> Array:
-        """The larger; a tie splits the gradient. On booleans, or."""
+        """The larger, or NaN; a tie splits the gradient. On booleans, or."""
 
     @abstractmethod
     def minimum(self, x: Array, y: Array, /) -> Array:
-        """The smaller; a tie splits the gradient. On booleans, and."""
+        """The smaller, or NaN; a tie splits the gradient. On booleans, and."""
 
     @abstractmethod
     def equal(self, x: Array, y: Array, /) -> Array:
@@ -205,11 +205,11 @@ class Backend(Parallel, ABC):
 
     @abstractmethod
     def max(self, x: Array, /, *, axes: Shape) -> Array:
-        """Maximum; ties split the gradient. On booleans, any."""
+        """Maximum, or NaN if there is one; ties split the gradient. On booleans, any."""
 
     @abstractmethod
     def min(self, x: Array, /, *, axes: Shape) -> Array:
-        """Minimum; ties split the gradient. On booleans, all."""
+        """Minimum, or NaN if there is one; ties split the gradient. On booleans, all."""
 
     @abstractmethod
     def argmax(self, x: Array, /, *, axis: int) -> Array:
@@ -307,7 +307,10 @@ class Backend(Parallel, ABC):
 
     @abstractmethod
     def gradient(self, fn: Function, xs: Arrays, /) -> tuple[Arrays, Arrays]:
-        """`fn(xs)`, and the gradients of its first output, a scalar. Calls may nest."""
+        """`fn(xs)`, and the gradients of its first output, a scalar. Calls may nest.
+
+        The many terms of a 16-bit gradient, as of a broadcast operand, are added in float32.
+        """
 
     @abstractmethod
     def custom_gradient(
@@ -344,6 +347,18 @@ class Backend(Parallel, ABC):
 
         Other rows of the outputs are zero. It is never differentiated.
         """
+
+    # Primitives with a default, which a backend may improve on.
+
+    def fmod(self, x: Array, y: Array, /) -> Array:
+        """The remainder of floats, with the sign of `x`. Unlike C's, this default rounds."""
+        quotient = self.divide(x, y)
+        whole = self.multiply(self.sign(quotient), self.floor(self.abs(quotient)))
+        return self.subtract(x, self.multiply(whole, y))
+
+    def peak(self, x: Array, /, *, axes: Shape) -> Array:
+        """What softmax subtracts: `max` with no gradient, and any value for a row with NaN."""
+        return self.max(self.stop_gradient(x), axes=axes)
 
     # Tuning, which a backend may leave as it is.
 
