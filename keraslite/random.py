@@ -26,9 +26,7 @@ _FLOAT64 = np.dtype("float64")
 
 def _shape(shape: Any) -> Shape:
     if not none_negative(result := sizes(shape)):
-        raise ValueError(
-            f"Each size in `shape` must be an integer of at least 0; received {shape}."
-        )
+        raise ValueError(f"`shape` must hold integers of at least 0; received {shape}.")
     return result
 
 

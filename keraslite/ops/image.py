@@ -141,7 +141,9 @@ def resize(
             if interpolation == "nearest":
                 x = gather(x, tabulate(_nearest, (x.shape[axis], length), (length,), int), axis)
             else:
-                taps = functools.partial(_filter_taps, interpolation, antialias)
+                taps = functools.partial(
+                    _filter_taps, interpolation=interpolation, antialias=antialias
+                )
                 x = _filtered(reductions.widened(as_float(x)), axis, length, taps)
         return _saturated(x, dtype)
 
@@ -172,7 +174,7 @@ def _nearest(old: int, new: int) -> Host:
     return (2 * np.arange(new) + 1) * old // (2 * new)
 
 
-def _filter_taps(interpolation: str, antialias: bool, old: int, new: int) -> tuple[Host, Host]:
+def _filter_taps(old: int, new: int, interpolation: str, antialias: bool) -> tuple[Host, Host]:
     """For each new pixel, the old pixels that it mixes and their weights: both (new, taps)."""
     radius, weigh = _FILTERS[interpolation]
     stretch = max(old / new, 1) if antialias else 1
