@@ -12,11 +12,12 @@ from keraslite.backend import settings, tree, watching
 from keraslite.backend.checks import ALL_PASSED
 from keraslite.backend.contract import Arrays, Backend
 from keraslite.backend.frames import Frame, Mode, current_frame
+from keraslite.backend.interruptions import isolated
 from keraslite.backend.packing import Layout, pack, unwrap, wrap
 from keraslite.backend.phase import current_phase, sampling
 from keraslite.backend.selection import active
 from keraslite.backend.tensor import Tensor, as_tensor, is_array
-from keraslite.backend.variables import Variable, autocast_dtype, commit
+from keraslite.backend.variables import Variable, autocast_dtype, commit, committed_arrays
 
 # A function's result, and what it would assign.
 Proposal: TypeAlias = tuple[Any, dict[Variable, Tensor]]
@@ -64,25 +65,37 @@ def _invoke(fn: Callable[..., Any], arguments: Layout, tensors: list[Tensor]) ->
     return fn(*args, **kwargs)
 
 
+@isolated
+def _run_without_effect(fn: Callable[..., Any], args: Any, kwargs: Any) -> None:
+    tensors, layout = _pack_arguments(args, kwargs)
+    with Frame():
+        _invoke(fn, layout, tensors)
+
+
 class _Trace:
     """One compilation of a function, with the state that it was found to touch."""
 
-    def __init__(self, fn: Callable[..., Any], arguments: Layout, tensors: list[Tensor]) -> None:
+    @isolated
+    def __init__(
+        self, fn: Callable[..., Any], arguments: Layout, tensors: list[Tensor], for_inference: bool
+    ) -> None:
         self._fn, self._arguments = fn, arguments
         with Frame(Mode.ABSTRACT) as frame:
             self._call([Tensor(tensor.spec) for tensor in tensors])
         # A branch on a constant may turn out not to write, and then the old value passes through.
         self._writes: list[Variable] = list(frame.writes)
-        self._read_only = [variable for variable in frame.reads if variable not in frame.writes]
-        self._reads = self._writes + self._read_only
+        self._reads = self._writes + [x for x in frame.reads if x not in frame.writes]
         self._edits = [(item, dict(watching.edits(item))) for item in frame.watched.values()]
         self._valid_at = watching.edit_count
-        self._executable = active().compile(self._pure)
+        backend = active()
+        compile_pure = backend.compile_inference if for_inference else backend.compile
+        self._executable = compile_pure(self._pure)
 
     def _call(self, tensors: list[Tensor]) -> list[Tensor]:
         outputs, self._result = pack(_invoke(self._fn, self._arguments, tensors))
         return outputs
 
+    @isolated
     def _pure(self, arrays: Arrays) -> Arrays:
         tensors, count = wrap(arrays), len(self._reads)
         with Frame(Mode.STAGED, dict(zip(self._reads, tensors[:count], strict=True))) as frame:
@@ -101,11 +114,11 @@ class _Trace:
         return self._valid_at == count
 
     def run(self, backend: Backend, tensors: list[Tensor], from_zero: bool) -> Proposal:
-        state = [
-            np.zeros(x.shape, x.dtype) if from_zero and x is not ALL_PASSED else x.borrowed(backend)
-            for x in self._writes
-        ]
-        state += [variable.placed(backend) for variable in self._read_only]
+        state = committed_arrays(self._reads, backend, len(self._writes))
+        if from_zero:
+            for position, variable in enumerate(self._writes):
+                if variable is not ALL_PASSED:
+                    state[position] = np.zeros(variable.shape, variable.dtype)
         outputs = wrap(self._executable(state + unwrap(tensors)))
         writes = dict(zip(self._writes, outputs, strict=False))
         if not writes.pop(ALL_PASSED, True):
@@ -114,11 +127,11 @@ class _Trace:
 
 
 class Compiled:
-    """What `jit` returns."""
+    """What `jit` returns. A backend may compile differently `for_inference`."""
 
-    def __init__(self, fn: Callable[..., Any]) -> None:
+    def __init__(self, fn: Callable[..., Any], for_inference: bool = False) -> None:
         functools.update_wrapper(self, fn, updated=())
-        self._fn = fn
+        self._fn, self._for_inference = fn, for_inference
         self._traces: OrderedDict[Any, list[_Trace]] = OrderedDict()
         self._lock = threading.RLock()
         self.compilations = 0
@@ -131,10 +144,8 @@ class Compiled:
             return self.attempt(*args, **kwargs)
         except CheckFailed as error:
             failure = error
-        # Eagerly, and with its effects discarded, the check raises its own error.
-        tensors, layout = _pack_arguments(args, kwargs)
-        with Frame():
-            _invoke(self._fn, layout, tensors)
+        # Run eagerly, the check raises its own error.
+        _run_without_effect(self._fn, args, kwargs)
         raise failure
 
     def attempt(self, *args: Any, **kwargs: Any) -> Any:
@@ -161,6 +172,10 @@ class Compiled:
         )
         return self._find(key, layout, tensors).run(backend, tensors, from_zero)
 
+    def clear(self) -> None:
+        """Forget every trace."""
+        self._traces = OrderedDict()
+
     def _find(self, key: Any, layout: Layout, tensors: list[Tensor]) -> _Trace:
         with self._lock:
             traces = self._traces.setdefault(key, [])
@@ -170,7 +185,8 @@ class Compiled:
                     return trace
             if len(self._traces) > MAX_SIGNATURES:
                 self._traces.popitem(last=False)
-            traces[:] = [_Trace(self._fn, layout, tensors), *traces][:MAX_TRACES_A_SIGNATURE]
+            trace = _Trace(self._fn, layout, tensors, self._for_inference)
+            traces[:] = [trace, *traces][:MAX_TRACES_A_SIGNATURE]
             self.compilations += 1
             return traces[0]
 

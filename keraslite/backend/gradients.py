@@ -5,15 +5,17 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from keraslite.backend import tree
+from keraslite.backend import passes, tree
 from keraslite.backend.contract import Arrays, is_float
 from keraslite.backend.frames import Frame, Mode, mode
+from keraslite.backend.interruptions import isolated
 from keraslite.backend.packing import Layout, pack, unwrap, wrap
 from keraslite.backend.selection import active
 from keraslite.backend.tensor import Tensor, as_tensor, filled, is_array
 from keraslite.backend.variables import Variable, commit
 
 
+@isolated
 def differentiate(
     fn: Callable[[list[Tensor]], tuple[Any, Any]], points: list[Tensor]
 ) -> tuple[Tensor, Any, list[Tensor]]:
@@ -23,6 +25,7 @@ def differentiate(
             raise TypeError(f"Only floats have gradients; received a tensor of {point.dtype}.")
     written: list[Variable] = []
     layouts: list[Layout] = []
+    ended: list[passes.Pass] = []
 
     def pure(inputs: list[Tensor]) -> list[Tensor]:
         with Frame() as frame:
@@ -38,7 +41,10 @@ def differentiate(
                     f"A gradient needs a float scalar, but the function returned {value.dtype} of "
                     f"shape {value.shape}. Reduce it with ops.mean or ops.sum."
                 )
-            tensors, layout = pack((aux, list(frame.writes.values())))
+            # The losses that layers added come out too, for `layer.losses` to give afterwards.
+            ended[:] = passes.passes_in(frame)
+            losses = [list(each.losses.values()) for each in ended]
+            tensors, layout = pack((aux, list(frame.writes.values()), losses))
         written.extend(frame.writes)
         layouts.append(layout)
         return [value, *tensors]
@@ -49,8 +55,10 @@ def differentiate(
     else:
         arrays = active().gradient(lambda inputs: unwrap(pure(wrap(inputs))), unwrap(points))
         outputs, gradients = map(wrap, arrays)
-    aux, values = layouts[0].fill(outputs[1:])
+    aux, values, losses = layouts[0].fill(outputs[1:])
     commit(dict(zip(written, values, strict=True)))
+    for each, added in zip(ended, losses, strict=True):
+        passes.repeat(each, added)
     return outputs[0], aux, gradients
 
 
@@ -82,6 +90,8 @@ def value_and_grad(
             with Frame(values=dict(zip(distinct, points, strict=True))) as frame:
                 result = split_aux(fn(*args, **kwargs), has_aux)
             commit(frame.writes)
+            for each in passes.passes_in(frame):
+                passes.repeat(each, list(each.losses.values()))
             return result
 
         value, aux, gradients = differentiate(at, [variable.read() for variable in distinct])
@@ -151,6 +161,7 @@ def with_gradient(
     return layouts["outputs"].fill(wrap(outputs))
 
 
+@isolated
 def with_returned_gradient(f: Callable[..., tuple[Any, Callable[..., Any]]], args: Any) -> Any:
     """`with_gradient` for a stateful `f(*args) -> (outputs, function giving the gradients)`."""
     args = _values_of(args)

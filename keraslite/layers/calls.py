@@ -10,7 +10,8 @@ import numpy as np
 
 from keraslite.backend import tree
 from keraslite.backend.contract import DType, is_float
-from keraslite.backend.frames import Frame, current_frame
+from keraslite.backend.passes import Pass as Pass
+from keraslite.backend.passes import current_pass as current_pass
 from keraslite.backend.tensor import HasValue, Tensor, as_tensor, is_array
 
 
@@ -47,15 +48,6 @@ def _signature(function: Callable[..., Any], skip_self: bool) -> Signature:
     )
 
 
-class Pass:
-    """One outermost layer call, and the losses that layers added during it."""
-
-    def __init__(self) -> None:
-        self.frame: Frame | None = current_frame.get()
-        self.losses: dict[Any, list[Tensor]] = {}
-
-
-current_pass: ContextVar[Pass | None] = ContextVar("pass", default=None)
 # The innermost layer that is building or running.
 current_layer: ContextVar[Any] = ContextVar("layer", default=None)
 
@@ -79,9 +71,14 @@ def convert(value: Any, dtype: DType | None) -> Any:
     tensor = as_tensor(value)
     if dtype is None or tensor.dtype == dtype or not is_float(tensor.dtype):
         return tensor
-    cast = as_tensor(tensor, dtype).with_mask(tensor._keras_mask)
-    cast.logits = tensor.logits
-    return cast
+    result = cast(tensor, dtype)
+    result.logits = tensor.logits
+    return result
+
+
+def cast(value: Any, dtype: DType) -> Tensor:
+    """An array as a Tensor of `dtype`, with the mask that it carries."""
+    return as_tensor(value, dtype).with_mask(getattr(value, "_keras_mask", None))
 
 
 def masks_of(value: Any) -> Any:

@@ -1,19 +1,18 @@
 """The base of all layers and models."""
 
-import warnings
+from contextvars import copy_context
 from typing import Any
 
 from keraslite import regularizers
-from keraslite.backend import dtypes, phase, tree
-from keraslite.backend.contract import is_float
+from keraslite.backend.interruptions import isolated
 from keraslite.backend.naming import unique_name
-from keraslite.backend.variables import autocast_dtype
 from keraslite.backend.watching import members
-from keraslite.layers import calls
+from keraslite.layers import calls, running
 from keraslite.layers.added_losses import LossOwner
 from keraslite.layers.building import Buildable
 from keraslite.metrics import Metric
 from keraslite.mixed_precision import DTypePolicy, global_policy
+from keraslite.serialization import releases
 from keraslite.symbolic import Node, has_symbolic
 
 
@@ -44,9 +43,14 @@ class Layer(Buildable, LossOwner):
     _runs_on_host = False
     # True for layers that Monte Carlo prediction must leave in inference mode.
     _inference_when_sampling = False
+    # Whether the class overrides `compute_mask`.
+    _keras_computes_mask = False
+    # The release of Keras whose rules the layer follows, if it came from one of its files.
+    _keras_release: releases.Release | None = None
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
+        cls._keras_computes_mask = cls.compute_mask is not Layer.compute_mask
         if "compute_mask" in vars(cls) and "supports_masking" not in vars(cls):
             cls.supports_masking = True
 
@@ -62,6 +66,7 @@ class Layer(Buildable, LossOwner):
     ) -> None:
         super().__init__(trainable)
         shape, size = kwargs.pop("input_shape", None), kwargs.pop("input_dim", None)
+        releases.stamp(self, kwargs.pop(releases.KEY, None))
         if kwargs:
             raise ValueError(
                 f"{type(self).__name__} has no argument named {', '.join(map(repr, kwargs))}."
@@ -117,96 +122,11 @@ class Layer(Buildable, LossOwner):
         if not args and (names := calls.signature_of(self.call).names) and names[0] in kwargs:
             args = (kwargs.pop(names[0]),)
         if has_symbolic(args, kwargs):
-            self._prepare(args, kwargs)
-            return Node(self, args, kwargs, self._symbolic_outputs(args, kwargs)).outputs
+            return _symbolic_call(self, args, kwargs)
         return self._run(*args, **kwargs)
 
     def _run(self, *args: Any, **kwargs: Any) -> Any:
-        if self._converts_inputs:
-            args, kwargs = self._converted(args, kwargs)
-        self._watch()
-        try:
-            self._prepare(args, kwargs)
-            args, training = self._with_training(args, kwargs)
-            args, mask = self._with_masks(args, kwargs)
-            return self._compute(args, kwargs, training, mask)
-        except Exception as error:
-            calls.name_layer_in(error, self, (args, kwargs))
-            raise
-
-    def _converted(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, Any]:
-        dtype = dtypes.as_dtype(self.compute_dtype) if self.autocast else None
-        dtype = dtype if dtype is not None and is_float(dtype) else None
-        call = (*map(calls.as_input, args[:1]), *args[1:]), kwargs
-        args, kwargs = tree.map_structure(lambda leaf: calls.convert(leaf, dtype), call)
-        return args, kwargs
-
-    def _with_training(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, Any]:
-        """The phase is the argument, else the enclosing call's, else the default of `call`."""
-        signature = calls.signature_of(self.call)
-        options = (
-            signature.bind(args, kwargs).get("training"),
-            phase.current_phase.get(),
-            signature.defaults.get("training"),
-        )
-        training = next((option for option in options if option is not None), None)
-        if self._inference_when_sampling and phase.sampling.get():
-            training = False
-        kwargs.pop("training", None)
-        if "training" in signature.names and training is not None:
-            args = signature.replace(args, kwargs, "training", training)
-        return args, training
-
-    def _with_masks(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, Any]:
-        """Fill `mask` from the first argument, and `query_mask` and its like from their own."""
-        signature = calls.signature_of(self.call)
-        given = signature.bind(args, kwargs)
-        first = args[0] if args else next(iter(given.values()), None)
-        mask = calls.masks_of(first) if given.get("mask") is None else given["mask"]
-        kwargs.pop("mask", None)
-        for name in signature.names:
-            if name == "mask" and (mask is not None or name not in signature.defaults):
-                args = signature.replace(args, kwargs, name, mask)
-            elif name.endswith("_mask") and given.get(name) is None:
-                carried = calls.masks_of(given.get(name.removesuffix("_mask")))
-                args = args if carried is None else signature.replace(args, kwargs, name, carried)
-        return args, mask
-
-    def _compute(
-        self, args: tuple[Any, ...], kwargs: dict[str, Any], training: Any, mask: Any
-    ) -> Any:
-        this_pass = self._join_pass()
-        mixed = self.compute_dtype != self.variable_dtype
-        pass_token, layer_token = calls.current_pass.set(this_pass), calls.current_layer.set(self)
-        phase_token = phase.current_phase.set(training)
-        dtype_token = autocast_dtype.set(dtypes.as_dtype(self.compute_dtype) if mixed else None)
-        try:
-            outputs = self._masked(self.call(*args, **kwargs), args[0] if args else None, mask)
-            if self.activity_regularizer is not None:
-                for output in tree.flatten(outputs):
-                    self.add_loss(
-                        self.activity_regularizer(output) / (len(output) if output.ndim else 1)
-                    )
-            return outputs
-        finally:
-            autocast_dtype.reset(dtype_token)
-            phase.current_phase.reset(phase_token)
-            calls.current_layer.reset(layer_token)
-            calls.current_pass.reset(pass_token)
-
-    def _masked(self, outputs: Any, inputs: Any, mask: Any) -> Any:
-        own_rule = type(self).compute_mask is not Layer.compute_mask
-        outputs = calls.attach_masks(
-            outputs, self.compute_mask(inputs, mask), keep_own=not own_rule
-        )
-        lost = mask is not None and not self.supports_masking and calls.masks_of(outputs) is None
-        if lost and not self._sublayers() and "mask" not in calls.signature_of(self.call).names:
-            warnings.warn(
-                f"Layer {self.name!r} ({type(self).__name__}) does not support masking, so the "
-                "layers after it will not see the mask of its input.",
-                stacklevel=2,
-            )
-        return outputs
+        return copy_context().run(running.run, self, args, kwargs)
 
     def _first_node(self) -> Node:
         if not self._inbound_nodes:
@@ -233,7 +153,13 @@ class Layer(Buildable, LossOwner):
             config.pop("activity_regularizer", None)
         elif "dtype" in config:
             config["activity_regularizer"] = regularizers.serialize(self.activity_regularizer)
-        return config
+        return config | releases.config_entry(self)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} name={self.name}, built={self.built}>"
+
+
+@isolated
+def _symbolic_call(layer: Layer, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    layer._prepare(args, kwargs)
+    return Node(layer, args, kwargs, layer._symbolic_outputs(args, kwargs)).outputs

@@ -10,7 +10,7 @@ from keraslite import arguments, constraints, initializers, regularizers
 from keraslite.backend import dtypes
 from keraslite.backend.contract import is_float
 from keraslite.backend.seeds import SeedGenerator
-from keraslite.backend.variables import Variable, transaction
+from keraslite.backend.variables import Variable, assign_together, snapshot
 from keraslite.backend.watching import members
 from keraslite.mixed_precision import DTypePolicy
 from keraslite.serialization import Configurable
@@ -155,7 +155,7 @@ class WeightOwner(Configurable):
 
     def get_weights(self) -> list[NDArray[Any]]:
         """NumPy copies of `weights`."""
-        return [weight.numpy() for weight in self.weights]
+        return [np.array(value.host()) for value in snapshot(self.weights).values()]
 
     def set_weights(self, weights: Sequence[Any]) -> None:
         """Assign all of `weights` or, if one does not fit, none."""
@@ -164,9 +164,7 @@ class WeightOwner(Configurable):
             raise ValueError(
                 f"Layer {self.name!r} has {len(own)} weights, but received {len(weights)}."
             )
-        with transaction():
-            for weight, value in zip(own, weights, strict=True):
-                weight.assign(np.asarray(value))
+        assign_together(own, map(np.asarray, weights))
 
     def save_own_variables(self, store: Any) -> None:
         """Put this layer's own weights into a file's dict-like `store`. Override to add more."""

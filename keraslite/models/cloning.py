@@ -5,6 +5,7 @@ from typing import Any
 
 from keraslite import arguments
 from keraslite.backend import tree
+from keraslite.backend.interruptions import isolated
 from keraslite.layers.input import Input
 from keraslite.layers.layer import Layer
 from keraslite.models import feeding
@@ -15,6 +16,7 @@ from keraslite.serialization.writing import recording
 from keraslite.symbolic import KerasTensor, Operation, has_symbolic
 
 
+@isolated
 def clone_model(
     model: Any,
     input_tensors: Any = None,
@@ -92,6 +94,11 @@ class _Cloner:
         return clone
 
     def _functional(self, model: Any, inputs: Any, call_function: Any) -> Model:
+        # A Keras 2 model with `add_loss` wraps a graph that also gives the loss's terms.
+        if (with_terms := getattr(model, "_keras_with_terms", None)) is not None:
+            around: Model = model._keras_around(self._functional(with_terms, inputs, call_function))
+            return around
+
         def call(operation: Any, /, *args: Any, **kwargs: Any) -> Any:
             if isinstance(operation, Operation):
                 return Operation(operation.function, operation.name)(*args, **kwargs)

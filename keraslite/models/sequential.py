@@ -37,6 +37,7 @@ class Sequential(Model):
     """
 
     _config_omits = ("layers",)
+    _keras_is_sequential = True
     _unwatched = Model._unwatched | {"_symbols", "_declared", "_names", "_first_dtype"}
 
     def __init__(

@@ -5,8 +5,9 @@ import inspect
 from collections.abc import Callable, Mapping
 from typing import Any, Self, TypeVar
 
+from keraslite.backend.interruptions import isolated
 from keraslite.backend.watching import Watched
-from keraslite.serialization import reading, registry
+from keraslite.serialization import reading, registry, releases
 from keraslite.serialization.reading import deserialize_keras_object
 from keraslite.serialization.writing import recording, serialize_keras_object
 
@@ -70,10 +71,16 @@ class Configurable(Watched):
         return {**dict(zip(names, args, strict=False)), **kwargs, **accepted}
 
     @classmethod
+    @isolated
     def from_config(cls, config: Mapping[str, Any]) -> Self:
         """The inverse of `get_config`."""
         with reading.session():
-            return cls(**{name: deserialize_keras_object(value) for name, value in config.items()})
+            arguments = {
+                name: deserialize_keras_object(value)
+                for name, value in config.items()
+                if name != releases.KEY
+            }
+            return releases.stamp(cls(**arguments), config.get(releases.KEY))
 
 
 def _abbreviated(value: Any) -> Any:
@@ -82,6 +89,7 @@ def _abbreviated(value: Any) -> Any:
     return value.__name__ if by_name else value
 
 
+@isolated
 def duplicate(obj: T, **changes: Any) -> T:
     """A new, unbuilt object from the config of `obj`, whose classes need not be registered."""
     original: Any = obj
@@ -89,7 +97,7 @@ def duplicate(obj: T, **changes: Any) -> T:
         config = serialize_keras_object(original.get_config())
     with registry.custom_object_scope(custom_objects), reading.session(fresh=True):
         copy: T = original.from_config(config | changes)
-    return copy
+    return releases.stamp(copy, releases.stamp_of(obj))
 
 
 def resolve(identifier: Any, family: str, custom_objects: Mapping[str, Any] | None = None) -> Any:

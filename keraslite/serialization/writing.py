@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from keraslite.backend.interruptions import isolated
 from keraslite.backend.seeds import SeedGenerator
 from keraslite.backend.tensor import HasValue
-from keraslite.serialization import registry
+from keraslite.serialization import registry, releases
 
 SHARED = "shared_object_id"
 # Where Keras looks for the classes that are not in their family's module there.
@@ -40,13 +41,13 @@ def recording() -> Iterator[dict[str, Any]]:
 
 def serialize_keras_object(obj: Any) -> Any:
     """`obj` as plain data that `json.dumps` accepts and `deserialize_keras_object` inverts."""
-    if _met.get(None) is not None:
-        return _serialize(obj)
-    token = _met.set([])
-    try:
-        config = _serialize(obj)
-    finally:
-        _met.reset(token)
+    return _serialize_outermost(obj) if _met.get(None) is None else _serialize(obj)
+
+
+@isolated
+def _serialize_outermost(obj: Any) -> Any:
+    _met.set([])
+    config = _serialize(obj)
     marked = [entry for entry in entries(config) if SHARED in entry]
     uses = Counter(entry[SHARED] for entry in marked)
     for entry in marked:
@@ -117,6 +118,10 @@ def _instance(obj: Any) -> dict[str, Any]:
         "registered_name": name,
         SHARED: id(obj),
     }
+    if release := releases.stamp_of(obj):
+        # Beside the arguments, where Keras ignores it.
+        config["config"].pop(releases.KEY, None)
+        config[releases.KEY] = release
     _met.get().append(obj)
     for part in ("build_config", "compile_config"):
         if hasattr(obj, f"get_{part}") and (value := getattr(obj, f"get_{part}")()):

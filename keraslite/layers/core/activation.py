@@ -3,6 +3,7 @@
 from typing import Any
 
 from keraslite import activations, arguments, ops
+from keraslite.layers import rules
 from keraslite.layers.core.masks import aligned_mask, masked_softmax
 from keraslite.layers.core.options import axis_argument, configure_weight
 from keraslite.layers.input_spec import InputSpec
@@ -148,4 +149,6 @@ class Softmax(Layer):
             return ops.softmax(inputs, self.axis)
         carried = mask is inputs._keras_mask
         allowed = aligned_mask(mask, inputs) if carried else ops.greater(mask, 0.5)
-        return masked_softmax(inputs, [allowed], self.axis)
+        return masked_softmax(
+            inputs, [allowed], self.axis, not rules.EMPTY_SOFTMAX_IS_EVEN.binds(self)
+        )

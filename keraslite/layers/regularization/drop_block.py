@@ -4,6 +4,7 @@ from typing import Any
 
 from keraslite import arguments, ops
 from keraslite import backend as K
+from keraslite.backend.contract.sizes import smaller
 from keraslite.backend.settings import standardize_data_format
 from keraslite.backend.tensor import Tensor, as_float, primitive
 from keraslite.layers.input_spec import InputSpec
@@ -49,9 +50,10 @@ class DropBlock2D(RateLayer):
         return ops.moveaxis(ops.where(kept, scaled, 0), 3, channel_axis)
 
     def _outside_blocks(self, batch: int, height: int, width: int, channels: int) -> Tensor:
-        tall, wide = min(self.block_size[0], height), min(self.block_size[1], width)
+        tall, wide = smaller(self.block_size[0], height), smaller(self.block_size[1], width)
         rows, columns = height - tall + 1, width - wide + 1
-        gamma = (1 - self._kept_share()) * (height * width / (tall * wide * rows * columns))
+        coverage = ops.cast(height * width, "float64") / (tall * wide * rows * columns)
+        gamma = (1 - self._kept_share()) * coverage
         threshold = ops.cast(ops.minimum(gamma * 2**32, 2**32 - 1), "uint32")
         starts = K.random_bits((batch, rows, columns, channels), self.seed_generator) < threshold
         covered = ops.pad(

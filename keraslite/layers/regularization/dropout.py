@@ -6,6 +6,7 @@ from typing import Any
 from keraslite import arguments, ops
 from keraslite import backend as K
 from keraslite.backend import tree
+from keraslite.backend.contract.sizes import fits
 from keraslite.backend.dropping import resolve_noise_shape
 from keraslite.backend.settings import standardize_data_format
 from keraslite.backend.tensor import Tensor, as_float
@@ -196,6 +197,6 @@ class StochasticDepth(RateLayer):
     def call(self, inputs: Any, training: Any = None) -> Any:
         if not isinstance(inputs, list | tuple):
             return super().call(inputs, training)
-        if len(inputs) != 2 or inputs[0].shape != inputs[1].shape:
+        if len(inputs) != 2 or not fits(inputs[0].shape, inputs[1].shape):
             raise ValueError("StochasticDepth takes a branch, or [shortcut, branch] of one shape.")
         return inputs[0] + super().call(inputs[1], training)

@@ -1,0 +1,154 @@
+"""Keeping whole numbers exact: integer data must not wrap, and indices must not be rounded.
+
+A 16-bit layer casts its float arguments, which would round token ids that came through a float
+`Input`. So the first such cast in a model runs the model abstractly, to find the arguments that
+end up as integers. Those are left as they are.
+"""
+
+import contextlib
+from contextvars import ContextVar
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from keraslite.backend import phase
+from keraslite.backend.contract import DType, Spec, is_float
+from keraslite.backend.frames import Frame, Mode, current_frame, observer
+from keraslite.backend.interruptions import isolated
+from keraslite.backend.tensor import Tensor, as_tensor, is_array
+from keraslite.layers import calls
+
+# A layer, and the position of one tensor among its flattened arguments.
+Argument: TypeAlias = tuple[Any, int]
+
+# After these, values are features and no longer the ids that went in.
+_MIXING_PRIMITIVES = ("matmul", "conv")
+
+
+def wide_dtype(dtype: DType) -> DType:
+    """The dtype in which a model computes on integer data: signed, with room for sums of squares.
+
+    int32 and int64 stay, since they are what indices and counters are meant to be.
+    """
+    if dtype.kind not in "biu" or (dtype.kind == "i" and dtype.itemsize >= 4):
+        return dtype
+    return dtype if dtype == np.uint64 else np.dtype("int32" if dtype.itemsize == 1 else "int64")
+
+
+def widened(value: Any, booleans: bool = False) -> Any:
+    """An array of integers in its `wide_dtype`. Booleans are masks, unless said to be data."""
+    if not is_array(value) or isinstance(value, np.generic):
+        return value
+    array = value if isinstance(value, np.ndarray | Tensor) else as_tensor(value)
+    kind = array.dtype.kind
+    if kind == "u" and isinstance(array, np.ndarray) and array.itemsize == 8:
+        fits = not array.size or array.max() <= np.iinfo("int64").max
+        return as_tensor(array, "int64") if fits else value
+    if kind not in ("biu" if booleans else "iu") or wide_dtype(array.dtype) == array.dtype:
+        return value
+    return calls.cast(array, wide_dtype(array.dtype))
+
+
+class _IndexSearch:
+    """Follows the float arguments of 16-bit layers through an abstract run."""
+
+    def __init__(self) -> None:
+        # Whether each argument that was met reaches a cast to integers.
+        self.is_index: dict[Argument, bool] = {}
+        # By the id of a tensor's spec, which is kept alive: the arguments that it comes from.
+        self._sources: dict[int, tuple[Spec, set[Argument]]] = {}
+
+    def _sources_of(self, tensor: Tensor) -> set[Argument]:
+        return self._sources.get(id(tensor.raw), (None, set()))[1]
+
+    def follow(self, argument: Argument, tensor: Tensor, dtype: DType) -> Tensor:
+        """A stand-in for `tensor` in `dtype`, whose uses are traced back to `argument`."""
+        spec = Spec(tensor.shape, dtype)
+        self._sources[id(spec)] = spec, {argument, *self._sources_of(tensor)}
+        self.is_index.setdefault(argument, False)
+        return Tensor(spec).with_mask(tensor._keras_mask)
+
+    def observe(self, name: str, operands: Any, _params: Any, result: Spec | None) -> None:
+        sources = set().union(*map(self._sources_of, operands))
+        if not sources or result is None or name.startswith(_MIXING_PRIMITIVES):
+            return
+        if is_float(result.dtype):
+            self._sources[id(result)] = result, sources
+        elif name == "cast" and result.dtype.kind in "iu":
+            self.is_index |= dict.fromkeys(sources, True)
+
+
+class _Findings:
+    """What the searches of one outermost layer have found, while it has these sublayers."""
+
+    def __init__(self, sublayers: list[Any]) -> None:
+        self.sublayers = sublayers
+        self.is_index: dict[Argument, bool] = {}
+
+
+class _Call:
+    """The outermost call under way, as it was made."""
+
+    findings: _Findings | None = None
+
+    def __init__(self, layer: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        self.layer, self.args, self.kwargs = layer, args, dict(kwargs)
+        self.phase = phase.current_phase.get()
+
+
+_outermost: ContextVar[_Call] = ContextVar("outermost_call")
+_search: ContextVar[_IndexSearch | None] = ContextVar("index_search", default=None)
+
+
+def begin_call(layer: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    """Note an outermost call, in case a layer within it needs a search."""
+    _outermost.set(_Call(layer, args, kwargs))
+
+
+def to_half(layer: Any, leaves: list[Any], dtype: DType) -> list[Any]:
+    """The arguments of `layer` as tensors, with floats in the 16-bit `dtype` unless indices."""
+    search = _search.get()
+    converted = []
+    for position, leaf in enumerate(leaves):
+        value = calls.convert(leaf, None)
+        if isinstance(value, Tensor) and is_float(value.dtype):
+            if search is not None:
+                value = search.follow((layer, position), value, dtype)
+            elif value.dtype != dtype and not _is_index((layer, position)):
+                value = calls.convert(leaf, dtype)
+        converted.append(value)
+    return converted
+
+
+def _is_index(argument: Argument) -> bool:
+    call = _outermost.get()
+    findings = call.findings = call.findings or _findings_of(call.layer)
+    known = findings.is_index
+    if argument not in known:
+        found = {argument: False} | _searched(call)
+        known |= {key: is_index or known.get(key, False) for key, is_index in found.items()}
+        # The search may have built the layer, and so made sublayers.
+        findings.sublayers = call.layer._sublayers()
+        vars(call.layer)["_keras_indices"] = findings
+    return known[argument]
+
+
+def _findings_of(layer: Any) -> _Findings:
+    findings: _Findings | None = vars(layer).get("_keras_indices")
+    sublayers = layer._sublayers()
+    return findings if findings and findings.sublayers == sublayers else _Findings(sublayers)
+
+
+@isolated
+def _searched(call: _Call) -> dict[Argument, bool]:
+    search = _IndexSearch()
+    _search.set(search)
+    observer.set(search.observe)
+    calls.current_pass.set(None)
+    phase.current_phase.set(call.phase)
+    current_frame.set(None)
+    # A layer that needs values ends the search early. The real call reports any true error, and
+    # a lookup refuses indices that 16 bits may have rounded.
+    with contextlib.suppress(Exception), Frame(Mode.ABSTRACT):
+        call.layer._run(*call.args, **call.kwargs)
+    return search.is_index

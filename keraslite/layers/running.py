@@ -1,0 +1,136 @@
+"""One call of a layer on tensors: its arguments, phase, masks and activity penalty.
+
+These are functions and not methods, so that no subclass's name can collide with them.
+"""
+
+import warnings
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from keraslite import ops
+from keraslite.backend import dtypes, phase, tree
+from keraslite.backend.contract import is_float
+from keraslite.backend.contract.sizes import known
+from keraslite.backend.tensor import Tensor, as_tensor
+from keraslite.backend.variables import autocast_dtype
+from keraslite.layers import calls, precision, rules
+
+if TYPE_CHECKING:
+    from keraslite.layers.layer import Layer
+
+Args: TypeAlias = tuple[Any, ...]
+Kwargs: TypeAlias = dict[str, Any]
+
+
+def run(layer: "Layer", args: Args, kwargs: Kwargs) -> Any:
+    """Build and call `layer`. It sets context variables, so run it in a copy of the context."""
+    this_pass = calls.current_pass.get()
+    is_outermost = this_pass is None
+    if is_outermost:
+        precision.begin_call(layer, args, kwargs)
+    if layer._converts_inputs:
+        args, kwargs = _converted(layer, args, kwargs, is_outermost)
+    layer._watch()
+    try:
+        layer._prepare(args, kwargs)
+        args, training = _with_training(layer, args, kwargs, is_outermost)
+        args, mask = _with_masks(layer, args, kwargs)
+        if this_pass is None:
+            calls.current_pass.set(this_pass := calls.Pass())
+        this_pass.join(layer)
+        calls.current_layer.set(layer)
+        phase.current_phase.set(training)
+        is_mixed = layer.compute_dtype != layer.variable_dtype
+        autocast_dtype.set(dtypes.as_dtype(layer.compute_dtype) if is_mixed else None)
+        outputs = _masked(layer, layer.call(*args, **kwargs), args[0] if args else None, mask)
+        if layer.activity_regularizer is not None:
+            tensors = [output for output in tree.flatten(outputs) if isinstance(output, Tensor)]
+            layer.add_loss([_activity_penalty(layer, output) for output in tensors])
+        return outputs
+    except Exception as error:
+        calls.name_layer_in(error, layer, (args, kwargs))
+        raise
+
+
+def _converted(
+    layer: "Layer", args: Args, kwargs: Kwargs, is_outermost: bool
+) -> tuple[Args, Kwargs]:
+    """The arguments with arrays as tensors, and floats in the layer's dtype."""
+    dtype = dtypes.as_dtype(layer.compute_dtype) if layer.autocast else None
+    dtype = dtype if dtype is not None and is_float(dtype) else None
+    leaves, structure = tree.split(((*map(calls.as_input, args[:1]), *args[1:]), kwargs))
+    if is_outermost:
+        is_alone = len(args) == 1 and not tree.is_nested(args[0])
+        leaves = [
+            precision.widened(leaf, booleans=is_alone and not position)
+            for position, leaf in enumerate(leaves)
+        ]
+    if dtype is not None and dtype.itemsize < 4:
+        leaves = precision.to_half(layer, leaves, dtype)
+    else:
+        leaves = [calls.convert(leaf, dtype) for leaf in leaves]
+    args, kwargs = tree.join(structure, leaves)
+    return args, kwargs
+
+
+def _with_training(
+    layer: "Layer", args: Args, kwargs: Kwargs, is_outermost: bool
+) -> tuple[Args, Any]:
+    """The phase is the argument, else the enclosing call's, else the default of `call`."""
+    signature = calls.signature_of(layer.call)
+    options = (
+        signature.bind(args, kwargs).get("training"),
+        phase.current_phase.get(),
+        signature.defaults.get("training"),
+    )
+    training = next((option for option in options if option is not None), None)
+    if phase.sampling.get():
+        # Monte Carlo prediction overrules the `training=False` of a `predict_step`.
+        training = False if layer._inference_when_sampling else is_outermost or training
+    kwargs.pop("training", None)
+    if "training" in signature.names and training is not None:
+        args = signature.replace(args, kwargs, "training", training)
+    return args, training
+
+
+def _with_masks(layer: "Layer", args: Args, kwargs: Kwargs) -> tuple[Args, Any]:
+    """Fill `mask` from the first argument, and `query_mask` and its like from their own.
+
+    Returns the arguments, and the mask for `compute_mask`.
+    """
+    signature = calls.signature_of(layer.call)
+    given = signature.bind(args, kwargs)
+    first = args[0] if args else next(iter(given.values()), None)
+    mask = passed_on = calls.masks_of(first) if given.get("mask") is None else given["mask"]
+    if layer._keras_release:
+        mask, passed_on = rules.masks(layer, given, first, mask)
+    kwargs.pop("mask", None)
+    for name in signature.names:
+        if name == "mask" and (mask is not None or name not in signature.defaults):
+            args = signature.replace(args, kwargs, name, mask)
+        elif name.endswith("_mask") and given.get(name) is None:
+            carried = calls.masks_of(given.get(name.removesuffix("_mask")))
+            args = args if carried is None else signature.replace(args, kwargs, name, carried)
+    return args, passed_on
+
+
+def _masked(layer: "Layer", outputs: Any, inputs: Any, mask: Any) -> Any:
+    has_own_rule = layer._keras_computes_mask
+    outputs = calls.attach_masks(
+        outputs, layer.compute_mask(inputs, mask), keep_own=not has_own_rule
+    )
+    lost = mask is not None and not layer.supports_masking and calls.masks_of(outputs) is None
+    if lost and not layer._sublayers() and "mask" not in calls.signature_of(layer.call).names:
+        warnings.warn(
+            f"Layer {layer.name!r} ({type(layer).__name__}) does not support masking, so the "
+            "layers after it will not see the mask of its input.",
+            stacklevel=2,
+        )
+    return outputs
+
+
+def _activity_penalty(layer: "Layer", output: Tensor) -> Any:
+    # A sum over a whole batch would overflow, or stall, in 16 bits.
+    wide = as_tensor(output, dtypes.promote(output.dtype, dtypes.FLOAT32))
+    if 0 in map(known, output.shape):
+        return ops.zeros((), wide.dtype)
+    return ops.divide(layer.activity_regularizer(wide), rules.activity_divisor(layer, output))
