@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 
 from keraslite.backend.contract import Shape, Spec, is_float, shapes
+from keraslite_numpy import constants
 from keraslite_numpy.graph import Host, Kernel, define
 
 _SAME_NAME = (
     *("negative", "abs", "floor", "exp", "expm1", "log", "log1p", "sqrt", "sin", "cos"),
     *("arccos", "tanh", "add", "subtract", "multiply", "divide", "floor_divide", "power"),
-    *("maximum", "minimum", "equal", "not_equal", "less", "less_equal"),
+    *("fmod", "maximum", "minimum", "equal", "not_equal", "less", "less_equal"),
 )
 _BLAS_DTYPES = (np.dtype("float32"), np.dtype("float64"))
 # Sums of rows longer than this go to NumPy's pairwise summation, which rounds less.
@@ -47,7 +48,7 @@ _define_ufunc("round", np.rint)
 @define("relu", elementwise=True)
 def _relu(result: Spec, x: Spec) -> Kernel:
     # `maximum` is not vectorized for a scalar. Zeros that are never written take no memory.
-    zero = np.zeros(x.shape, x.dtype)
+    zero = constants.zeros(x.shape, x.dtype)
     return lambda x, out: np.maximum(x, zero, out=out)
 
 
@@ -170,7 +171,7 @@ _define_extremum("min", np.minimum, np.ndarray.argmin)
 
 def _sum_between(before: int, length: int, dtype: Any) -> Kernel:
     """A sum over the middle one of three axes, along which `reduce` takes very short steps."""
-    ones = np.ones(length, dtype)
+    ones = constants.ones(length, dtype)
 
     def kernel(x: Host, out: Host) -> None:
         x, out = x.reshape(before, length, -1), out.reshape(before, -1)
@@ -202,10 +203,10 @@ def _sum(result: Spec, x: Spec, *, axes: Shape) -> Kernel:
     length = math.prod(x.shape[axis] for axis in axes)
     if x.dtype in _BLAS_DTYPES and kept > 1 and length:
         if axes == tuple(range(len(axes))):
-            ones = np.ones(length, x.dtype)
+            ones = constants.ones(length, x.dtype)
             return lambda x, out: ones.dot(x.reshape(length, kept), out.reshape(kept))
         if axes == tuple(range(rank - len(axes), rank)) and length <= _LONGEST_BLAS_ROW:
-            ones = np.ones(length, x.dtype)
+            ones = constants.ones(length, x.dtype)
             return lambda x, out: x.reshape(kept, length).dot(ones, out.reshape(kept))
         is_pairwise = length > _LONGEST_BLAS_ROW and math.prod(x.shape[axes[-1] + 1 :]) == 1
         if axes == tuple(range(axes[0], axes[-1] + 1)) and length > 1 and not is_pairwise:

@@ -6,6 +6,7 @@ from typing import Any
 
 from keraslite import arguments, ops
 from keraslite.backend import dtypes, tree
+from keraslite.backend.contract.sizes import identical, larger
 from keraslite.backend.frames import adding_up_rows
 from keraslite.backend.naming import unique_name
 from keraslite.backend.tensor import Tensor, as_float, as_tensor, is_array
@@ -85,17 +86,16 @@ class Loss(Configurable):
         result = self.call(*self._prepared(y_true, y_pred, sample_weight, dtype))
         weighted = weigh(as_tensor(result, dtype), sample_weight, y_pred, result)
         values = weighted.products()
-        samples = as_tensor(_batch_size(y_pred), dtype)
         if self.reduction in ("none", None):
-            return values, samples
+            return values, as_tensor(_batch_size(y_pred), dtype)
         if self.reduction == "sum" or not values.ndim:
-            return ops.sum(values), samples
+            return ops.sum(values), as_tensor(_batch_size(y_pred), dtype)
         if self.reduction != "mean_with_sample_weight":
             weighted = weighted._replace(weights=None)
         with averaging():
             count = weighted.total_weight()
             if weighted.mask is None and weighted.weights is None:
-                return ops.divide(ops.sum(values), max(values.size, 1)), count
+                return ops.divide(ops.sum(values), larger(values.size, 1)), count
             return ops.divide_no_nan(ops.sum(values), count), count
 
     def _prepared(self, y_true: Any, y_pred: Any, sample_weight: Any, dtype: str) -> Any:
@@ -122,7 +122,7 @@ class Loss(Configurable):
 
 def _refuse_constant_softmax(y_pred: Tensor) -> None:
     is_softmax = y_pred.logits and y_pred.logits[:2] == ("softmax", y_pred.ndim - 1)
-    if is_softmax and y_pred.shape[-1] == 1:
+    if is_softmax and identical(y_pred.shape[-1], 1):
         raise ValueError(
             f"The outputs {y_pred.shape} are a softmax over one unit, which is always 1 and "
             "cannot learn. For two classes, use a sigmoid and binary_crossentropy."

@@ -5,6 +5,7 @@ from typing import Any
 from keraslite import ops
 from keraslite.backend import checks
 from keraslite.backend.contract import Shape
+from keraslite.backend.contract.sizes import fits, identical
 from keraslite.backend.tensor import Tensor, as_float, as_tensor
 from keraslite.ops.axes import one_axis
 from keraslite.symbolic import has_symbolic
@@ -34,10 +35,10 @@ def aligned(y_true: Tensor, y_pred: Tensor, sample_weight: Any = None) -> tuple[
     """
     short, long = sorted((y_true.shape, y_pred.shape), key=len)
     weights = [x for x in (sample_weight, y_pred._keras_mask) if x is not None]
-    weighed = any(ops.shape(x) in (short, (*short, 1)) for x in weights)
-    if long == (*short, 1):
+    weighed = any(identical(ops.shape(x), fit) for x in weights for fit in (short, (*short, 1)))
+    if identical(long, (*short, 1)):
         shape = long if len(short) <= 1 or weighed else short
-    elif long == short and len(short) == 1 and weighed:
+    elif identical(long, short) and len(short) == 1 and weighed:
         shape = (*short, 1)
     else:
         return y_true, y_pred
@@ -58,7 +59,7 @@ def matched(owner: str, y_true: Any, y_pred: Any) -> tuple[Tensor, Tensor]:
     else:
         outputs = as_float(y_pred)
         targets, outputs = aligned(as_tensor(y_true, outputs.dtype), outputs)
-    if targets.shape != outputs.shape:
+    if not fits(targets.shape, outputs.shape):
         remedy = (
             "They are never broadcast. Check the last layer's units; for integer class labels, "
             "use a sparse loss or metric, or utils.to_categorical."
@@ -69,7 +70,7 @@ def matched(owner: str, y_true: Any, y_pred: Any) -> tuple[Tensor, Tensor]:
 
 def _class_axis(owner: str, y_pred: Tensor, axis: int) -> int:
     axis = one_axis(axis, y_pred.ndim)
-    if y_pred.shape[axis] == 1:
+    if identical(y_pred.shape[axis], 1):
         binary = "binary_accuracy" if "accuracy" in owner else "binary_crossentropy"
         raise ValueError(
             f"{owner} needs one unit for each class, but the outputs {y_pred.shape} have a single "
@@ -85,7 +86,7 @@ def one_hot_pair(
     outputs = as_float(y_pred)
     _class_axis(owner, outputs, axis)
     targets = as_tensor(y_true, outputs.dtype)
-    if targets.shape != outputs.shape:
+    if not fits(targets.shape, outputs.shape):
         instead = f"{sparse}, or " if sparse else ""
         remedy = f"They must be one-hot. For integer labels, use {instead}utils.to_categorical."
         raise mismatch(owner, targets, outputs, remedy)
@@ -96,7 +97,7 @@ def sparse_labels(owner: str, y_true: Any, y_pred: Tensor, axis: int = -1) -> Te
     """One label for each row of class scores, unchecked, and 0 where the scores are masked."""
     axis = _class_axis(owner, y_pred, axis)
     labels, shape = as_tensor(y_true), y_pred.shape[:axis] + y_pred.shape[axis + 1 :]
-    if labels.shape not in (shape, (*shape[:axis], 1, *shape[axis:])):
+    if not (fits(labels.shape, shape) or fits(labels.shape, (*shape[:axis], 1, *shape[axis:]))):
         raise ValueError(
             f"{owner} needs integer labels of shape {shape} for outputs {y_pred.shape}, but they "
             f"have shape {labels.shape}. For one-hot targets, use {owner.removeprefix('sparse_')}."
@@ -111,7 +112,7 @@ def class_indices(labels: Tensor, classes: int) -> Tensor:
 def unmasked(targets: Tensor, y_pred: Tensor) -> Tensor:
     """`targets` with 0 where `y_pred` is masked, so that padding may hold any label."""
     mask = y_pred._keras_mask
-    if mask is None or mask.shape != targets.shape[: mask.ndim]:
+    if mask is None or not fits(mask.shape, targets.shape[: mask.ndim]):
         return targets
     return ops.where(mask.reshape(mask.shape + (1,) * (targets.ndim - mask.ndim)), targets, False)
 

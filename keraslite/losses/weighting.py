@@ -4,16 +4,17 @@ from typing import Any, NamedTuple
 
 from keraslite import ops
 from keraslite.backend.contract import Shape
+from keraslite.backend.contract.sizes import fits, stretches
 from keraslite.backend.tensor import Tensor, as_tensor
 
 
 def spread(noun: str, factors: Tensor, shape: Shape) -> Tensor:
     """`factors` over `shape`. Their axes are its leading ones: the first is always the batch."""
     sizes = factors.shape
-    while len(sizes) > len(shape) and sizes[-1] == 1:
+    while len(sizes) > len(shape) and fits(sizes[-1], 1):
         sizes = sizes[:-1]
     sizes += (1,) * (len(shape) - len(sizes))
-    if len(sizes) > len(shape) or any(a not in (1, b) for a, b in zip(sizes, shape, strict=True)):
+    if len(sizes) > len(shape) or not all(map(stretches, sizes, shape)):
         raise ValueError(
             f"{noun} has shape {factors.shape}, which does not fit values of shape {shape}. "
             "It needs one entry for each sample, or for each step of each sample."

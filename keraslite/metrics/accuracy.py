@@ -3,6 +3,7 @@
 from typing import Any
 
 from keraslite import arguments, ops
+from keraslite.backend.contract.sizes import identical
 from keraslite.backend.tensor import Tensor, as_float, as_tensor
 from keraslite.losses import targets
 from keraslite.metrics.means import MeanMetricWrapper
@@ -50,7 +51,7 @@ def categorical_accuracy(y_true: Any, y_pred: Any) -> Tensor:
 def sparse_categorical_accuracy(y_true: Any, y_pred: Any) -> Tensor:
     """Whether the integer label's class has the highest score."""
     hits = _is_best(*_given_labels("sparse_categorical_accuracy", y_true, y_pred))
-    return ops.squeeze(hits, -1) if hits.ndim > 1 and hits.shape[-1] == 1 else hits
+    return ops.squeeze(hits, -1) if hits.ndim > 1 and identical(hits.shape[-1], 1) else hits
 
 
 def top_k_categorical_accuracy(y_true: Any, y_pred: Any, k: int = 5) -> Tensor:

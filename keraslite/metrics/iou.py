@@ -5,6 +5,7 @@ from typing import Any
 
 from keraslite import arguments, ops
 from keraslite.backend import checks
+from keraslite.backend.contract.sizes import fits
 from keraslite.backend.tensor import Tensor, as_tensor, primitive
 from keraslite.losses import targets
 from keraslite.losses.weighting import weigh
@@ -54,7 +55,7 @@ class IoU(Metric):
     def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
         pair = self._ids(y_true, self.sparse_y_true), self._ids(y_pred, self.sparse_y_pred)
         labels, predictions = targets.aligned(*pair)
-        if labels.shape != predictions.shape:
+        if not fits(labels.shape, predictions.shape):
             raise ValueError(
                 f"{type(self).__name__} needs one class id for each position, but the targets "
                 f"give {labels.shape} and the outputs {predictions.shape}. For scores or one-hot "

@@ -7,6 +7,7 @@ from typing import Any
 from keraslite import ops
 from keraslite.backend import dtypes
 from keraslite.backend.contract import is_float
+from keraslite.backend.contract.sizes import identical, larger
 from keraslite.backend.frames import adding_up_rows
 from keraslite.backend.tensor import Tensor, as_tensor
 from keraslite.losses import targets
@@ -59,7 +60,7 @@ class Mean(Metric):
         # A sample counts once however many values it has, unless its steps are told apart.
         masks = [getattr(x, "_keras_mask", None) for x in (values, y_pred)]
         rank = max([1, *(ops.ndim(x) for x in (sample_weight, *masks) if x is not None)])
-        if (each := math.prod(weighted.values.shape[rank:])) > 1:
+        if not identical(each := larger(math.prod(weighted.values.shape[rank:]), 1), 1):
             total, count = total / each, count / each
         self.total.assign_add(total)
         self.count.assign_add(count)

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from keraslite.backend.tensor import Tensor, as_float, as_tensor, primitive
+from keraslite.backend.tensor import Tensor, as_float, as_tensor, primitive, promote
 from keraslite.ops import elementwise, reductions
 from keraslite.ops.axes import one_axis
 from keraslite.ops.elementwise import erf, exp, expm1, log, log1p, multiply, negative, tanh, where
@@ -63,7 +63,7 @@ def gelu(x: Any, approximate: bool = True) -> Tensor:
 @operation
 def relu6(x: Any) -> Tensor:
     """min(max(x, 0), 6)."""
-    x = as_tensor(x)
+    (x,) = promote(x, at_least=1)
     return where(x >= 6, 6, relu(x))
 
 
@@ -131,8 +131,7 @@ def glu(x: Any, axis: int = -1) -> Tensor:
 
 
 def _below_peak(x: Tensor, axis: Any) -> Tensor:
-    peak = reductions.max(primitive("stop_gradient", x), axis, keepdims=True)
-    return elementwise.subtract(reductions.widened(x), peak)
+    return elementwise.subtract(elementwise.widened(x), reductions.peak(x, axis))
 
 
 @operation

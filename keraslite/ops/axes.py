@@ -4,6 +4,7 @@ import operator
 from typing import Any
 
 from keraslite.backend.contract import Shape
+from keraslite.backend.contract.sizes import as_size, open_scopes
 
 
 def one_axis(axis: Any, rank: int) -> int:
@@ -29,4 +30,4 @@ def sizes(value: Any) -> Shape:
     items = tuple(value) if several else (value,)
     if any(item is None for item in items):
         raise ValueError(f"{value} holds an unknown size (None). In a reshape, write -1 for it.")
-    return tuple(map(operator.index, items))
+    return tuple(map(as_size if open_scopes else operator.index, items))

@@ -7,14 +7,33 @@ from typing import Any
 import numpy as np
 
 from keraslite.backend import checks
-from keraslite.backend.contract import is_float
+from keraslite.backend.contract import DType, Spec, is_float
 from keraslite.backend.operators import OPERATIONS
-from keraslite.backend.tensor import Tensor, as_float, as_tensor, primitive, promote
+from keraslite.backend.tensor import (
+    HasValue,
+    Tensor,
+    as_float,
+    as_tensor,
+    filled,
+    primitive,
+    promote,
+)
 from keraslite.symbolic import KerasTensor, operation
 
 _NUMBERS, _FLOATS = 1, 2
 # Whole powers up to this are repeated products, which are faster and allow negative bases.
 _LARGEST_UNROLLED_POWER = 8
+
+
+def widened(x: Any) -> Tensor:
+    """`x` in a dtype wide enough to add up: at least int32, or float32."""
+    tensor = as_tensor(x)
+    if tensor.dtype.itemsize >= 4:
+        return tensor
+    kind = tensor.dtype.kind
+    return as_tensor(
+        tensor, "float32" if is_float(tensor.dtype) else "uint32" if kind == "u" else "int32"
+    )
 
 
 @operation
@@ -107,13 +126,44 @@ def minimum(x1: Any, x2: Any) -> Tensor:
     return primitive("minimum", *promote(x1, x2))
 
 
+def _integer_dtype(x: object) -> DType | None:
+    """The dtype of a tensor or a NumPy array of integers, or None for anything else."""
+    array = x.value if isinstance(x, HasValue) else x
+    if isinstance(array, Tensor | np.ndarray | np.generic) and array.dtype.kind in "iu":
+        return array.dtype
+    return None
+
+
+def _overshoot(number: object, dtype: DType | None) -> int:
+    """1 for a Python integer above the range of an integer `dtype`, -1 below it, otherwise 0."""
+    if type(number) is not int or dtype is None or 0 <= number < 128:
+        return 0
+    return (number > np.iinfo(dtype).max) - (number < np.iinfo(dtype).min)
+
+
 def _compare(name: str, x1: Any, x2: Any) -> Tensor:
-    """Unlike arithmetic, `bytes < 256` makes sense although 256 is not a byte."""
-    for number, other in ((x1, x2), (x2, x1)):
-        if type(number) is int and not 0 <= number < 128 and type(other) not in (int, float):
-            dtype = as_tensor(other).dtype
-            if dtype.kind in "iu" and not np.iinfo(dtype).min <= number <= np.iinfo(dtype).max:
-                return primitive(name, as_tensor(x1, "float64"), as_tensor(x2, "float64"))
+    """Compare the values themselves. The dtype of their sum could round them, or refuse one."""
+    first, second = _integer_dtype(x1), _integer_dtype(x2)
+    if first is None and second is None:
+        return primitive(name, *promote(x1, x2))
+    if first is not None and second is not None:
+        common = np.promote_types(first, second)
+        if common.kind != "f":
+            return primitive(name, as_tensor(x1, common), as_tensor(x2, common))
+        # No integer dtype holds both uint64 and negative numbers, but those differ as floats too.
+        a, b = as_tensor(x1, first), as_tensor(x2, second)
+        rough, exact = (
+            primitive(name, as_tensor(a, dtype), as_tensor(b, dtype))
+            for dtype in (common, "uint64")
+        )
+        return where((a if first.kind == "i" else b) < 0, rough, exact)
+    if gap := _overshoot(x1, second) - _overshoot(x2, first):
+        shape = np.shape(x1 if second is None else x2)
+        return primitive(name, filled(Spec(shape, np.dtype("int32")), gap), as_tensor(0))
+    other = x2 if second is None else x1
+    other = as_tensor(other) if isinstance(other, HasValue | list | tuple) else other
+    if isinstance(other, float) or (hasattr(other, "dtype") and is_float(other.dtype)):
+        return primitive(name, as_tensor(x1, "float64"), as_tensor(x2, "float64"))
     return primitive(name, *promote(x1, x2))
 
 
@@ -212,11 +262,19 @@ def _divmod(x1: Any, x2: Any) -> tuple[Tensor, Tensor]:
             checks.require(b != 0, lambda: ZeroDivisionError("Integer division by zero."))
         quotient = primitive("floor_divide", a, b)
         return quotient, a - quotient * b
-    # A quotient that rounds up to a whole number would leave a remainder of the wrong sign.
-    wide_a, wide_b = as_tensor(a, "float64"), as_tensor(b, "float64")
-    quotient = floor(wide_a / wide_b)
-    quotient = where((wide_a - quotient * wide_b) * sign(wide_b) < 0, quotient - 1, quotient)
-    return as_tensor(quotient, a.dtype), as_tensor(wide_a - quotient * wide_b, a.dtype)
+    wide_a, wide_b = widened(a), widened(b)
+    remainder = primitive("fmod", wide_a, wide_b)
+    # Taken from the exact remainder, the quotient cannot round up to the next whole number.
+    quotient = (wide_a - remainder) / wide_b
+    side = sign(wide_b)
+    is_across = remainder * side < 0
+    quotient = where(is_across, quotient - 1, quotient)
+    quotient = where(quotient - floor(quotient) > 0.5, ceil(quotient), floor(quotient))
+    # These keep the sign of a zero, and the infinite quotient by zero, as NumPy has them.
+    plain = primitive("stop_gradient", wide_a / wide_b)
+    quotient = where(b == 0, plain, where(quotient == 0, plain * 0, quotient))
+    remainder = side * absolute(side * where(is_across, remainder + wide_b, remainder))
+    return as_tensor(quotient, a.dtype), as_tensor(remainder, a.dtype)
 
 
 @operation
@@ -240,8 +298,14 @@ def power(x1: Any, x2: Any) -> Tensor:
     if is_float(base.dtype):
         return primitive("power", base, exponent)
     checks.require(exponent >= 0, lambda: ValueError("An integer has no negative integer power."))
-    exact = primitive("power", as_tensor(base, "float64"), as_tensor(exponent, "float64"))
-    return as_tensor(round(exact), base.dtype)
+    # One squaring for each bit of the exponent is exact, where floats would round above 2 ** 53.
+    largest = exponent.raw.max(initial=1) if exponent.is_constant else np.iinfo(base.dtype).max
+    result = as_tensor(1, base.dtype)
+    for _ in range(int(largest).bit_length()):
+        halved = exponent // 2
+        result = where(exponent == halved * 2, result, result * base)
+        base, exponent = base * base, halved
+    return result
 
 
 @operation
@@ -316,8 +380,10 @@ def rsqrt(x: Any) -> Tensor:
 @operation
 def clip(x: Any, x_min: Any, x_max: Any) -> Tensor:
     """`x` limited to the range from `x_min` to `x_max`. A limit of None is no limit."""
-    raised = as_tensor(x) if x_min is None else maximum(x, x_min)
-    return raised if x_max is None else minimum(raised, x_max)
+    dtype = _integer_dtype(x)
+    raised = as_tensor(x) if x_min is None or _overshoot(x_min, dtype) < 0 else maximum(x, x_min)
+    is_open = x_max is None or _overshoot(x_max, _integer_dtype(raised)) > 0
+    return raised if is_open else minimum(raised, x_max)
 
 
 @operation
@@ -327,16 +393,21 @@ def isnan(x: Any) -> Tensor:
     return not_equal(x, x)
 
 
+def _as_any_float(x: Any) -> Tensor:
+    """`x` as floats. Integers go to float32, where none is infinite, whatever floatx is."""
+    return as_float(x) if _integer_dtype(x) is None else as_tensor(x, "float32")
+
+
 @operation
 def isinf(x: Any) -> Tensor:
     """Whether `x` is infinite."""
-    return equal(absolute(as_float(x)), math.inf)
+    return equal(absolute(_as_any_float(x)), math.inf)
 
 
 @operation
 def isfinite(x: Any) -> Tensor:
     """Whether `x` is neither infinite nor NaN."""
-    return less(absolute(as_float(x)), math.inf)
+    return less(absolute(_as_any_float(x)), math.inf)
 
 
 @operation

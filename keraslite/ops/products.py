@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 from keraslite.backend.contract import shapes
+from keraslite.backend.contract.sizes import fits
 from keraslite.backend.tensor import Tensor, as_tensor, primitive, promote
 from keraslite.ops.axes import listed_axes
 from keraslite.ops.elementwise import multiply
@@ -33,7 +34,7 @@ def tensordot(x1: Any, x2: Any, axes: Any = 2) -> Tensor:
     a, b = promote(x1, x2)
     pairs = (range(-axes, 0), range(axes)) if isinstance(axes, int) else axes
     inner_a, inner_b = listed_axes(pairs[0], a.ndim), listed_axes(pairs[1], b.ndim)
-    if [a.shape[axis] for axis in inner_a] != [b.shape[axis] for axis in inner_b]:
+    if not fits([a.shape[axis] for axis in inner_a], [b.shape[axis] for axis in inner_b]):
         raise ValueError(f"Axes {inner_a} of {a.shape} do not match axes {inner_b} of {b.shape}.")
     a = transpose(a, [*(axis for axis in range(a.ndim) if axis not in inner_a), *inner_a])
     b = transpose(b, [*inner_b, *(axis for axis in range(b.ndim) if axis not in inner_b)])

@@ -3,8 +3,11 @@
 import math
 from typing import Any
 
-from keraslite.backend import settings
-from keraslite.backend.contract import is_float
+import numpy as np
+
+from keraslite.backend import dtypes, settings
+from keraslite.backend.contract import DType, Shape, is_float
+from keraslite.backend.contract.sizes import identical
 from keraslite.backend.tensor import Tensor, as_float, as_tensor, primitive
 from keraslite.ops.axes import listed_axes, one_axis
 from keraslite.ops.elementwise import (
@@ -19,18 +22,9 @@ from keraslite.ops.elementwise import (
     square,
     where,
 )
+from keraslite.ops.elementwise import widened as widened
 from keraslite.ops.shaping import expand_dims, ravel, reshape
 from keraslite.symbolic import operation
-
-
-def widened(x: Any) -> Tensor:
-    """`x` in a dtype wide enough to add up: at least int32, or float32."""
-    x = as_tensor(x)
-    if x.dtype.itemsize >= 4:
-        return as_tensor(x)
-    return as_tensor(
-        x, "float32" if is_float(x.dtype) else "uint32" if x.dtype.kind == "u" else "int32"
-    )
 
 
 def _reduce(name: str, x: Tensor, axis: Any, keepdims: bool) -> Tensor:
@@ -39,8 +33,35 @@ def _reduce(name: str, x: Tensor, axis: Any, keepdims: bool) -> Tensor:
     return expand_dims(result, axes) if keepdims else result
 
 
+def _is_empty(x: Tensor) -> bool:
+    return identical(x.size, 0)
+
+
 def _like(result: Tensor, x: Tensor) -> Tensor:
     return as_tensor(result, x.dtype) if is_float(x.dtype) else result
+
+
+def _as_wide_floats(x: Any) -> tuple[Tensor, DType]:
+    """`x` in floats that hold it and its sums, and the dtype that a statistic of it has."""
+    is_host = isinstance(x, np.ndarray) and x.dtype.kind in "iu"
+    tensor = as_tensor(x, x.dtype if is_host else None)
+    if is_float(tensor.dtype):
+        return widened(tensor), tensor.dtype
+    floatx = dtypes.as_dtype(None)
+    wide = "float64" if tensor.dtype.itemsize >= 4 else dtypes.promote(floatx, dtypes.FLOAT32)
+    return as_tensor(tensor, wide), floatx
+
+
+def peak(x: Tensor, axis: Any) -> Tensor:
+    """The maximum to subtract before `exp`, as a constant. It may skip NaN, which `exp` keeps."""
+    return _reduce("peak", primitive("stop_gradient", x), axis, keepdims=True)
+
+
+def _root(total: Tensor, order: float) -> Tensor:
+    """total ** (1 / order), with a slope of 0 in place of the infinite one at 0."""
+    is_zero = total == 0
+    safe = where(is_zero, 1, total)
+    return where(is_zero, 0, sqrt(safe) if order == 2 else power(safe, 1 / order))
 
 
 @operation
@@ -60,30 +81,29 @@ def prod(x: Any, axis: Any = None, keepdims: bool = False, dtype: Any = None) ->
 @operation
 def mean(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
     """The arithmetic mean, as floats."""
-    x = as_float(x)
-    count = math.prod(x.shape[index] for index in listed_axes(axis, x.ndim))
-    return _like(_reduce("sum", widened(x), axis, keepdims) / count, x)
+    wide, dtype = _as_wide_floats(x)
+    count = math.prod(wide.shape[index] for index in listed_axes(axis, wide.ndim))
+    return as_tensor(_reduce("sum", wide, axis, keepdims) / count, dtype)
 
 
 @operation
 def var(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
     """The mean squared distance from the mean."""
-    x = as_float(x)
-    wide = widened(x)
-    return _like(mean(square(wide - mean(wide, axis, keepdims=True)), axis, keepdims), x)
+    wide, dtype = _as_wide_floats(x)
+    return as_tensor(mean(square(wide - mean(wide, axis, keepdims=True)), axis, keepdims), dtype)
 
 
 @operation
 def std(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
-    """The square root of `var`."""
-    x = as_float(x)
-    return _like(sqrt(var(widened(x), axis, keepdims)), x)
+    """The square root of `var`. Where that is 0, so is the gradient."""
+    wide, dtype = _as_wide_floats(x)
+    return as_tensor(_root(var(wide, axis, keepdims), 2), dtype)
 
 
 def _extremum(name: str, x: Tensor, axis: Any, keepdims: bool, initial: Any) -> Tensor:
     if initial is None:
         return _reduce(name, x, axis, keepdims)
-    if not x.size:
+    if _is_empty(x):
         return as_tensor(sum(x, axis, keepdims) + initial, x.dtype)
     return (maximum if name == "max" else minimum)(_reduce(name, x, axis, keepdims), initial)
 
@@ -107,17 +127,17 @@ amax, amin = max, min
 def any(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
     """Whether some element is non-zero."""
     x = as_tensor(x, "bool")
-    return max(x, axis, keepdims, None if x.size else False)
+    return max(x, axis, keepdims, False if _is_empty(x) else None)
 
 
 @operation
 def all(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
     """Whether every element is non-zero."""
     x = as_tensor(x, "bool")
-    return min(x, axis, keepdims, None if x.size else True)
+    return min(x, axis, keepdims, True if _is_empty(x) else None)
 
 
-def reversed_order(x: Tensor) -> Tensor:
+def _reversed_order(x: Tensor) -> Tensor:
     """Values that sort the other way round, without overflow at the ends of an integer range."""
     if x.dtype.kind in "iu":
         flipped: Tensor = (2 ** (8 * x.dtype.itemsize) - 1 if x.dtype.kind == "u" else -1) - x
@@ -139,7 +159,7 @@ def argmax(x: Any, axis: int | None = None, keepdims: bool = False) -> Tensor:
 @operation
 def argmin(x: Any, axis: int | None = None, keepdims: bool = False) -> Tensor:
     """The int32 index of the first minimum along `axis`, or in the flattened tensor."""
-    return argmax(reversed_order(as_tensor(x)), axis, keepdims)
+    return argmax(_reversed_order(as_tensor(x)), axis, keepdims)
 
 
 @operation
@@ -147,46 +167,62 @@ def cumsum(x: Any, axis: int | None = None, dtype: Any = None) -> Tensor:
     """The running sum along `axis`, or along the flattened tensor."""
     x = as_tensor(ravel(x) if axis is None else x, dtype)
     total = primitive("cumsum", widened(x), axis=one_axis(axis or 0, x.ndim))
-    return total if x.dtype.kind == "b" else as_tensor(total, x.dtype)
+    return as_tensor(_like(total, x), dtype)
 
 
 @operation
 def logsumexp(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
     """log(sum(exp(x))), without overflow."""
     x = as_float(x)
-    peak = primitive("stop_gradient", max(x, axis, keepdims=True))
-    peak = where(isfinite(peak), peak, 0)
-    total = log(sum(exp(widened(x) - peak), axis, keepdims))
-    return _like(total + reshape(peak, total.shape), x)
+    shift = sum(x, axis, keepdims=True) if _is_empty(x) else peak(x, axis)
+    shift = where(isfinite(shift), shift, 0)
+    total = log(sum(exp(widened(x) - shift), axis, keepdims))
+    return _like(total + reshape(shift, total.shape), x)
 
 
 @operation
 def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Tensor:
-    """A vector norm along one axis, or a matrix norm ("fro", 1, -1, inf, -inf) over two."""
+    """A vector norm along one axis, or a matrix norm ("fro", 1, -1, inf, -inf) over two.
+
+    Its gradient is finite everywhere. That of the Euclidean norm is 0 at a zero vector.
+    """
     x = as_float(x)
-    axes = listed_axes(axis, x.ndim)
-    if ord is None or (ord, len(axes)) in (("fro", 2), (2, 1)):
-        return _like(sqrt(sum(square(widened(x)), axes, keepdims)), x)
-    if len(axes) == 2 and ord in (1, -1, math.inf, -math.inf):
-        totals = sum(absolute(x), axes[abs(ord) != 1], keepdims=True)
-        return (max if ord > 0 else min)(totals, axes, keepdims)
-    if len(axes) != 1 or isinstance(ord, str):
-        raise ValueError(f"keraslite has no norm with ord={ord!r} over {len(axes)} axes.")
-    if math.isinf(ord):
-        return (max if ord > 0 else min)(absolute(x), axes, keepdims)
-    if ord == 0:
-        return _like(sum(x != 0, axes, keepdims), x)
-    return power(sum(power(absolute(x), ord), axes, keepdims), 1 / ord)
+    return _like(_norm(widened(x), ord, listed_axes(axis, x.ndim), keepdims), x)
+
+
+def _norm(x: Tensor, order: Any, axes: Shape, keepdims: bool) -> Tensor:
+    if order is None or (order, len(axes)) in (("fro", 2), (2, 1)):
+        return _root(sum(square(x), axes, keepdims), 2)
+    lengths = absolute(x)
+    if len(axes) == 2 and order in (1, -1, math.inf, -math.inf):
+        lengths = sum(lengths, axes[abs(order) != 1], keepdims=True)
+    elif len(axes) != 1 or isinstance(order, str):
+        raise ValueError(f"keraslite has no norm with ord={order!r} over {len(axes)} axes.")
+    if len(axes) == 2 or math.isinf(order):
+        return (max if order > 0 else min)(lengths, axes, keepdims, 0 if _is_empty(x) else None)
+    if order == 0:
+        return sum(as_tensor(x != 0, x.dtype), axes, keepdims)
+    if order >= 1:
+        return _root(sum(power(lengths, order), axes, keepdims), order)
+    # Below 1, the power itself has an infinite slope at each element that is 0.
+    total = sum(_root(lengths, 1 / order), axes, keepdims)
+    if order > 0:
+        return _root(total, order)
+    # A negative power of 0 is infinite, which makes the norm 0.
+    vanishes = any(x == 0, axes, keepdims) & (total >= 0)
+    return where(vanishes, 0, power(where(vanishes, 1, total), 1 / order))
 
 
 @operation
 def normalize(x: Any, axis: Any = -1, order: int = 2, epsilon: float | None = None) -> Tensor:
-    """`x` over its norm along `axis`, or over `epsilon` where that is larger."""
+    """`x` over its norm along `axis`, or over `epsilon` where that is larger.
+
+    A zero vector stays zero, and passes its gradient on unchanged.
+    """
     if not isinstance(order, int) or order < 1:
         raise ValueError(f"`order` must be a positive integer; received {order!r}.")
     x = as_float(x)
     wide, floor = widened(x), settings.epsilon() if epsilon is None else epsilon
-    if order == 2:
-        # Bounded before the root, whose slope is infinite at 0.
-        return _like(wide / sqrt(maximum(sum(square(wide), axis, keepdims=True), floor**2)), x)
-    return _like(wide / maximum(norm(wide, order, axis, keepdims=True), floor), x)
+    length = norm(wide, None if order == 2 else order, axis, keepdims=True)
+    # Over `epsilon`, a zero vector's gradient would be huge, and infinite in float16.
+    return _like(wide / where(length == 0, 1, maximum(length, floor)), x)

@@ -5,13 +5,14 @@ from typing import Any
 
 from keraslite import arguments
 from keraslite.backend import checks
+from keraslite.backend.contract import is_float
+from keraslite.backend.contract.sizes import identical, larger
 from keraslite.backend.tensor import Tensor, as_tensor, primitive
-from keraslite.ops import reductions
 from keraslite.ops.axes import sizes
 from keraslite.ops.creation import arange, ones, zeros
-from keraslite.ops.elementwise import add, clip, where
+from keraslite.ops.elementwise import add, clip, where, widened
 from keraslite.ops.indexing import box_start, checked_positions
-from keraslite.ops.shaping import broadcast_to, expand_dims, gather, reshape, unstack
+from keraslite.ops.shaping import broadcast_to, expand_dims, gather, narrow, reshape, unstack
 from keraslite.symbolic import operation
 
 
@@ -25,7 +26,7 @@ def scatter(indices: Any, values: Any, shape: Any) -> Tensor:
     flat = zeros(indices.shape[:-1], "int32")
     for axis, coordinates in enumerate(unstack(indices, axis=-1)):
         flat = flat * shape[axis] + checked_positions(coordinates, shape[axis], axis)
-    updates = broadcast_to(reductions.widened(values), flat.shape + rest)
+    updates = broadcast_to(widened(values), flat.shape + rest)
     total = primitive("scatter_add", updates, flat, rows=math.prod(leading))
     return as_tensor(reshape(total, shape), values.dtype)
 
@@ -52,10 +53,10 @@ def slice_update(inputs: Any, start_indices: Any, updates: Any) -> Tensor:
         raise ValueError(f"An update of shape {x.shape} needs a start and a size for each axis.")
     for axis, (start, size) in enumerate(zip(start_indices, box.shape, strict=True)):
         offsets = arange(x.shape[axis]) - box_start(start, size, x.shape[axis])
-        if size != x.shape[axis] and box.size:
+        if not identical(size, x.shape[axis]) and not identical(box.size, 0):
             box = gather(box, clip(offsets, 0, size - 1), axis)
             inside &= expand_dims((offsets >= 0) & (offsets < size), range(1, x.ndim - axis))
-    return where(inside, box, x) if box.size else x
+    return x if identical(box.size, 0) else where(inside, box, x)
 
 
 def _count_of(ids: Tensor) -> int:
@@ -73,10 +74,10 @@ def segment_sum(
     data, ids = as_tensor(data), as_tensor(segment_ids)
     count = _count_of(ids) if num_segments is None else num_segments
     reason = f"there are {count} segments"
-    rows = checks.as_indices(where(ids < 0, 0, ids), max(count, 1), "segment id", reason)
+    rows = checks.as_indices(where(ids < 0, 0, ids), larger(count, 1), "segment id", reason)
     rows = where(ids < 0, count, rows)
-    total = primitive("scatter_add", reductions.widened(data), rows, rows=count + 1)
-    return as_tensor(total[:count], data.dtype)
+    total = primitive("scatter_add", widened(data), rows, rows=count + 1)
+    return as_tensor(narrow(total, 0, 0, count), data.dtype)
 
 
 def bincount(x: Any, weights: Any = None, minlength: int = 0, sparse: bool = False) -> Tensor:
@@ -86,5 +87,7 @@ def bincount(x: Any, weights: Any = None, minlength: int = 0, sparse: bool = Fal
     bins, rows = max(_count_of(x), minlength), math.prod(x.shape[:-1])
     ids = checks.as_indices(x, bins, "value", "bincount counts from 0")
     ids += reshape(arange(rows) * bins, (*x.shape[:-1], 1))
-    counts = segment_sum(ones(x.shape, "int32") if weights is None else weights, ids, rows * bins)
+    # As in NumPy, weights that are bytes or booleans add up to more than their dtype holds.
+    terms = ones(x.shape, "int32") if weights is None else as_tensor(weights)
+    counts = segment_sum(terms if is_float(terms.dtype) else widened(terms), ids, rows * bins)
     return reshape(counts, (*x.shape[:-1], bins))

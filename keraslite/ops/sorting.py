@@ -2,11 +2,12 @@
 
 from typing import Any
 
+from keraslite.backend.contract.sizes import at_most
 from keraslite.backend.tensor import Tensor, as_tensor, primitive
 from keraslite.ops.axes import one_axis
+from keraslite.ops.elementwise import subtract
 from keraslite.ops.indexing import pick_along
-from keraslite.ops.reductions import reversed_order
-from keraslite.ops.shaping import ravel
+from keraslite.ops.shaping import flip, narrow, ravel
 from keraslite.symbolic import operation
 
 
@@ -29,7 +30,9 @@ def sort(x: Any, axis: int | None = -1) -> Tensor:
 def top_k(x: Any, k: int, sorted: bool = True, is_stable: bool = True) -> tuple[Tensor, Tensor]:
     """The `k` largest values along the last axis, and their indices; always sorted and stable."""
     x = as_tensor(x)
-    if not x.ndim or not 0 <= k <= x.shape[-1]:
+    if not x.ndim or not at_most(0, k, x.shape[-1]):
         raise ValueError(f"Cannot take the top {k} along the last axis of shape {x.shape}.")
-    indices = argsort(reversed_order(x))[..., :k]
+    # Sorted from the far end, equal values keep their order, and NaN counts as the largest.
+    order = flip(argsort(flip(x, -1)), -1)
+    indices = subtract(x.shape[-1] - 1, narrow(order, x.ndim - 1, 0, k))
     return pick_along(x, indices, x.ndim - 1), indices

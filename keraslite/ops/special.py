@@ -9,7 +9,7 @@ from keraslite.backend.contract import is_float
 from keraslite.backend.tensor import Tensor, as_float, as_tensor, promote
 from keraslite.ops import elementwise as each
 from keraslite.ops.activations import softplus
-from keraslite.ops.elementwise import divide, expm1, isfinite, isnan, where
+from keraslite.ops.elementwise import divide, expm1, isfinite, isnan, where, widened
 from keraslite.symbolic import operation
 
 _BFLOAT16_MAX = (2 - 2**-7) * 2.0**127
@@ -36,8 +36,8 @@ def _log_to_base(x: Tensor, base: int) -> Tensor:
 def logaddexp(x1: Any, x2: Any) -> Tensor:
     """log(exp(x1) + exp(x2)), without overflow."""
     a, b = promote(x1, x2, at_least=2)
-    high, low = each.maximum(a, b), each.minimum(a, b)
-    return each.add(high, softplus(where(isfinite(high), low - high, 0)))
+    high, low = widened(each.maximum(a, b)), widened(each.minimum(a, b))
+    return as_tensor(high + softplus(where(isfinite(high), low - high, 0)), a.dtype)
 
 
 @operation
@@ -50,14 +50,18 @@ def tan(x: Any) -> Tensor:
 def sinh(x: Any) -> Tensor:
     """The hyperbolic sine."""
     x = as_float(x)
-    return divide(expm1(x) - expm1(-x), 2)
+    # From half of `x`, since exp(x) overflows before the result does.
+    half = widened(x) / 2
+    return as_tensor((expm1(half) - expm1(-half)) * cosh(half), x.dtype)
 
 
 @operation
 def cosh(x: Any) -> Tensor:
     """The hyperbolic cosine."""
     x = as_float(x)
-    return divide(each.exp(x) + each.exp(-x), 2)
+    # From half of `x`, since exp(x) overflows before the result does.
+    rising, falling = each.exp(widened(x) / 2), each.exp(widened(x) / -2)
+    return as_tensor(rising * (rising / 2) + falling * (falling / 2), x.dtype)
 
 
 @operation
@@ -86,6 +90,6 @@ def isclose(
     x1: Any, x2: Any, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
 ) -> Tensor:
     """Whether |x1 - x2| <= atol + rtol * |x2|."""
-    a, b = promote(x1, x2, at_least=2)
+    a, b = map(widened, promote(x1, x2, at_least=2))
     close = where(isfinite(b), abs(a - b) <= atol + rtol * abs(b), a == b)
     return each.logical_or(close, isnan(a) & isnan(b)) if equal_nan else close

@@ -4,10 +4,11 @@ import math
 from typing import Any
 
 from keraslite.backend import checks
+from keraslite.backend.contract.sizes import fits, identical, smaller
 from keraslite.backend.tensor import Tensor, as_float, as_tensor, promote
 from keraslite.ops import reductions
 from keraslite.ops.axes import listed_axes, one_axis
-from keraslite.ops.elementwise import divide, isnan, logical_and, rsqrt, subtract, where
+from keraslite.ops.elementwise import isnan, logical_and, rsqrt, subtract, where, widened
 from keraslite.ops.indexing import pick_along
 from keraslite.ops.shaping import broadcast_to, expand_dims, moveaxis, narrow, reshape
 from keraslite.ops.sorting import sort
@@ -25,11 +26,15 @@ def average(x: Any, axis: Any = None, weights: Any = None) -> Tensor:
     if weights is None:
         return reductions.mean(x, axis)
     x, weights = promote(x, weights, at_least=2)
-    if weights.shape != x.shape:
-        if not isinstance(axis, int) or weights.shape != (x.shape[one_axis(axis, x.ndim)],):
+    if not fits(weights.shape, x.shape):
+        axes = listed_axes(axis, x.ndim)
+        if axis is None or not fits(weights.shape, tuple(x.shape[index] for index in axes)):
             raise ValueError(f"Weights {weights.shape} do not fit axis {axis} of shape {x.shape}.")
-        weights = broadcast_to(_along(weights, axis, x.ndim), x.shape)
-    return divide(reductions.sum(x * weights, axis), reductions.sum(weights, axis))
+        others = [x.shape[index] for index in range(x.ndim) if index not in axes]
+        weights = broadcast_to(weights, (*others, *weights.shape))
+        weights = moveaxis(weights, range(len(others), x.ndim), axes)
+    wide = widened(weights)
+    return as_tensor(reductions.sum(x * wide, axis) / reductions.sum(wide, axis), x.dtype)
 
 
 @operation
@@ -38,6 +43,8 @@ def median(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
     x = as_float(x)
     axes = listed_axes(axis, x.ndim)
     count = math.prod(x.shape[index] for index in axes)
+    if identical(count, 0):
+        return reductions.mean(x, axes, keepdims)
     moved = moveaxis(x, axes, range(len(axes)))
     ordered = sort(reshape(moved, (count, *moved.shape[len(axes) :])), 0)
     middle = reductions.mean(ordered[(count - 1) // 2 : count // 2 + 1], 0)
@@ -65,11 +72,12 @@ def batch_normalization(
 ) -> Tensor:
     """(x - mean) / sqrt(variance + epsilon) * scale + offset, with vectors along `axis`."""
     x = as_float(x)
+    wide = widened(x)
     statistics = (mean, variance, 0 if offset is None else offset, 1 if scale is None else scale)
     mean, variance, offset, scale = (
-        _along(as_tensor(vector, x.dtype), axis, x.ndim) for vector in statistics
+        _along(as_tensor(vector, wide.dtype), axis, x.ndim) for vector in statistics
     )
-    return as_tensor((x - mean) * (rsqrt(variance + epsilon) * scale) + offset)
+    return as_tensor((wide - mean) * (rsqrt(variance + epsilon) * scale) + offset, x.dtype)
 
 
 @operation
@@ -85,9 +93,10 @@ def diff(a: Any, n: int = 1, axis: int = -1) -> Tensor:
         raise ValueError(f"`n` must not be negative; received {n}.")
     x = as_tensor(a)
     axis = one_axis(axis, x.ndim)
-    for _ in range(min(n, x.shape[axis])):
+    for _ in range(n):
         size = x.shape[axis]
-        x = as_tensor(subtract(narrow(x, axis, 1, size), narrow(x, axis, 0, size - 1)), x.dtype)
+        gap = smaller(size, 1)
+        x = as_tensor(subtract(narrow(x, axis, gap, size), narrow(x, axis, 0, size - gap)), x.dtype)
     return x
 
 
@@ -97,7 +106,7 @@ def in_top_k(targets: Any, predictions: Any, k: int) -> Tensor:
     scores = as_tensor(predictions)
     classes = scores.shape[-1]
     labels = checks.as_indices(as_tensor(targets), classes, "label", f"of {classes} classes")
-    if labels.shape != scores.shape[:-1]:
+    if not fits(labels.shape, scores.shape[:-1]):
         raise ValueError(f"Targets {labels.shape} do not fit predictions {scores.shape}.")
     own = pick_along(scores, expand_dims(labels, -1), labels.ndim)
     return logical_and(reductions.sum(scores > own, -1) < k, ~isnan(own[..., 0]))

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from keraslite import ops
 from keraslite.backend.contract import PRIMITIVES, Backend, is_float
 from keraslite.backend.tensor import primitive
+from keraslite_numpy.backend import NumpyBackend
 from tests.parity.primitives import TABLE, calls
 from tests.parity.running import assert_close, compiled, eagerly, for_all, on_baseline
 
@@ -20,7 +21,13 @@ DIFFERENTIABLE = [name for name, row in TABLE.items() if row.differentiable]
 
 
 def test_every_primitive_has_a_row_and_a_shape_rule():
-    assert TABLE.keys() == PRIMITIVES.keys() == Backend.__abstractmethods__ - NOT_PRIMITIVES
+    required = Backend.__abstractmethods__ - NOT_PRIMITIVES
+    assert TABLE.keys() == PRIMITIVES.keys() == required | {"fmod", "peak"}
+
+
+def test_the_default_remainder_has_the_sign_of_the_dividend():
+    x, y = np.float32([5.5, -5.5, 5.5]), np.float32([2, 2, -2])
+    assert Backend.fmod(NumpyBackend(), x, y).tolist() == [1.5, -1.5, 1.5]
 
 
 def reference(name, operands, params):

@@ -4,6 +4,7 @@ from typing import Any
 
 from keraslite import arguments, initializers, ops
 from keraslite import backend as K
+from keraslite.backend.contract.sizes import identical
 from keraslite.backend.tensor import Tensor
 from keraslite.layers.core.masks import aligned_mask
 from keraslite.layers.core.options import axis_argument, configure_weight
@@ -83,7 +84,7 @@ class BatchNormalization(Normalizer):
             x, others, self.epsilon, self._aligned(self.gamma, x), mask
         )
         # A batch with nothing in it says nothing about the data.
-        rate: Any = (1 - self.momentum) * bool(x.size)
+        rate: Any = (1 - self.momentum) * (not identical(x.size, 0))
         if mask is not None:
             rate = rate * ops.cast(ops.any(mask, others), x.dtype)
         for average, value in zip(

@@ -6,6 +6,7 @@ from typing import Any
 
 from keraslite import ops
 from keraslite.backend.contract import Shape
+from keraslite.backend.contract.sizes import identical, larger
 from keraslite.backend.gradients import with_gradient
 from keraslite.backend.tensor import Tensor
 
@@ -34,8 +35,8 @@ def _kept(x: Any, mask: Tensor | None) -> Any:
 def _count(x: Tensor, axes: Shape, mask: Tensor | None) -> Any:
     """How many elements each statistic is taken from; 1 for none, so that it comes out as 0."""
     if mask is None:
-        return max(math.prod(x.shape[axis] for axis in axes), 1)
-    repeats = math.prod(x.shape[axis] for axis in axes if mask.shape[axis] == 1)
+        return larger(math.prod(x.shape[axis] for axis in axes), 1)
+    repeats = math.prod(x.shape[axis] for axis in axes if identical(mask.shape[axis], 1))
     return ops.maximum(ops.cast(ops.sum(mask, axes, keepdims=True), x.dtype) * repeats, 1)
 
 
