@@ -1,24 +1,27 @@
 """Symbolic tensors, and the graph of calls that the functional API records."""
 
+import contextlib
 import functools
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 from keraslite import arguments
 from keraslite.backend import dtypes, tree
-from keraslite.backend.contract import Spec
-from keraslite.backend.frames import Frame, Mode, outside_frames
+from keraslite.backend.contract import Shape, Spec
+from keraslite.backend.contract.sizes import identical
 from keraslite.backend.naming import unique_name
 from keraslite.backend.operators import OPERATIONS, Operators
 from keraslite.backend.tensor import HasValue, Tensor, as_tensor
+from keraslite.backend.trials import Search, Trial, agreed, without_symbols
+from keraslite.backend.watching import Watched
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
-# Stand-ins for an unknown size: highly composite, so that reshapes and strides divide them, and
-# far apart, so that a size that depends on them differs between the two.
-PROBE_SIZES = (960, 2880)
+# The name that the unknown first axis of any new tensor has.
+BATCH = "batch"
 
 
 class History(NamedTuple):
@@ -48,6 +51,8 @@ class KerasTensor(Operators):
         self.history: History | None = None
         # The shape of the mask that the data will carry, if any.
         self.mask_shape: tuple[int | None, ...] | None = None
+        # Axes of unknown size that have the same name, in any tensors, have the same size.
+        self.axis_names = tuple(object() if axis else BATCH for axis in range(len(self._shape)))
 
     @property
     def shape(self) -> tuple[Any, ...]:
@@ -56,8 +61,13 @@ class KerasTensor(Operators):
     def like(self) -> "KerasTensor":
         """A new tensor of this shape, dtype and mask, which no call has made yet."""
         other = KerasTensor(self.shape, self.dtype)
-        other.mask_shape = self.mask_shape
+        other.mask_shape, other.axis_names = self.mask_shape, self.axis_names
         return other
+
+    def refine(self, shape: tuple[int | None, ...]) -> None:
+        """Take from `shape` the sizes that are unknown here."""
+        pairs = zip(self._shape, shape, strict=False)
+        self._shape = tuple(other if size is None else size for size, other in pairs)
 
     @property
     def _keras_mask(self) -> Any:
@@ -154,75 +164,118 @@ def mask_of(x: Any) -> Any:
     return x._keras_mask
 
 
-def infer(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
-    """The symbolic outputs of a call, found by running it on shapes alone."""
+def infer(
+    function: Callable[..., Any],
+    args: Any,
+    kwargs: dict[str, Any],
+    owners: Callable[[], Iterable[Watched]] = tuple,
+) -> Any:
+    """The symbolic outputs of a call, found by running it on shapes alone.
+
+    `owners()` are the layers in which the call may store something.
+    """
     tensors = symbolic_leaves((args, kwargs))
-    failure: Exception | None = None
-    for shapes in _readings([tensor.shape for tensor in tensors]):
-        sizes = PROBE_SIZES if any(None in shape for shape in shapes) else PROBE_SIZES[:1]
-        known = dict(zip(map(id, tensors), shapes, strict=True))
-        try:
-            probes = [_probe(function, (args, kwargs), known, size) for size in sizes]
-        except ValueError as error:
-            failure = failure or error
-        else:
-            return tree.map_structure(_generalize, *probes)
-    assert failure is not None
-    if any(None in tensor.shape for tensor in tensors):
-        failure.add_note(f"{PROBE_SIZES[0]} stands for a size that is unknown (None).")
+    known = [size for tensor in tensors for size in tensor.shape if size is not None]
+
+    def outputs(names_of: Callable[[KerasTensor], Iterable[object]]) -> Any:
+        run = functools.partial(_outline_call, function, (args, kwargs), names_of)
+        return _generalized(Search(run, owners, known).results())
+
+    try:
+        return outputs(lambda tensor: tensor.axis_names)
+    except ValueError as error:
+        if sum(None in tensor.shape[1:] for tensor in tensors) < 2:
+            raise
+        failure = error
+    # Code that reshapes one input by the sizes of another takes their axes to be the same.
+    with contextlib.suppress(ValueError):
+        return outputs(lambda tensor: map(_name_by_position, range(tensor.ndim)))
     raise failure
 
 
-def _readings(shapes: list[tuple[Any, ...]]) -> Iterator[list[tuple[Any, ...]]]:
-    """The shapes as given; then with unknown sizes taken from other inputs that know them."""
-    yield shapes
-    known = {
-        (len(shape), axis): size
-        for shape in shapes
-        for axis, size in enumerate(shape)
-        if size not in (None, 1)
-    }
-    filled = [
-        tuple(
-            known.get((len(shape), axis)) if size is None else size
-            for axis, size in enumerate(shape)
-        )
-        for shape in shapes
-    ]
-    if filled != shapes:
-        yield filled
+def _name_by_position(axis: int) -> object:
+    return axis or BATCH
 
 
-def _probe(function: Callable[..., Any], call: Any, shapes: dict[int, Any], size: int) -> Any:
-    def abstract(shape: tuple[Any, ...], dtype: str) -> Tensor:
-        sizes = tuple(size if known is None else known for known in shape)
-        return Tensor(Spec(sizes, dtypes.as_dtype(dtype)))
+def abstract_tensor(shape: Shape, dtype: str) -> Tensor:
+    return Tensor(Spec(shape, dtypes.as_dtype(dtype)))
+
+
+@dataclass
+class _Outline:
+    """What one trial found out about an output."""
+
+    shape: tuple[int | None, ...]
+    dtype: str
+    mask_shape: tuple[int | None, ...] | None
+    # For each axis, the names of the inputs' axes that had the same size.
+    equals: list[list[object]]
+
+
+def _outline_call(
+    function: Callable[..., Any],
+    call: Any,
+    names_of: Callable[[KerasTensor], Iterable[object]],
+    trial: Trial,
+) -> Any:
+    symbols: dict[object, int] = {}
+    # The batch axes of several inputs are only presumed to be one, so no size is inferred for it.
+    is_presumed = len(set(symbolic_leaves(call))) > 1
+
+    def symbol(name: object) -> int:
+        if name not in symbols:
+            symbols[name] = trial.unknown(ambiguous=is_presumed and name == BATCH)
+        return symbols[name]
 
     def stand_in(leaf: Any) -> Any:
         if not isinstance(leaf, KerasTensor):
             return leaf
-        shape, mask = shapes[id(leaf)], leaf.mask_shape
-        if mask is not None:
-            mask = tuple(a if a is not None else b for a, b in zip(mask, shape, strict=False))
-        return abstract(shape, leaf.dtype).with_mask(
-            None if mask is None else abstract(mask, "bool")
+        named = zip(leaf.shape, names_of(leaf), strict=True)
+        shape = tuple(symbol(name) if size is None else size for size, name in named)
+        mask = None
+        if leaf.mask_shape is not None:
+            pairs = zip(leaf.mask_shape, shape, strict=False)
+            mask = abstract_tensor(tuple(b if a is None else a for a, b in pairs), "bool")
+        return abstract_tensor(shape, leaf.dtype).with_mask(mask)
+
+    def outline(leaf: Any) -> Any:
+        if not isinstance(leaf, HasValue):
+            return without_symbols(leaf)
+        tensor = as_tensor(leaf)
+        mask = tensor._keras_mask
+        return _Outline(
+            without_symbols(tensor.shape),
+            tensor.dtype.name,
+            None if mask is None else without_symbols(mask.shape),
+            [[name for name in symbols if identical(symbols[name], n)] for n in tensor.shape],
         )
 
-    with outside_frames(), Frame(Mode.ABSTRACT):
-        args, kwargs = tree.map_structure(stand_in, call)
-        return function(*args, **kwargs)
+    args, kwargs = tree.map_structure(stand_in, call)
+    return tree.map_structure(outline, function(*args, **kwargs))
 
 
-def _generalize(first: Any, *others: Any) -> Any:
-    if not isinstance(first, HasValue):
-        return first
+def _generalized(results: list[Any]) -> Any:
+    """Symbolic tensors that fit the outputs of every trial."""
+    rows, structures = zip(*map(tree.split, results), strict=True)
+    if len(set(map(len, rows))) > 1:
+        raise ValueError(
+            "The number of outputs depends on a size that is unknown (None). Give the Input that "
+            "size, or stack the outputs into one tensor."
+        )
+    return tree.join(structures[0], itertools.starmap(_common, zip(*rows, strict=True)))
 
-    def common(*tensors: Any) -> tuple[int | None, ...]:
-        columns = zip(*(tensor.shape for tensor in tensors), strict=True)
-        return tuple(sizes[0] if len(set(sizes)) == 1 else None for sizes in columns)
 
-    tensors = [as_tensor(x) for x in (first, *others)]
-    result = KerasTensor(common(*tensors), tensors[0].dtype)
-    if tensors[0]._keras_mask is not None:
-        result.mask_shape = common(*(tensor._keras_mask for tensor in tensors))
+def _common(first: Any, *others: Any) -> Any:
+    if not isinstance(first, _Outline):
+        return agreed([first], *([other] for other in others))[0]
+    # A size of 1 may be squeezed away, which says nothing about the other sizes.
+    alike = [x for x in others if isinstance(x, _Outline) and len(x.shape) == len(first.shape)]
+    result = KerasTensor(agreed(first.shape, *(x.shape for x in alike)), first.dtype)
+    result.axis_names = tuple(
+        next((name for name in names if all(name in x.equals[axis] for x in alike)), object())
+        for axis, names in enumerate(first.equals)
+    )
+    if first.mask_shape is not None:
+        masks = [x.mask_shape for x in alike if x.mask_shape is not None]
+        result.mask_shape = agreed(first.mask_shape, *masks)
     return result

@@ -11,6 +11,7 @@ from keraslite.backend import tree
 from keraslite.backend.contract import Arrays, Spec
 from keraslite.backend.contract.sizes import fits, identical
 from keraslite.backend.frames import Frame, Mode, mode, observer
+from keraslite.backend.interruptions import isolated
 from keraslite.backend.operators import OPERATIONS
 from keraslite.backend.packing import Layout, numbers_to_tensors, pack, unwrap, wrap
 from keraslite.backend.selection import active
@@ -58,6 +59,7 @@ def _select(condition: Tensor, then: Any, else_: Any) -> Any:
     return OPERATIONS["where"](condition.reshape(condition.shape + (1,) * extra_axes), then, else_)
 
 
+@isolated
 def _staged_branch(choose: Callable[..., Arrays], condition: Tensor, then: Any, else_: Any) -> Any:
     written: dict[Variable, Tensor] = {}
     results = []
@@ -155,6 +157,7 @@ class _Loop:
         outputs, self.output_layout = pack(output, attachments=False)
         return advanced, outputs
 
+    @isolated
     def _probe(self) -> tuple[list[Variable], list[Spec]]:
         """The Variables that a step assigns, and the shapes of its outputs."""
         with Frame(Mode.ABSTRACT) as frame:
@@ -177,6 +180,7 @@ class _Loop:
             stacked = [filled(self._stacked(spec)) for spec in self._probe()[1]]
         return self.carry_layout.fill(carry), self.output_layout.fill(stacked)
 
+    @isolated
     def _stage(self, transform: Callable[..., tuple[Arrays, Arrays]]) -> tuple[Any, Any]:
         written, specs = self._probe()
         count = len(written)

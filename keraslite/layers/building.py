@@ -5,39 +5,62 @@ from collections.abc import Callable
 from typing import Any
 
 from keraslite.backend import tree
-from keraslite.backend.frames import outside_frames
+from keraslite.backend.contract.sizes import open_scopes
+from keraslite.backend.frames import current_frame, observer
+from keraslite.backend.interruptions import isolated
 from keraslite.backend.tensor import Tensor
+from keraslite.backend.trials import current_trial, without_symbols
 from keraslite.layers import calls
+from keraslite.layers.declared_outputs import fill_in_sizes
 from keraslite.layers.input_spec import check_inputs
 from keraslite.layers.weights import WeightOwner
 from keraslite.serialization.registry import family_of
-from keraslite.symbolic import KerasTensor, infer, symbolic_leaves
+from keraslite.symbolic import KerasTensor, infer
 
 
 def _tracked_build(build: Callable[..., None]) -> Callable[..., None]:
     """Make `build` create real weights even mid-trace, and leave none behind if it fails."""
 
+    @isolated
     @functools.wraps(build)
     def run(self: "Buildable", *args: Any, **kwargs: Any) -> None:
+        args, kwargs = _lasting(self, (args, kwargs))
         before, parent = dict(self._adopted), calls.current_layer.get()
         if parent is not None and parent is not self:
             self._parent_names = (*parent._parent_names, parent.name)
-        pass_token, layer_token = calls.current_pass.set(None), calls.current_layer.set(self)
-        with outside_frames():
-            try:
-                build(self, *args, **kwargs)
-            except BaseException:
-                self._adopted, self.built = before, False
-                raise
-            finally:
-                calls.current_layer.reset(layer_token)
-                calls.current_pass.reset(pass_token)
-            self._build_shapes = calls.signature_of(run.__get__(self)).bind(args, kwargs)
-            self.built = True
-            if self._frozen_from_the_start:
-                self.trainable = False
+            # A sublayer of a layer from one of Keras's files follows the same release's rules.
+            if parent._keras_release:
+                self._keras_release = parent._keras_release
+        trial = current_trial.get()
+        for variable in (calls.current_pass, current_trial, current_frame, observer):
+            variable.set(None)
+        calls.current_layer.set(self)
+        try:
+            build(self, *args, **kwargs)
+        except BaseException:
+            self._adopted, self.built = before, False
+            raise
+        self._build_shapes = calls.signature_of(run.__get__(self)).bind(args, kwargs)
+        self.built = True
+        if self._frozen_from_the_start:
+            self.trainable = False
+        if trial is not None:
+            trial.attributes.add(self._flatten_layers())
 
     return run
+
+
+def _lasting(layer: "Buildable", shapes: Any) -> Any:
+    """`shapes` as the layer may keep them: with None for each size that is only an example."""
+    if not open_scopes:
+        return shapes
+    trial = current_trial.get()
+    if trial is None:
+        return without_symbols(shapes)
+    if type(layer).build is not Buildable.build or layer._builds_by_calling():
+        return trial.shapes_for(layer, shapes)
+    # A built-in layer with nothing to build needs no sizes, so no further trials are spent on it.
+    return tree.map_structure(lambda _: None, shapes) if trial.looked else without_symbols(shapes)
 
 
 def _tensor_shapes(arguments: dict[str, Any]) -> dict[str, Any]:
@@ -61,6 +84,8 @@ class Buildable(WeightOwner):
     compute_dtype: Any
     _build_shapes: dict[str, Any] | None = None
     _call_shapes: dict[str, Any] | None = None
+    # The release of Keras whose rules the layer follows, if it came from one of its files.
+    _keras_release: tuple[int, ...] | None = None
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -78,7 +103,9 @@ class Buildable(WeightOwner):
         given = calls.signature_of(self.call).bind(args, kwargs)
         first = args[0] if args else next(iter(given.values()), None)
         if self._call_shapes is None:
-            self._call_shapes = _tensor_shapes(given)
+            shapes = _tensor_shapes(given)
+            # Only such a layer is ever built from these.
+            self._call_shapes = _lasting(self, shapes) if self._builds_by_calling() else {}
         if self.input_spec is not None:
             check_inputs(self.input_spec, first, self.name)
         if self.built:
@@ -92,25 +119,36 @@ class Buildable(WeightOwner):
             self.build(*[calls.shapes_of(first) for _ in wanted])
 
     def compute_output_shape(self, input_shape: Any, *others: Any) -> Any:
-        """The output's shape, found by running `call` on shapes alone."""
+        """The output's shape, found by running `call` on shapes alone.
+
+        Override it if `call` needs its inputs' values, as when it uses NumPy or `float(x)`.
+
+        Args:
+            input_shape: The shape of the first argument of `call`, with None for unknown sizes.
+            *others: The shapes of the arguments that follow it.
+        """
         args = calls.map_shapes(
             lambda shape: KerasTensor(shape, self.compute_dtype), [input_shape, *others]
         )
         self._prepare(tuple(args), {})
-        return calls.shapes_of(infer(self._run, tuple(args), {}))
+        return calls.shapes_of(infer(self._run, tuple(args), {}, self._flatten_layers))
+
+    def compute_output_spec(self, *args: Any, **kwargs: Any) -> Any:
+        """The symbolic outputs of a call, which is not recorded in any graph.
+
+        Override it in place of `compute_output_shape` to declare the outputs' dtypes too.
+
+        Args:
+            *args: The arguments of `call`, with a `KerasTensor` for each tensor.
+            **kwargs: Its keyword arguments, likewise.
+        """
+        self._prepare(args, kwargs)
+        return self._symbolic_outputs(args, kwargs)
 
     def _symbolic_outputs(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        try:
-            return infer(self._run, args, kwargs)
-        except (ValueError, TypeError):
-            unknown = any(None in x.shape[1:] for x in symbolic_leaves((args, kwargs)))
-            if not unknown or type(self).compute_output_shape is Buildable.compute_output_shape:
-                raise
-        # No stand-in size fits, as when reshaping unknown sizes to known ones.
-        shapes = self.compute_output_shape(calls.shapes_of(args[0]))
-        given = symbolic_leaves(args)[0].dtype
-        dtype = self.compute_dtype if self.weights or "float" in given else given
-        return calls.map_shapes(lambda shape: KerasTensor(shape, dtype), shapes)
+        outputs = infer(self._run, args, kwargs, self._flatten_layers)
+        fill_in_sizes(self, args, kwargs, outputs)
+        return outputs
 
     def _builds_by_calling(self) -> bool:
         """Whether this is a user's class with no `build`, whose sublayers only a call builds."""
@@ -149,4 +187,4 @@ class Buildable(WeightOwner):
         named = {name.removesuffix("_shape"): x for name, x in symbols.items()}
         first = calls.signature_of(self.call).names[0]
         args = (named.pop(first if first in named else next(iter(named))),)
-        infer(self._run, args, named)
+        infer(self._run, args, named, self._flatten_layers)

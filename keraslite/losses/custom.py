@@ -1,18 +1,21 @@
 """Targets for a user's own loss or metric, which may well want them unlike its outputs.
 
-So the shapes alone decide nothing. Where they differ, the function is tried on other shapes, with
-nothing computed, to see what it would broadcast.
+So the shapes alone decide nothing. The function is first run on shapes, to see what it broadcasts.
 """
 
-from collections.abc import Callable
+import weakref
+from collections.abc import Callable, Hashable
 from typing import Any
 
-from keraslite.backend.contract import Shape, Spec
-from keraslite.backend.frames import Frame, Mode, outside_frames
+from keraslite.backend.contract import Shape
+from keraslite.backend.contract.sizes import estimate, identical
 from keraslite.backend.tensor import Tensor
+from keraslite.losses.broadcasts import Broadcasts
 from keraslite.losses.targets import aligned, mismatch
 
-Trial = Callable[[Shape, Shape], bool]
+# For each loss or metric, the shapes of samples for which targets like the outputs have passed.
+# Eager calls would otherwise run the function twice each time.
+_passed: weakref.WeakKeyDictionary[Hashable, set[Shape]] = weakref.WeakKeyDictionary()
 
 
 def custom_pair(
@@ -23,41 +26,42 @@ def custom_pair(
     sample_weight: Any = None,
     always_align: bool = False,
 ) -> tuple[Tensor, Tensor]:
-    """The pair to give `fn`: aligned unless it does that itself, and refused if it broadcasts."""
-
-    def accepts(true_shape: Shape, output_shape: Shape) -> bool:
-        try:
-            with outside_frames(), Frame(Mode.ABSTRACT):
-                fn(Tensor(Spec(true_shape, y_true.dtype)), Tensor(Spec(output_shape, y_pred.dtype)))
-        except Exception:
-            return False
-        return True
-
+    """The pair to give `fn`: as it is if `fn` can take that, or else aligned, or else refused."""
     targets, outputs = aligned(y_true, y_pred, sample_weight)
-    if targets.shape != outputs.shape:
-        if _broadcasts(accepts, y_true.shape, y_pred.shape):
-            remedy = "It would broadcast them. If that is meant, repeat them to the full shape."
-            raise mismatch(owner, y_true, y_pred, remedy)
-    elif y_true.shape != y_pred.shape and not always_align:
-        is_handled = _aligns_itself(accepts, y_true.shape, y_pred.shape, outputs.shape)
-        return (y_true, y_pred) if is_handled else (targets, outputs)
-    return targets, outputs
+    is_alike = identical(y_true.shape, y_pred.shape)
+    can_align = not identical((targets.shape, outputs.shape), (y_true.shape, y_pred.shape))
+    holder, sample = getattr(fn, "__self__", None), tuple(map(estimate, y_pred.shape[1:]))
+    remembers = is_alike and not can_align and holder is not None and isinstance(holder, Hashable)
+    if remembers and sample in _passed.get(holder, ()):
+        return y_true, y_pred
+    given = Broadcasts(fn, y_true, y_pred)
+    if can_align and _prefers_aligned(given, lambda: Broadcasts(fn, targets, outputs), is_alike):
+        return targets, outputs
+    if given.clash is not None:
+        raise ValueError(
+            f"{owner} would broadcast shape {given.clash[0]} against {given.clash[1]}, and so mix "
+            f"each sample with the others. It was given targets {y_true.shape} and outputs "
+            f"{y_pred.shape}. Give both tensors the same axes, with ops.squeeze or `x[:, None]`."
+        )
+    if given.repeats_targets:
+        remedy = (
+            "It would broadcast them, and treat every output alike. If that is meant, repeat them "
+            "to the full shape."
+        )
+        raise mismatch(owner, y_true, y_pred, remedy)
+    if remembers:
+        _passed.setdefault(holder, set()).add(sample)
+    return y_true, y_pred
 
 
-def _broadcasts(accepts: Trial, true_shape: Shape, output_shape: Shape) -> bool:
-    """Whether the function pairs the two element by element, and so stretches the targets."""
-    if len(true_shape) != len(output_shape):
-        return False
-    sizes = list(zip(true_shape, output_shape, strict=True))
-    unfit = tuple(a if a == b else b + 1 for a, b in sizes)
-    stretches = all(a in (1, b) for a, b in sizes)
-    return stretches and accepts(output_shape, output_shape) and not accepts(unfit, output_shape)
-
-
-def _aligns_itself(accepts: Trial, true_shape: Shape, output_shape: Shape, common: Shape) -> bool:
-    """Whether the function expects the shapes as they are, so that aligning would mislead it."""
-    rows = sum(common) + 2  # Unlike any other size, so that nothing fits by accident.
-    if accepts((rows + 1, *common[1:]), (rows, *common[1:])):
-        return True
-    given, wanted = ((rows, *true_shape[1:]), (rows, *output_shape[1:])), (rows, *common[1:])
-    return not accepts(wanted, wanted) and accepts(*given)
+def _prefers_aligned(
+    given: Broadcasts, if_aligned: Callable[[], Broadcasts], is_alike: bool
+) -> bool:
+    if not given.is_sound:
+        other = if_aligned()
+        return other.is_sound or (other.needs_values and other.clash is None and not is_alike)
+    # A function that reduces the last axis of a vector meant the samples' values, not the batch.
+    if given.reduces_targets_alone or (is_alike and given.batch_reductions):
+        other = if_aligned()
+        return other.is_sound and len(other.batch_reductions) < len(given.batch_reductions)
+    return False

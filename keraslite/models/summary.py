@@ -8,16 +8,16 @@ import shutil
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
 from keraslite.backend import dtypes, processes
-from keraslite.console import printable
+from keraslite.console import can_show, legible
 from keraslite.layers import calls
 from keraslite.layers.layer import Layer
 from keraslite.models.graph import Graph
-from keraslite.symbolic import PROBE_SIZES
 
 
 def print_summary(
@@ -38,7 +38,8 @@ def print_summary(
     edges = list(positions or ([0.3, 0.56, 0.72, 1.0] if branches else [0.45, 0.8, 1.0]))
     if show_trainable and len(edges) < len(headers):
         edges = [*(edge * 0.84 for edge in edges), edges[-1]]
-    table = Table(*_columns(headers, edges, width), width=width, show_lines=True)
+    lines = box.HEAVY_HEAD if can_show("━") else box.ASCII
+    table = Table(*_columns(headers, edges, width), width=width, box=lines, show_lines=True)
     for cells in _rows(model, _within(_parts(model), layer_range), expand_nested, 0):
         table.add_row(*(cells[header] for header in headers))
     buffer = io.StringIO()
@@ -48,9 +49,7 @@ def print_summary(
     )
     console.width = max(width, 60)
     console.quiet = not print_fn and processes.index() > 0
-    console.print(
-        Text(f'Model: "{printable(model.name)}"', "bold"), table, *_totals(model), sep="\n"
-    )
+    console.print(Text(f'Model: "{legible(model.name)}"', "bold"), table, *_totals(model), sep="\n")
     if print_fn:
         print_fn(buffer.getvalue())
 
@@ -105,13 +104,15 @@ def _rows(model: Any, parts: list[Any], expand: bool, level: int) -> Iterator[di
         sources = [f"{n.operation.name}[{graph.call_numbers[n]}][{i}]" for n, i in origins]
         is_layer = isinstance(part, Layer)
         kind = type(part).__name__ if is_layer else part.class_name
-        indent = "   " * level + "└ " if level else ""
+        indent = "   " * level + ("└ " if can_show("└") else "- ") if level else ""
         count = f"{_count(part.weights):,}" if is_layer else "0"
         yield {
-            "Layer (type)": Text.assemble(indent, printable(part.name), " (", (kind, "blue"), ")"),
+            "Layer (type)": Text.assemble(
+                indent, legible(part.name), " (", (legible(kind), "blue"), ")"
+            ),
             "Output Shape": Text(_output_shapes(part, nodes)),
             "Param #": Text(count if getattr(part, "built", True) else f"{count} (unbuilt)"),
-            "Connected to": Text(printable(", ".join(sources)) or "-"),
+            "Connected to": Text(legible(", ".join(sources)) or "-"),
             "Trainable": Text("NY"[part.trainable] if is_layer and part.weights else "-", "bold"),
         }
         if expand and hasattr(part, "_is_functional"):
@@ -124,14 +125,8 @@ def _output_shapes(layer: Any, nodes: list[Any]) -> str:
         # A subclassed model has no graph. Not every layer can be run from shapes alone.
         with contextlib.suppress(Exception):
             given = [shape for shape in layer._build_shapes.values() if shape is not None]
-            given = calls.map_shapes(_without_stand_ins, given) if given else given
             shapes = [layer.compute_output_shape(*given) if given else layer.output_shape]
-    return printable(", ".join(dict.fromkeys(map(str, shapes)))) or "?"
-
-
-def _without_stand_ins(shape: tuple[Any, ...]) -> tuple[Any, ...]:
-    """A layer that was built while probing saw a stand-in for each unknown size."""
-    return (*(None if size == PROBE_SIZES[0] else size for size in shape[:-1]), *shape[-1:])
+    return legible(", ".join(dict.fromkeys(map(str, shapes)))) or "?"
 
 
 def _count(variables: Sequence[Any]) -> int:

@@ -82,6 +82,10 @@ class Scope:
         """A look by a comparison of two sizes that differ by this much."""
         return self.look(difference)
 
+    def certain(self, size: "Size") -> int | None:
+        """The value that `size` has whatever the examples are, if there is one."""
+        return None
+
     def show(self, size: "Size") -> str:
         return str(operator.index(size))
 

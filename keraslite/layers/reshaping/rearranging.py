@@ -46,21 +46,16 @@ class Reshape(Layer):
             )
         self.target_shape = tuple(arguments.integer("target_shape", n, -1) for n in target_shape)
 
-    def compute_output_shape(self, input_shape: Any, *others: Any) -> Any:
-        batch, *sample = input_shape
-        rest = None
-        if None not in sample:
-            size, given = math.prod(sample), abs(math.prod(self.target_shape))
-            rest = size // max(given, 1) if -1 in self.target_shape else 1
-            if not fits(given * rest, size):
-                raise ValueError(
-                    f"Cannot reshape samples of shape {tuple(sample)}, with {size} elements, to "
-                    f"`target_shape` {self.target_shape}."
-                )
-        return (batch, *(rest if size == -1 else size for size in self.target_shape))
-
     def call(self, inputs: Any) -> Any:
-        return ops.reshape(inputs, self.compute_output_shape(inputs.shape))
+        batch, *sample = inputs.shape
+        size, given = math.prod(sample), abs(math.prod(self.target_shape))
+        rest = size // max(given, 1) if -1 in self.target_shape else 1
+        if not fits(given * rest, size):
+            raise ValueError(
+                f"Cannot reshape samples of shape {tuple(sample)}, with {size} elements, to "
+                f"`target_shape` {self.target_shape}."
+            )
+        return ops.reshape(inputs, (batch, *(rest if n == -1 else n for n in self.target_shape)))
 
 
 class Permute(Layer):
