@@ -3,6 +3,7 @@
 import functools
 from pathlib import Path
 
+from keraslite import filesystem
 from keraslite.datasets import sources
 from keraslite.datasets.idx import read_idx_splits
 
@@ -17,7 +18,7 @@ def load_data(
     `path` names the file in the cache. With `folder` nothing is downloaded: it holds either that
     file or the four IDX files, gzipped or not.
     """
-    if folder is None and Path(path).expanduser().is_dir():
+    if folder is None and Path(filesystem.local_path(path)).is_dir():
         path, folder = "mnist.npz", path
     if folder is not None and sources.find(folder, str(path)) is None:
         return read_idx_splits(functools.partial(sources.require, folder))

@@ -9,6 +9,7 @@ from typing import IO, Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from keraslite import filesystem
 from keraslite.utils.downloads import get_file
 
 Pair: TypeAlias = tuple[NDArray[Any], NDArray[Any]]
@@ -30,7 +31,7 @@ def find(folder: Location, name: str) -> Path | None:
     def plain(spelling: str) -> str:
         return spelling.lower().removesuffix(".gz").replace(".", "-")
 
-    root = Path(folder).expanduser()
+    root = Path(filesystem.local_path(folder))
     if not root.is_dir():
         raise FileNotFoundError(f"There is no folder {root}; it should hold {name}.")
     for pattern in ("*", "*/*"):
@@ -53,7 +54,7 @@ def require(folder: Location, name: str) -> Path:
 
 def locate(name: str, checksum: str, path: Location, folder: Location | None) -> Path:
     """A data set's one file. `path` is its name in `folder` or the cache, or a local path."""
-    local = Path(path).expanduser()
+    local = Path(filesystem.local_path(path))
     if folder is not None:
         return require(folder, os.fspath(path))
     if local.is_dir():

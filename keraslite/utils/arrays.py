@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from keraslite import arguments, ops
 from keraslite.backend import checks, dtypes
+from keraslite.backend.contract import is_float
 from keraslite.backend.tensor import HasValue, as_tensor
 from keraslite.symbolic import KerasTensor
 
@@ -58,8 +59,13 @@ def normalize(x: Any, axis: int | None = -1, order: Any = 2) -> Any:
     """
     if isinstance(x, HasValue | KerasTensor):
         return ops.normalize(x, axis, order)
-    norm = np.linalg.norm(x, order, axis, keepdims=True)
-    return x / np.where(norm == 0, 1, norm)
+    values = np.asarray(x)
+    if is_float(values.dtype) and values.dtype.itemsize < 4:
+        # The squares would overflow, or be summed too coarsely.
+        return normalize(values.astype(np.float32), axis, order).astype(values.dtype)
+    norm = np.linalg.norm(values, order, axis, keepdims=True)
+    # Dividing a pandas frame, and not its values, keeps its labels.
+    return (x if hasattr(x, "iloc") else values) / np.where(norm == 0, 1, norm)
 
 
 def pad_sequences(
@@ -91,7 +97,11 @@ def pad_sequences(
     shapes = {piece.shape[1:] for piece in pieces if len(piece)}
     if len(shapes) > 1:
         raise ValueError(f"The steps of all sequences must have one shape; found {sorted(shapes)}.")
-    steps = _exactly(np.concatenate([p for p in pieces if len(p)]) if shapes else [], dtype)
+    filled_pieces = [piece for piece in pieces if len(piece)]
+    if len({piece.dtype for piece in filled_pieces}) > 1:
+        # Their common dtype could round them, as float64 does for int64 and uint64.
+        filled_pieces = [_exactly(piece, dtype) for piece in filled_pieces]
+    steps = _exactly(np.concatenate(filled_pieces) if shapes else [], dtype)
     fill = _exactly(value, dtype)
     padded = np.full((len(pieces), maxlen, *steps.shape[1:]), fill, np.result_type(steps, fill))
     filled = np.arange(maxlen) < lengths[:, None]
@@ -112,4 +122,12 @@ def _exactly(values: Any, dtype: Any) -> NDArray[Any]:
             f"`dtype` {dtype} would cut the fraction off {array[converted != array][0]}. "
             "Pass dtype='float32'."
         )
+    if array.dtype.kind in "iu" and dtype.kind not in "iu":
+        with np.errstate(invalid="ignore"):
+            changed = converted.astype(array.dtype) != array
+        if changed.any():
+            raise ValueError(
+                f"`dtype` {dtype} cannot hold the integer {array[changed][0]} exactly. "
+                "Pass dtype='int64'."
+            )
     return converted

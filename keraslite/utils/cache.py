@@ -6,6 +6,7 @@ import stat
 from collections.abc import Callable
 from pathlib import Path
 
+from keraslite import filesystem
 from keraslite.backend import settings
 
 
@@ -16,7 +17,7 @@ def default_folder(subfolder: str | os.PathLike[str], has_file: Callable[[Path],
     """
     home = settings.keras_home()
     if home is not None:
-        folder = home / subfolder
+        folder = Path(filesystem.local_path(home), subfolder)
         # A folder that the user named is never replaced by another, and a home is never created.
         if settings.named_home() or (os.path.isdir(home.parent) and _is_writable(folder)):
             return folder

@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 
 from keraslite import arguments
 from keraslite.backend.settings import standardize_data_format
-from keraslite.utils import images, resizing
+from keraslite.utils import decoding, images, resizing
 from keraslite.utils.folders import find_examples
 
-IMAGE_EXTENSIONS = (".bmp", ".gif", ".jpeg", ".jpg", ".png")
+IMAGE_EXTENSIONS = (".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff")
 _MOST_THREADS = 8
 
 
@@ -37,12 +37,31 @@ def image_dataset_from_directory(
 ) -> Any:
     """Batches `(images, labels)` from a folder that has a subfolder for each class.
 
-    Images are float32 from 0 to 255, resized to `image_size`, (height, width). `labels` may instead
-    be None, or a list in the order of the sorted paths. `subset="both"` gives the training and the
-    validation dataset. Either `format` gives a `PyDataset`, with `class_names` and `file_paths`.
+    Images are float32 from 0 to 255, where 16-bit ones keep their finer steps as fractions. Images
+    of floats, or of signed or 32-bit integers, have no fixed range and keep their own values.
+
+    Args:
+        directory: The folder.
+        labels: "inferred" from the subfolders, None, or a list in the order of the sorted paths.
+        label_mode: "int", "categorical", "binary", or None for no labels.
+        class_names: The subfolders to read, in the order of their class numbers.
+        color_mode: "grayscale", "rgb" or "rgba".
+        batch_size: Images in a batch. None gives single images.
+        image_size: The (height, width) to resize to.
+        shuffle: Whether each pass has a new order.
+        seed: Decides the order and the split.
+        validation_split: The fraction of the files that is kept for validation.
+        subset: "training", "validation", or "both" for a list of the two datasets.
+        interpolation: "bilinear", "nearest", "bicubic", "area", "lanczos3" or "lanczos5".
+        follow_links: Whether to enter folders that are symbolic links.
+        crop_to_aspect_ratio: Whether to crop images around their centre, so as not to distort them.
+        pad_to_aspect_ratio: Whether to pad them with zeros instead.
+        data_format: "channels_last" or "channels_first". By default, the global setting.
+        format: "tf" or "grain". Both give a `PyDataset`, with `class_names` and `file_paths`.
+        verbose: Whether to print how many files were found.
     """
     arguments.one_of("format", format, ("tf", "grain"))
-    mode = images.COLOR_MODES[arguments.one_of("color_mode", color_mode, images.COLOR_MODES)]
+    mode = decoding.COLOR_MODES[arguments.one_of("color_mode", color_mode, decoding.COLOR_MODES)]
     method = arguments.one_of("interpolation", interpolation, resizing.METHODS)
     height, width = arguments.integers("image_size", image_size, 2)
     channels_first = standardize_data_format(data_format) == "channels_first"
@@ -51,10 +70,12 @@ def image_dataset_from_directory(
     resize = resizing.letterboxed if pad_to_aspect_ratio else resizing.resized
 
     def read_one(path: str) -> NDArray[Any]:
-        image = images.in_mode(images.open_image(path), mode)
+        pixels = decoding.read_pixels(path, mode)
         if crop_to_aspect_ratio:
-            image = image.crop(images.central_box(image.size, (width, height)))
-        pixels = resize(np.atleast_3d(np.asarray(image)), (height, width), method)
+            rows, columns, _ = pixels.shape
+            left, top, right, bottom = images.central_box((columns, rows), (width, height))
+            pixels = pixels[top:bottom, left:right]
+        pixels = resize(pixels, (height, width), method)
         return pixels.transpose(2, 0, 1) if channels_first else pixels
 
     def read(paths: list[str]) -> NDArray[Any]:

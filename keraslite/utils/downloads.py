@@ -6,7 +6,7 @@ from collections.abc import Generator
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from keraslite import arguments
+from keraslite import arguments, filesystem
 from keraslite.saving import files
 from keraslite.utils import cache
 from keraslite.utils.archives import extract_archive
@@ -55,7 +55,7 @@ def get_file(
     if file_hash is None and md5_hash is not None:
         file_hash, hash_algorithm = md5_hash, "md5"
     checksum = _checksum(file_hash, hash_algorithm)
-    name = _file_name(fname, origin)
+    name, cache_subdir = _file_name(fname, origin), filesystem.local_path(cache_subdir)
     unpack = extract or untar
     # Keras's names for the archive and its contents, so that each finds the other's.
     if unpack and fname and "." in name:
@@ -69,7 +69,7 @@ def get_file(
     if cache_dir is None:
         folder = cache.default_folder(cache_subdir, has_file)
     else:
-        folder = Path(cache_dir).expanduser() / cache_subdir
+        folder = Path(filesystem.local_path(cache_dir)) / cache_subdir
     target, contents = folder / saved_as, folder / unpacked_as
     if force_download or not _is_intact(target, checksum):
         _download(origin, target, checksum)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from keraslite import arguments, console
+from keraslite import arguments, console, filesystem
 from keraslite.backend import dtypes
 from keraslite.utils.arrays import to_categorical
 from keraslite.utils.pipelines import Pipeline, first_order, in_batches
@@ -113,7 +113,7 @@ def find_examples(
     follow_links: bool,
 ) -> Examples:
     """The files under `directory`, in sorted order, with a class for each subfolder by default."""
-    directory = os.path.expanduser(directory)
+    directory = filesystem.local_path(directory)
     label_mode = arguments.one_of("label_mode", label_mode, _LABEL_MODES)
     if isinstance(labels, str):
         arguments.one_of("labels", labels, ("inferred",))

@@ -1,52 +1,22 @@
-"""Reading and writing images through Pillow."""
+"""Loading, converting and saving single images."""
 
 import os
 import warnings
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from keraslite import arguments
+from keraslite import arguments, filesystem
+from keraslite.backend import dtypes
 from keraslite.backend.settings import floatx, standardize_data_format
+from keraslite.utils import decoding
+from keraslite.utils.decoding import COLOR_MODES, pillow
 
-COLOR_MODES = {"grayscale": "L", "rgb": "RGB", "rgba": "RGBA"}
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
 _RESAMPLINGS = ("nearest", "bilinear", "bicubic", "hamming", "box", "lanczos")
-
-
-def _pillow() -> Any:
-    try:
-        from PIL import Image
-    except ImportError as error:
-        raise ImportError("Images need Pillow: pip install pillow.") from error
-    return Image
-
-
-def open_image(path: Any) -> Any:
-    """The decoded image, with its file closed."""
-    pillow = _pillow()
-    try:
-        with pillow.open(path) as image:
-            image.load()
-    except (OSError, SyntaxError, ValueError, pillow.DecompressionBombError) as error:
-        if getattr(error, "filename", None):
-            raise
-        raise DamagedImageError(f"Cannot read the image {path}: {error}") from error
-    return image
-
-
-class DamagedImageError(OSError, ValueError):
-    """A file is not a whole image. Pillow's own error for that is an OSError."""
-
-
-def in_mode(image: Any, mode: str) -> Any:
-    """The image with 8 bits a channel, in one of Pillow's modes."""
-    if image.mode.startswith("I;16"):
-        # Pillow would clip, and leave nearly every pixel white.
-        image = _pillow().fromarray((np.asarray(image) >> 8).astype(np.uint8))
-    elif image.mode == "P" and "transparency" in image.info:
-        image = image.convert("RGBA")
-    return image if image.mode == mode else image.convert(mode)
 
 
 def central_box(size: tuple[int, int], target: tuple[int, int]) -> tuple[int, int, int, int]:
@@ -64,27 +34,51 @@ def load_img(
     interpolation: str = "nearest",
     keep_aspect_ratio: bool = False,
 ) -> Any:
-    """A Pillow image from a path or a binary file, resized to `target_size`, (height, width).
+    """A Pillow image from a file.
 
-    With `keep_aspect_ratio` it is first cropped around its centre. 16-bit grey images keep their
-    depth in `"grayscale"` mode.
+    Pillow's colour modes have 8 bits a channel, so a 16-bit image is scaled to them. In
+    `"grayscale"` mode, a grey image of 16 bits, 32 bits or floats keeps its values.
+
+    Args:
+        path: A path, or a binary file.
+        color_mode: "grayscale", "rgb" or "rgba".
+        target_size: The (height, width) to resize to.
+        interpolation: "nearest", "bilinear", "bicubic", "hamming", "box" or "lanczos".
+        keep_aspect_ratio: Whether to crop the image around its centre before resizing it.
     """
     mode = COLOR_MODES[arguments.one_of("color_mode", color_mode, COLOR_MODES)]
     resampling = arguments.one_of("interpolation", interpolation, _RESAMPLINGS)
-    image = open_image(path)
-    if not (mode == "L" and image.mode.startswith("I")):
-        image = in_mode(image, mode)
+    image = decoding.read_image(path, mode)
     if target_size is None:
         return image
     # Scripts often pass a model's whole input shape, with its channels.
     height, width = arguments.integers("target_size", tuple(target_size)[:2], 2)
     box = central_box(image.size, (width, height)) if keep_aspect_ratio else None
-    return image.resize((width, height), _pillow().Resampling[resampling.upper()], box)
+    # Older releases of Pillow have no filters for 16 bits.
+    wide = image.convert("I") if image.mode == "I;16" else image
+    resized = wide.resize((width, height), pillow().Resampling[resampling.upper()], box)
+    return resized if wide is image else _in_16_bits(resized)
+
+
+def _in_16_bits(image: "Image") -> "Image":
+    narrow: Image = pillow().fromarray(np.asarray(image).clip(0, 65535).astype("<u2"))
+    return narrow
 
 
 def img_to_array(img: Any, data_format: str | None = None, dtype: Any = None) -> NDArray[Any]:
-    """A Pillow image as an array with three axes, of floats by default."""
-    array = np.array(img, dtype or floatx())
+    """A Pillow image as an array with three axes.
+
+    Args:
+        img: The image, or an array of its pixels.
+        data_format: "channels_last" or "channels_first". By default, the global setting.
+        dtype: By default floatx, or float32 where half precision would round the pixels. An
+            integer dtype that cannot hold them is refused.
+    """
+    array = dtypes.numbers_in(img)
+    if dtype is None:
+        too_coarse = dtypes.as_dtype(floatx()).itemsize < 4 and array.dtype.itemsize > 1
+        dtype = dtypes.as_dtype("float32" if too_coarse else floatx())
+    array = dtypes.to_array(array, np.dtype(dtype))
     if array.ndim not in (2, 3):
         raise ValueError(f"An image has 2 or 3 axes, but this has shape {array.shape}.")
     array = np.atleast_3d(array)
@@ -95,12 +89,23 @@ def img_to_array(img: Any, data_format: str | None = None, dtype: Any = None) ->
 def array_to_img(
     x: Any, data_format: str | None = None, scale: bool = True, dtype: Any = None
 ) -> Any:
-    """An array with 1, 3 or 4 channels as a Pillow image. `scale` stretches it over 0 to 255.
+    """An array with 1, 3 or 4 channels as a Pillow image.
+
+    Args:
+        x: The pixels, with three axes.
+        data_format: "channels_last" or "channels_first". By default, the global setting.
+        scale: Whether to stretch the values over 0 to 255. Otherwise colours are clipped to that
+            range, and grey values only at 0.
+        dtype: The dtype to compute in, if it is float32 or float64. An integer dtype drops
+            fractions first.
 
     >>> array_to_img(np.zeros((4, 6, 3))).size
     (6, 4)
     """
-    array = np.asarray(x, dtype or floatx())
+    wanted = np.dtype(dtype) if dtype else dtypes.as_dtype(floatx())
+    is_exact = not scale and np.asarray(x).dtype.kind in "iu"
+    array = np.asarray(x, np.float64 if is_exact else np.promote_types(wanted, np.float32))
+    array = np.trunc(array, dtype=np.float64) if wanted.kind in "iu" else array
     channel_axis = 0 if standardize_data_format(data_format) == "channels_first" else -1
     if array.ndim != 3 or array.shape[channel_axis] not in (1, 3, 4):
         raise ValueError(
@@ -114,9 +119,9 @@ def array_to_img(
         array = array - float(array.min())
         array = array / (array.max() or 1) * 255
     if array.shape[-1] > 1:
-        return _pillow().fromarray(array.clip(0, 255).astype(np.uint8))
-    grey = array[..., 0].clip(0)
-    return _pillow().fromarray(grey.astype(np.int32 if grey.max() >= 256 else np.uint8))
+        return pillow().fromarray(array.clip(0, 255).astype(np.uint8))
+    grey = array[..., 0].astype(np.float64).clip(0, np.iinfo(np.int32).max)
+    return pillow().fromarray(grey.astype(np.int32 if grey.max() >= 256 else np.uint8))
 
 
 def save_img(
@@ -127,17 +132,43 @@ def save_img(
     scale: bool = True,
     **kwargs: Any,
 ) -> None:
-    """Write an array as an image, in the format that the path names. `kwargs` go to Pillow."""
+    """Write an array as an image.
+
+    Args:
+        path: A path, or a binary file.
+        x: The pixels, with three axes, of which one has 1, 3 or 4 channels.
+        data_format: "channels_last" or "channels_first". By default, the global setting.
+        file_format: Such as "png". By default, the format that the path's suffix names.
+        scale: Whether to stretch the values over 0 to 255. Otherwise grey values above 255 are
+            written in 16 bits or, in a TIFF, in 32 if they need them.
+        **kwargs: Options for Pillow's `Image.save`.
+    """
     image = array_to_img(x, data_format, scale)
-    if file_format is None and not isinstance(path, str | os.PathLike):
+    if isinstance(path, str | os.PathLike):
+        path = filesystem.writable_path(path)
+    elif file_format is None:
         raise ValueError("Saving to an open file needs `file_format`, such as 'png'.")
     name = (file_format or os.path.splitext(path)[1][1:]).lower()
-    file_format = _pillow().registered_extensions().get(f".{name}", file_format)
+    file_format = pillow().registered_extensions().get(f".{name}", file_format)
     if image.mode == "RGBA" and file_format == "JPEG":
         warnings.warn(
             "JPEG has no alpha channel, so this RGBA image is saved as RGB.", stacklevel=2
         )
         image = image.convert("RGB")
-    elif image.mode == "I" and file_format == "PNG":
-        image = image.convert("I;16")
+    elif image.mode == "I":
+        image = _deep_grey_for(image, file_format)
     image.save(path, file_format, **kwargs)
+
+
+def _deep_grey_for(image: "Image", file_format: str | None) -> "Image":
+    """An image of 32-bit integers, in a mode in which this format keeps its values."""
+    brightest = int(np.asarray(image).max())
+    if file_format in ("PNG", "TIFF", "JPEG2000", "PPM") and brightest <= 65535:
+        # Pillow writes 32-bit integers to a PGM file as 16 bits.
+        return image if file_format == "PPM" else _in_16_bits(image)
+    if file_format != "TIFF":
+        raise ValueError(
+            f"The {file_format} format cannot hold the grey value {brightest}. Save the image as "
+            "a TIFF, or pass scale=True."
+        )
+    return image

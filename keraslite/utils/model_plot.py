@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from keraslite import arguments
+from keraslite import arguments, filesystem
 from keraslite.console import printable
 
 
@@ -32,13 +32,14 @@ def plot_model(
     """
     arguments.refuse("plot_model", **kwargs)
     rankdir = arguments.one_of("rankdir", rankdir, ("tb", "lr", "bt", "rl")).upper()
+    target = Path(filesystem.writable_path(to_file))
     if not model.built:
         raise ValueError(f"Model {model.name!r} has not been built. Call it, or build it, first.")
     try:
         import graphviz
     except ImportError as error:
         raise ImportError("plot_model needs Graphviz: pip install 'keraslite[plot]'.") from error
-    kind = Path(to_file).suffix[1:].lower() or "png"
+    kind = target.suffix[1:].lower() or "png"
     if kind not in graphviz.FORMATS:
         raise ValueError(f"Graphviz cannot write {kind!r}. End `to_file` in .png, .svg or .pdf.")
     dot = graphviz.Digraph(node_attr={"shape": "plain", "fontname": "Helvetica"})
@@ -62,7 +63,7 @@ def plot_model(
         raise ImportError(
             "plot_model needs the `dot` program: install Graphviz, as with `apt install graphviz`."
         ) from error
-    Path(to_file).write_bytes(picture)
+    target.write_bytes(picture)
     display = sys.modules.get("IPython.display")
     return display.Image(picture) if display and kind in ("png", "jpg", "jpeg") else None
 

@@ -1,5 +1,6 @@
 """The download cache as a guest: in any home, under any umask."""
 
+import functools
 import io
 import os
 import stat
@@ -31,14 +32,14 @@ def origin(tmp_path, monkeypatch):
 
 def deny(monkeypatch, folder, *functions):
     """Makes these functions of `os` fail within `folder`. Permissions would not stop root."""
+
+    def denied(real, path, *args, **kwargs):
+        if str(path).startswith(f"{folder}/"):
+            raise PermissionError(13, "Permission denied", str(path))
+        return real(path, *args, **kwargs)
+
     for name in functions:
-
-        def denied(path, *args, real=getattr(os, name), **kwargs):
-            if str(path).startswith(f"{folder}/"):
-                raise PermissionError(13, "Permission denied", str(path))
-            return real(path, *args, **kwargs)
-
-        monkeypatch.setattr(os, name, denied)
+        monkeypatch.setattr(os, name, functools.partial(denied, getattr(os, name)))
 
 
 def private_folder(tmp_path):
@@ -79,7 +80,8 @@ def test_a_named_folder_is_never_replaced_by_another(origin, tmp_path, monkeypat
 def test_a_temporary_folder_that_others_could_fill_is_not_used(origin, tmp_path, monkeypatch, flaw):
     monkeypatch.setenv("HOME", str(tmp_path / "absent"))
     if flaw == "another user's":
-        monkeypatch.setattr(os, "geteuid", lambda me=os.geteuid(): me + 1)  # noqa: B008
+        other = os.geteuid() + 1
+        monkeypatch.setattr(os, "geteuid", lambda: other)
     folder = tmp_path / "elsewhere" if flaw == "a link" else private_folder(tmp_path)
     (folder / "datasets").mkdir(parents=True)
     (folder / "datasets/a.txt").write_text("planted")
