@@ -15,11 +15,15 @@ PIECE_SIZE = 1 << 20
 def batches(data: Any, steps: int | None = None, rows: int | None = None) -> Iterator[Any]:
     """At most `steps` batches of features from an array, nested lists or an iterable of batches.
 
-    An array is cut into batches of `rows`.
+    An array is cut into batches of `rows`. A source may reuse its buffer, so callers finish with
+    each batch, or copy what they keep of it, before they ask for the next.
     """
-    if isinstance(data, dict | str | bytes) or not isinstance(data, Iterable):
+    if _is_array(data) and not hasattr(data, "shape"):  # As for a column of an Arrow table.
+        data = np.asarray(data)
+    if isinstance(data, dict | str | bytes) or not (_is_array(data) or isinstance(data, Iterable)):
         raise TypeError(
-            f"adapt takes an array, a list or an iterable of batches; received {data!r:.80}."
+            "adapt takes an array, a data frame, a list or an iterable of batches; "
+            f"received {data!r:.80}."
         )
     if isinstance(data, list | tuple) and _is_table(data):
         data = np.array(data, object)
@@ -32,11 +36,16 @@ def batches(data: Any, steps: int | None = None, rows: int | None = None) -> Ite
         raise ValueError("adapt received no data. A generator can be read only once.")
 
 
+def _is_array(value: Any) -> bool:
+    """Whether this is an array with an axis, a data frame or a column, from any library."""
+    return bool(getattr(value, "ndim", hasattr(value, "__array__")))
+
+
 def _is_table(items: list[Any] | tuple[Any, ...]) -> bool:
     """Whether these are single values or rows of one length, rather than batches."""
     first = items[0] if items else None
     if not isinstance(first, list | tuple):
-        return not getattr(first, "ndim", 0)
+        return not _is_array(first)
     same_length = all(isinstance(row, list | tuple) and len(row) == len(first) for row in items)
     return same_length and _is_table(first) and _features(first) is first
 
@@ -50,7 +59,7 @@ def _pieces(array: Any, rows: int | None) -> Iterator[Any]:
 def _features(batch: Any) -> Any:
     """`x` from `(x, y)`, which a PyTorch DataLoader gives as a list."""
     if isinstance(batch, list | tuple) and len(batch) <= 3:
-        paired = any(getattr(part, "ndim", 0) for part in batch)
+        paired = any(map(_is_array, batch))
         if paired or (isinstance(batch, tuple) and batch and isinstance(batch[0], list)):
             return batch[0]
     return batch

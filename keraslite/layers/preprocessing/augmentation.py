@@ -9,6 +9,9 @@ from keraslite import arguments, ops
 from keraslite.backend.tensor import Tensor
 from keraslite.layers.preprocessing import sampling
 from keraslite.layers.preprocessing.images import RandomImageLayer
+from keraslite.layers.preprocessing.options import rechecked
+
+_WARP_OPTIONS = ("fill_mode", "interpolation", "data_format")
 
 
 def _bounds(name: str, factor: Any) -> tuple[float, float]:
@@ -26,6 +29,7 @@ def _between(bounds: tuple[float, float], draw: Tensor) -> Any:
     return bounds[0] + draw * (bounds[1] - bounds[0])
 
 
+@rechecked("mode", "data_format", seed=0)
 class RandomFlip(RandomImageLayer):
     """Mirrors each image, with probability 1/2 for each direction that `mode` names.
 
@@ -52,6 +56,7 @@ class RandomFlip(RandomImageLayer):
         return images
 
 
+@rechecked("factor", "value_range", "data_format", seed=0)
 class RandomContrast(RandomImageLayer):
     """`(x - mean) * c + mean` for each channel of each image, clipped to `value_range`.
 
@@ -110,6 +115,7 @@ class _RandomWarp(RandomImageLayer):
         )
 
 
+@rechecked("factor", *_WARP_OPTIONS, seed=0)
 class RandomRotation(_RandomWarp):
     """Turns each image anticlockwise by a fraction of a full turn, uniform within `factor`.
 
@@ -141,6 +147,7 @@ class RandomRotation(_RandomWarp):
         return sin * x + cos * y, cos * x - sin * y
 
 
+@rechecked("height_factor", "width_factor", *_WARP_OPTIONS, seed=0)
 class RandomTranslation(_RandomWarp):
     """Moves each image down and right by fractions of its size, uniform within the factors.
 
@@ -178,6 +185,7 @@ class RandomTranslation(_RandomWarp):
         return y - down * len(y), x - right * len(x)
 
 
+@rechecked("height_factor", "width_factor", *_WARP_OPTIONS, seed=0)
 class RandomZoom(_RandomWarp):
     """Shows `1 + z` times as much of each image, so a positive `z` zooms out.
 

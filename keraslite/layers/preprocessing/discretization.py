@@ -7,13 +7,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from keraslite import arguments, ops
+from keraslite import backend as K
 from keraslite.backend import checks
-from keraslite.backend.tensor import as_float
 from keraslite.layers.layer import Layer
 from keraslite.layers.preprocessing.adapting import finite_batches
 from keraslite.layers.preprocessing.encoding import checked_mode, encode
+from keraslite.layers.preprocessing.options import rechecked
+from keraslite.layers.preprocessing.precision import working_dtype
 
 
+@rechecked("bin_boundaries")
+@rechecked("num_bins")
+@rechecked("epsilon", "output_mode", "sparse", num_bins=1)
 class Discretization(Layer):
     """The bin of each value: how many of `bin_boundaries` it reaches or exceeds.
 
@@ -53,7 +58,7 @@ class Discretization(Layer):
         if config.get("num_bins") is None:
             return super().from_config(config)
         layer = super().from_config({**config, "bin_boundaries": None})
-        layer.bin_boundaries = _checked_boundaries(config.get("bin_boundaries"))
+        layer.bin_boundaries = config.get("bin_boundaries")
         return layer
 
     def adapt(self, data: Any, steps: int | None = None) -> None:
@@ -72,7 +77,9 @@ class Discretization(Layer):
         self._divide(_Sketch.merged(list(levels.values()), points))
 
     def call(self, inputs: Any) -> Any:
-        values = as_float(inputs)
+        values = ops.convert_to_tensor(inputs)
+        is_integer = values.dtype.kind in "biu"
+        values = ops.cast(values, working_dtype(K.floatx() if is_integer else values.dtype.name))
         boundaries = self.bin_boundaries
         if boundaries is None:
             if values.is_known or values.backend is not None:
@@ -82,7 +89,6 @@ class Discretization(Layer):
         checks.require(
             ~ops.isnan(values), lambda: ValueError("NaN belongs in no bin. Fill in missing values.")
         )
-        values = ops.cast(values, "float32") if values.dtype.itemsize < 4 else values
         reached = ops.expand_dims(values, -1) >= ops.convert_to_tensor(boundaries, values.dtype)
         bins = ops.sum(ops.cast(reached, "int32"), axis=-1)
         if self.output_mode == "int":

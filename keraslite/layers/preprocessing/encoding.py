@@ -10,6 +10,7 @@ from keraslite import arguments, ops
 from keraslite.backend import checks
 from keraslite.backend.tensor import Tensor, primitive
 from keraslite.layers.layer import Layer
+from keraslite.layers.preprocessing.options import rechecked
 
 VECTOR_MODES = ("one_hot", "multi_hot", "count")
 _ALIASES = {"binary": "multi_hot", "tf-idf": "tf_idf"}
@@ -56,6 +57,7 @@ def encode_on_host(indices: NDArray[Any], mode: str, depth: int, dtype: str) -> 
     return vectors
 
 
+@rechecked("num_tokens", "output_mode", "sparse")
 class CategoryEncoding(Layer):
     """Encodes whole numbers from 0 to `num_tokens - 1` as vectors of length `num_tokens`.
 

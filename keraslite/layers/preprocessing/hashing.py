@@ -13,6 +13,7 @@ from keraslite import arguments
 from keraslite.backend.tensor import Tensor
 from keraslite.layers.preprocessing.encoding import checked_mode, encode_on_host, encoded_shape
 from keraslite.layers.preprocessing.host import HostLayer, refuse_element
+from keraslite.layers.preprocessing.options import rechecked
 
 
 def checked_salt(salt: Any) -> list[int] | None:
@@ -41,6 +42,7 @@ def buckets(values: list[Any], count: int, salt: list[int] | None) -> NDArray[np
     return (np.fromiter(hashes, np.uint64, len(values)) % np.uint64(count)).astype(np.int64)
 
 
+@rechecked("num_bins", "salt", "output_mode", "sparse")
 class Hashing(HostLayer):
     """Maps strings or integers to `num_bins` bins by a hash that is the same on every machine.
 

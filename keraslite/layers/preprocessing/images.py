@@ -10,6 +10,8 @@ from keraslite.backend.seeds import SeedGenerator
 from keraslite.backend.settings import standardize_data_format
 from keraslite.backend.tensor import Tensor
 from keraslite.layers.layer import Layer
+from keraslite.layers.preprocessing.options import rechecked
+from keraslite.layers.preprocessing.precision import as_output, working_dtype
 from keraslite.ops.shaping import gather
 
 
@@ -25,15 +27,18 @@ class ImageLayer(Layer):
         self, data_format: str | None = None, bounding_box_format: Any = None, **kwargs: Any
     ) -> None:
         arguments.refuse(type(self).__name__, bounding_box_format=bounding_box_format)
-        super().__init__(**kwargs)
+        super().__init__(**{"autocast": False, **kwargs})
         self.data_format = standardize_data_format(data_format)
 
     def _transform(self, images: Tensor, are_masks: bool) -> Tensor:
         """What the layer does outside training. The classes in masks must not be blended."""
         return images
 
-    def _as_images(self, data: Any) -> Tensor:
-        return ops.cast(data, self.compute_dtype)
+    def _as_images(self, images: Tensor) -> Tensor:
+        """The images as floats: in half precision only if that loses nothing."""
+        dtype = self.compute_dtype
+        exact = "float" in dtype and (images.dtype.itemsize == 1 or images.dtype == dtype)
+        return ops.cast(images, dtype if exact else working_dtype(dtype))
 
     def _as_batch(self, images: Tensor) -> Tensor:
         if images.ndim not in (3, 4):
@@ -50,12 +55,18 @@ class ImageLayer(Layer):
             result = ops.moveaxis(result, -1, 1) if self.data_format == "channels_first" else result
             return result if images.ndim == 4 else ops.squeeze(result, 0)
 
+        def apply_to_images(images: Any) -> Tensor:
+            result = apply(self._as_images(ops.convert_to_tensor(images)), False)
+            dtype = self.compute_dtype
+            return result if "float" in dtype else as_output(result, dtype)
+
         if not isinstance(data, dict):
-            return apply(self._as_images(data), False)
+            return apply_to_images(data)
         arguments.refuse(type(self).__name__, bounding_boxes="bounding_boxes" in data)
-        outputs = data | {"images": apply(self._as_images(data["images"]), False)}
+        outputs = data | {"images": apply_to_images(data["images"])}
         if "segmentation_masks" in data:
             masks = ops.convert_to_tensor(data["segmentation_masks"])
+            masks = self._as_images(masks) if masks.dtype.kind == "f" else masks
             outputs["segmentation_masks"] = ops.cast(apply(masks, True), masks.dtype)
         return outputs
 
@@ -74,8 +85,19 @@ class RandomImageLayer(ImageLayer):
 
     def __init__(self, seed: int | None = None, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.seed = seed
         self.seed_generator = SeedGenerator(seed)
+
+    @property
+    def seed(self) -> int | None:
+        """Setting it starts the draws again, as in a new layer with that seed."""
+        return self.seed_generator.seed
+
+    @seed.setter
+    def seed(self, seed: int | None) -> None:
+        # A subclass's constructor may store its seed, before or after it calls this class's.
+        if "seed_generator" in vars(self) and (seed, self.seed) != (None, None):
+            self.seed_generator.state.assign(SeedGenerator(seed).state)
+            self.seed_generator.seed = seed
 
     def _augment(self, images: Tensor, are_masks: bool, draws: list[Tensor]) -> Tensor:
         """`draws` are two tensors (N, 1, 1) of independent uniform numbers in [0, 1)."""
@@ -93,6 +115,7 @@ class RandomImageLayer(ImageLayer):
         return K.in_train_phase(augmented, lambda: self._apply(data, self._transform), training)
 
 
+@rechecked("height", "width", "interpolation", "data_format")
 class Resizing(ImageLayer):
     """Resizes images to `height` by `width`, as `ops.image.resize` does.
 
@@ -125,8 +148,8 @@ class Resizing(ImageLayer):
         self.pad_to_aspect_ratio = pad_to_aspect_ratio
         self.fill_mode, self.fill_value = fill_mode, fill_value
 
-    def _as_images(self, data: Any) -> Tensor:
-        return ops.convert_to_tensor(data)
+    def _as_images(self, images: Tensor) -> Tensor:
+        return images if images.dtype.kind in "biu" else super()._as_images(images)
 
     def _transform(self, images: Tensor, are_masks: bool) -> Tensor:
         return ops.image.resize(
@@ -150,6 +173,7 @@ def _largest_window(images: Tensor, size: tuple[int, int], are_masks: bool) -> T
     )
 
 
+@rechecked("height", "width", "data_format")
 class CenterCrop(ImageLayer):
     """The central `height` by `width` pixels. A smaller image is enlarged to cover them.
 
@@ -171,6 +195,7 @@ class CenterCrop(ImageLayer):
         return ops.get_item(images, np.s_[:, top : top + self.height, left : left + self.width])
 
 
+@rechecked("height", "width", "data_format", seed=0)
 class RandomCrop(RandomImageLayer):
     """In training, `height` by `width` pixels from one random place for the whole batch.
 

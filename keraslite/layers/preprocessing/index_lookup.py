@@ -15,9 +15,20 @@ from keraslite.layers.preprocessing.adapting import batches
 from keraslite.layers.preprocessing.encoding import checked_mode, encode_on_host, encoded_shape
 from keraslite.layers.preprocessing.hashing import buckets, checked_salt
 from keraslite.layers.preprocessing.host import HostLayer, host_array, integers_of
-from keraslite.layers.preprocessing.vocabulary import ASSET_NAME, Vocabulary
+from keraslite.layers.preprocessing.vocabulary import ASSET_NAME, Source, Vocabulary
 
 MAX_OOV_INDICES = 10_000_000
+SHARED_OPTIONS = (
+    "max_tokens",
+    "num_oov_indices",
+    "mask_token",
+    "oov_token",
+    "invert",
+    "output_mode",
+    "pad_to_max_tokens",
+    "sparse",
+    "salt",
+)
 
 
 class IndexLookup(HostLayer):
@@ -65,7 +76,7 @@ class IndexLookup(HostLayer):
         self.invert, self.sparse = invert, sparse
         self.salt = checked_salt(salt)
         self.oov_method = arguments.one_of("oov_method", oov_method, ("floormod", "farmhash"))
-        self.idf_weights: NDArray[Any] | None = None
+        self._idf_weights: NDArray[Any] | None = None
         self._vocabulary: Vocabulary | None = None
         # A saved model is rebuilt from its config before its vocabulary is read.
         self._saved_size = vocabulary_size
@@ -79,7 +90,7 @@ class IndexLookup(HostLayer):
         """The elements of `array`, as one flat list of this layer's kind of token."""
         raise NotImplementedError
 
-    def _read_tokens(self, path: str | os.PathLike[str], saved: bool) -> list[Any]:
+    def _read_tokens(self, path: Source, saved: bool) -> list[Any]:
         """The tokens of a user's vocabulary file, or of one `saved` with a model."""
         raise NotImplementedError
 
@@ -93,6 +104,28 @@ class IndexLookup(HostLayer):
     @property
     def _special(self) -> list[Any]:
         return [self.mask_token] * self._first_oov + [self.oov_token] * self.num_oov_indices
+
+    @property
+    def vocabulary(self) -> tuple[Any, ...]:
+        """The tokens, in the order of their indices. Setting it calls `set_vocabulary`."""
+        return tuple(self.get_vocabulary())
+
+    @vocabulary.setter
+    def vocabulary(self, vocabulary: Any) -> None:
+        if vocabulary is not None or self._vocabulary:
+            self.set_vocabulary(vocabulary)
+
+    @property
+    def idf_weights(self) -> NDArray[Any] | None:
+        """In `"tf_idf"` mode, each index's weight. Set it with or without the special tokens'."""
+        return self._idf_weights
+
+    @idf_weights.setter
+    def idf_weights(self, weights: Any) -> None:
+        if weights is not None or self._idf_weights is not None:
+            tokens = self._known_vocabulary().tokens
+            given = tokens if np.size(weights) == len(tokens) else self.get_vocabulary(False)
+            self._install(given, weights, self._has_input_vocabulary)
 
     def get_vocabulary(self, include_special_tokens: bool = True) -> list[Any]:
         """The tokens, in the order of their indices."""
@@ -139,7 +172,8 @@ class IndexLookup(HostLayer):
                     f"received {idf_weights!r:.80}."
                 )
             idf_weights = weights.tolist()
-            self.idf_weights = np.pad(weights, (len(missing), 0), "mean").astype(self._output_dtype)
+            padded = np.pad(weights, (len(missing), 0), "mean")
+            self._idf_weights = padded.astype(self._output_dtype)
         # Keras cannot match padded weights to the lines of a file.
         padded_weights = idf_weights is not None and self.pad_to_max_tokens
         if in_config or padded_weights or not vocabulary.fits_lines():
@@ -252,19 +286,20 @@ class IndexLookup(HostLayer):
             weights, size = np.array(store["idf_weights"], self._output_dtype), self._depth
             if weights.shape not in ((size,), (self.vocabulary_size(),)):
                 raise ValueError(f"Expected {size} idf weights, but found shape {weights.shape}.")
-            self.idf_weights = weights[: self.vocabulary_size()]
+            self._idf_weights = weights[: self.vocabulary_size()]
 
     def save_assets(self, dir_path: str | os.PathLike[str]) -> None:
         if not self._in_config:
             lines = "\n".join(map(str, self.get_vocabulary()))
             Path(dir_path, ASSET_NAME).write_bytes(lines.encode())
 
-    def load_assets(self, dir_path: str | os.PathLike[str] | None) -> None:
-        if dir_path is None or not Path(dir_path, ASSET_NAME).is_file():
+    def load_assets(self, dir_path: "Source | None") -> None:
+        asset = None if dir_path is None else vocabularies.located(dir_path) / ASSET_NAME
+        if asset is None or not asset.is_file():
             if not self._in_config:
                 raise ValueError(f"The saved model lacks the {ASSET_NAME} of layer {self.name!r}.")
             return
-        tokens = self._read_tokens(Path(dir_path, ASSET_NAME), True)
+        tokens = self._read_tokens(asset, True)
         if len(tokens) <= len(self._special) >= self.vocabulary_size():
             return  # It was saved before it had a vocabulary.
         if self._vocabulary is None and self._saved_size not in (None, len(tokens)):
@@ -273,6 +308,23 @@ class IndexLookup(HostLayer):
                 f"config states {self._saved_size} tokens."
             )
         self._install(tokens, self.idf_weights)
+
+
+def renumber(layer: IndexLookup, changed: IndexLookup) -> None:
+    """Give `layer` the indices that its tokens have under the options of `changed`."""
+    if layer._vocabulary is None:
+        return
+    weights = layer.idf_weights if changed.output_mode == "tf_idf" else None
+    # The special tokens are made anew, unless they stay the same and have weights to keep.
+    skipped = (
+        0 if weights is not None and changed._special == layer._special else len(layer._special)
+    )
+    changed._install(
+        layer.get_vocabulary()[skipped:],
+        None if weights is None else weights[skipped:],
+        layer._in_config is not None,
+    )
+    layer._vocabulary, layer._idf_weights = changed._vocabulary, changed._idf_weights
 
 
 class NoVocabularyError(RuntimeError, ValueError):

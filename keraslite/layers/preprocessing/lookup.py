@@ -1,6 +1,5 @@
 """Numbering strings and integers by a vocabulary."""
 
-import os
 from typing import Any
 
 import numpy as np
@@ -8,10 +7,12 @@ from numpy.typing import NDArray
 
 from keraslite import arguments
 from keraslite.layers.preprocessing.host import integers_of, strings_of
-from keraslite.layers.preprocessing.index_lookup import IndexLookup
-from keraslite.layers.preprocessing.vocabulary import read_lines
+from keraslite.layers.preprocessing.index_lookup import SHARED_OPTIONS, IndexLookup, renumber
+from keraslite.layers.preprocessing.options import rechecked
+from keraslite.layers.preprocessing.vocabulary import Source, read_lines
 
 
+@rechecked(*SHARED_OPTIONS, "encoding", reconcile=renumber)
 class StringLookup(IndexLookup):
     """Maps each string to its index in a vocabulary, given or learned by `adapt`.
 
@@ -62,10 +63,11 @@ class StringLookup(IndexLookup):
     def _tokens_of(self, array: NDArray[Any]) -> list[Any]:
         return strings_of(array, self.encoding)
 
-    def _read_tokens(self, path: str | os.PathLike[str], saved: bool) -> list[Any]:
+    def _read_tokens(self, path: Source, saved: bool) -> list[Any]:
         return read_lines(path, saved, self.encoding)
 
 
+@rechecked(*SHARED_OPTIONS, "oov_method", "vocabulary_dtype", reconcile=renumber)
 class IntegerLookup(IndexLookup):
     """`StringLookup` for 64-bit integers, which need not be small or consecutive.
 
@@ -117,7 +119,7 @@ class IntegerLookup(IndexLookup):
     def _tokens_of(self, array: NDArray[Any]) -> list[Any]:
         return integers_of(array)
 
-    def _read_tokens(self, path: str | os.PathLike[str], saved: bool) -> list[Any]:
+    def _read_tokens(self, path: Source, saved: bool) -> list[Any]:
         lines = read_lines(path, saved)
         try:
             return [int(line) for line in lines if line.strip()]

@@ -11,6 +11,8 @@ from keraslite import ops
 from keraslite.layers.input_spec import InputSpec
 from keraslite.layers.layer import Layer
 from keraslite.layers.preprocessing.adapting import finite_batches
+from keraslite.layers.preprocessing.options import rechecked
+from keraslite.layers.preprocessing.precision import as_output, working_dtype
 
 
 class Rescaling(Layer):
@@ -23,20 +25,29 @@ class Rescaling(Layer):
     supports_masking = True
 
     def __init__(self, scale: Any, offset: Any = 0.0, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
+        super().__init__(**{"autocast": False, **kwargs})
         self.scale, self.offset = scale, offset
 
     def call(self, inputs: Any) -> Any:
-        inputs = ops.cast(inputs, self.compute_dtype)
-        scale, offset = (ops.cast(term, self.compute_dtype) for term in (self.scale, self.offset))
+        dtype = working_dtype(self.compute_dtype)
+        inputs, scale, offset = (ops.cast(x, dtype) for x in (inputs, self.scale, self.offset))
         if K.image_data_format() == "channels_first" and inputs.ndim >= 3:
             scale, offset = (
                 ops.reshape(term, (-1, 1, 1)) if term.ndim == 1 else term
                 for term in (scale, offset)
             )
-        return inputs * scale + offset
+        return as_output(inputs * scale + offset, self.compute_dtype)
 
 
+def _keep_built_axis(layer: "Normalization", changed: "Normalization") -> None:
+    if layer.built and changed.axis != layer.axis:
+        raise ValueError(
+            f"Layer {layer.name!r} has its statistics along `axis` {layer.axis}, so that cannot "
+            f"become {changed.axis}. Make a new Normalization."
+        )
+
+
+@rechecked("axis", reconcile=_keep_built_axis)
 class Normalization(Layer):
     """`(inputs - mean) / sqrt(variance)`, or with `invert` the reverse.
 
@@ -96,8 +107,9 @@ class Normalization(Layer):
         self.input_spec = InputSpec(min_ndim=-min(sizes, default=0), axes=dict(sizes))
         if self.input_mean is None:
             fixed: dict[str, Any] = {"trainable": False, "autocast": False}
-            self.adapt_mean = self.add_weight(shape, "zeros", name="mean", **fixed)
-            self.adapt_variance = self.add_weight(shape, "ones", name="variance", **fixed)
+            dtype = working_dtype(self.variable_dtype)
+            self.adapt_mean = self.add_weight(shape, "zeros", dtype, name="mean", **fixed)
+            self.adapt_variance = self.add_weight(shape, "ones", dtype, name="variance", **fixed)
             # Unused, but part of Keras's file format.
             self.count = self.add_weight((), "zeros", "int32", name="count", **fixed)
             return
@@ -110,7 +122,8 @@ class Normalization(Layer):
             )
 
     def _aligned(self, values: Any) -> Any:
-        values = ops.broadcast_to(ops.cast(values, self.variable_dtype), self._statistics_shape)
+        values = ops.cast(values, working_dtype(self.variable_dtype))
+        values = ops.broadcast_to(values, self._statistics_shape)
         return ops.reshape(values, self._aligned_shape)
 
     @property
@@ -158,10 +171,10 @@ class Normalization(Layer):
         self.adapt_variance.assign(moments.squares / moments.count)
 
     def call(self, inputs: Any) -> Any:
-        inputs = ops.cast(inputs, self.variable_dtype)
+        inputs = ops.cast(inputs, working_dtype(self.variable_dtype))
         spread = ops.maximum(ops.sqrt(self.variance), K.epsilon())
         outputs = inputs * spread + self.mean if self.invert else (inputs - self.mean) / spread
-        return ops.cast(outputs, self.compute_dtype)
+        return as_output(outputs, self.compute_dtype)
 
     def get_config(self) -> dict[str, Any]:
         config = super().get_config()

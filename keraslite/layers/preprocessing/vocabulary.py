@@ -7,12 +7,19 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from keraslite import filesystem
 from keraslite.serialization import deserialize_keras_object
+
+if TYPE_CHECKING:
+    from importlib.resources.abc import Traversable
+
+# A path on the disk, or within a saved model's archive.
+Source: TypeAlias = "filesystem.FilePath | Traversable"
 
 ASSET_NAME = "vocabulary.txt"
 
@@ -67,10 +74,14 @@ def most_frequent(
     return tokens, np.log1p(total / np.array([1 + documents_with[t] for t in tokens])).tolist()
 
 
-def read_lines(path: str | os.PathLike[str], saved: bool, encoding: str = "utf-8") -> list[str]:
+def located(path: Source) -> "Traversable":
+    return Path(filesystem.local_path(path)) if isinstance(path, str | os.PathLike) else path
+
+
+def read_lines(path: Source, saved: bool, encoding: str = "utf-8") -> list[str]:
     """The lines of a user's vocabulary file, or the tokens of one `saved` with a model."""
     try:
-        text = Path(path).read_bytes().decode("utf-8" if saved else encoding)
+        text = located(path).read_bytes().decode("utf-8" if saved else encoding)
     except UnicodeDecodeError as error:
         raise ValueError(f"Cannot read the vocabulary file {path}: {error}.") from None
     if not saved:
