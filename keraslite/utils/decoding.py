@@ -135,7 +135,8 @@ def _deep_colours(
         return np.asarray(stored.reshape(image.height, image.width, 3) * (255 / white))
     layout = options if isinstance(options, str) else options[0]
     if layout == "LA;16B":  # Grey and alpha take four bytes, as many as 8-bit RGBA.
-        return np.asarray(_decode(path, "RGBA")[0]).view(">u2")[..., [0, 0, 0, 1]] / 257
+        pairs = np.asarray(_decode(path, "RGBA")[0]).view(">u2")
+        return np.asarray(pairs[..., [0, 0, 0, 1]] / 257)
     if not (parts := re.fullmatch(r"(RGB[AX]?;16)([BLN])", layout)):
         return None
     low, _ = _decode(path, parts[1] + _OTHER_BYTE_ORDER[parts[2]])

@@ -4,7 +4,7 @@ import contextlib
 import os
 from collections.abc import Generator
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from keraslite import arguments, filesystem
 from keraslite.saving import files
@@ -12,7 +12,6 @@ from keraslite.utils import cache
 from keraslite.utils.archives import extract_archive
 
 if TYPE_CHECKING:
-    import hashlib
     from urllib.request import Request
 
 _CHUNK_BYTES = 1 << 16
@@ -95,7 +94,8 @@ class _Checksum(NamedTuple):
     algorithm: str
     digits: str
 
-    def start(self) -> "hashlib._Hash":
+    def start(self) -> Any:
+        """A `hashlib` object, whose class has no public name."""
         import hashlib
 
         # Systems in FIPS mode refuse MD5 without this flag.

@@ -1,4 +1,4 @@
-"""Images of more than 8 bits. The files are written byte by byte, since Pillow cannot write most."""
+"""Images of more than 8 bits. Pillow cannot write most, so they are written byte by byte."""
 
 import struct
 import zlib

@@ -182,7 +182,7 @@ class RandomTranslation(_RandomWarp):
 
     def _source(self, y: Tensor, x: Tensor, draws: list[Tensor]) -> tuple[Tensor, Tensor]:
         down, right = map(_between, self._ranges(), draws)
-        return y - down * len(y), x - right * len(x)
+        return y - down * y.shape[0], x - right * x.shape[0]
 
 
 @rechecked("height_factor", "width_factor", *_WARP_OPTIONS, seed=0)

@@ -106,7 +106,7 @@ class RandomImageLayer(ImageLayer):
     def call(self, data: Any, training: Any = True) -> Any:
         def augmented() -> Any:
             images = ops.convert_to_tensor(data["images"] if isinstance(data, dict) else data)
-            shape = (len(images) if images.ndim == 4 else 1, 1, 1, 2)
+            shape = (images.shape[0] if images.ndim == 4 else 1, 1, 1, 2)
             draws = ops.unstack(
                 random.uniform(shape, 0, 1, "float32", self.seed_generator), axis=-1
             )
