@@ -1,19 +1,22 @@
 """Compiling a function on its first call, with the options of XLA that suit its program."""
 
+import itertools
 import math
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
 
 from keraslite.backend.contract import Arrays
 from keraslite.backend.contract.base import Function
-from keraslite_jax import options, products
+from keraslite_jax import options, products, residency
 
 # Up to this many elements, waking a second thread takes longer than an elementwise pass.
 _LARGEST_SERIAL_ARRAY = 1 << 15
 _NO_PASS = ("while", "scan", "dynamic_update_slice", "broadcast_in_dim")
+
+_calls = itertools.count()
 
 
 def _equations(program: Any) -> Iterator[Any]:
@@ -32,34 +35,60 @@ def _is_small(program: Any) -> bool:
     return all(math.prod(shape) <= _LARGEST_SERIAL_ARRAY for shape in shapes)
 
 
-def _first_call(traced: Any, arrays: Arrays, is_inference: bool) -> tuple[Function, Arrays]:
-    """The compiled function, and its outputs for `arrays`."""
+def _compile(fn: Function, arrays: Arrays, is_inference: bool) -> tuple[Any, jax.stages.Compiled]:
+    """`fn` as a `jax.jit` that has compiled it for `arrays`, and the executable inside that."""
+    # JAX keeps a function's traces for as long as the function lives, so it gets one of its own.
+    traced = jax.jit(lambda arrays: fn(arrays), inline=True)
     wanted = options.for_program(_is_small(traced.trace(arrays).jaxpr), is_inference)
-    function = jax.jit(traced, compiler_options=options.without_refused(wanted))
+
+    def attempt() -> tuple[Any, jax.stages.Compiled]:
+        function = jax.jit(traced, compiler_options=options.without_refused(wanted))
+        return function, function.lower(arrays).compile()
+
     try:
-        return function, function(arrays)
+        return attempt()
     except options.REFUSALS:
         # Trying each option takes a compilation, so it waits until one of them may be at fault.
         if not options.find_refused(wanted):
             raise
-    function = jax.jit(traced, compiler_options=options.without_refused(wanted))
-    return function, function(arrays)
+    return attempt()
+
+
+class _CpuProgram:
+    def __init__(self, fn: Function, is_inference: bool) -> None:
+        self._fn, self._is_inference = fn, is_inference
+        self._function: Function | None = None
+        # The first is set from compiling until the first `unload`, and the second after that.
+        self._compiled: tuple[Any, jax.stages.Compiled] | None = None
+        self._reload: Callable[[], Function] | None = None
+        self._lock = threading.Lock()
+        self.last_call = 0
+
+    def __call__(self, arrays: Arrays) -> Arrays:
+        self.last_call = next(_calls)
+        return (self._function or self._load(arrays))(arrays)
+
+    def _load(self, arrays: Arrays) -> Function:
+        with self._lock:  # Threads that came together would each compile.
+            if (function := self._function) is not None:
+                return function
+            if self._reload is None:
+                self._compiled = _compile(self._fn, arrays, self._is_inference)
+                function = self._compiled[0]
+            else:
+                function = self._reload()
+            self._function = function
+        residency.admit(self)
+        return function
+
+    def unload(self) -> None:
+        """Free the machine code. A call in progress keeps it until it ends."""
+        if self._compiled is not None:
+            (function, executable), self._compiled = self._compiled, None
+            self._reload = residency.stored(executable)
+            function.clear_cache()
+        self._function = None
 
 
 def compiled(fn: Function, is_inference: bool = False) -> Function:
-    if not products.on_cpu():
-        return jax.jit(fn)
-    traced = jax.jit(fn, inline=True)
-    chosen: list[Function] = []
-    lock = threading.Lock()
-
-    def run(arrays: Arrays) -> Arrays:
-        if not chosen:
-            with lock:  # Threads that came together would each compile.
-                if not chosen:
-                    function, outputs = _first_call(traced, arrays, is_inference)
-                    chosen.append(function)
-                    return outputs
-        return chosen[0](arrays)
-
-    return run
+    return _CpuProgram(fn, is_inference) if products.on_cpu() else jax.jit(fn)

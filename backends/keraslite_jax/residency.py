@@ -1,0 +1,65 @@
+"""Keeping the machine code of only so many programs loaded.
+
+XLA maps a few hundred regions of memory for one training step, and aborts when Linux refuses it
+more, which a few hundred batch shapes bring about. So the programs that have been idle longest are
+stored as bytes. Loading one again takes about a fiftieth of the time of compiling it.
+"""
+
+import threading
+import weakref
+from collections.abc import Callable
+from pathlib import Path
+from typing import Protocol
+
+import jax
+
+from keraslite.backend.contract.base import Function
+
+MOST_LOADED = 512
+# Unloading cannot help if something else has filled the process with mappings.
+FEWEST_LOADED = 8
+# Half of Linux's default limit, which leaves room for large programs and for other libraries.
+MOST_MAPPINGS = 1 << 15
+
+
+class Unloadable(Protocol):
+    last_call: int
+
+    def unload(self) -> None: ...
+
+
+_loaded = weakref.WeakSet[Unloadable]()
+_lock = threading.RLock()
+
+
+def _mappings() -> int:
+    try:
+        return Path("/proc/self/maps").read_bytes().count(b"\n")
+    except OSError:
+        return 0
+
+
+def admit(program: Unloadable) -> None:
+    """Note that `program` has been loaded, and unload some others if there are too many."""
+    with _lock:
+        count = len(_loaded)
+        if count >= MOST_LOADED or (count >= FEWEST_LOADED and _mappings() > MOST_MAPPINGS):
+            for idle in sorted(_loaded, key=lambda x: x.last_call)[: 1 + count // 16]:
+                _loaded.discard(idle)
+                idle.unload()
+        _loaded.add(program)
+
+
+def stored(executable: jax.stages.Compiled) -> Callable[[], Function] | None:
+    """A function that loads `executable` again. None if it must be compiled again instead."""
+    device = jax.local_devices()[0]
+    if any(x.device_set != {device} for x in jax.tree.leaves(executable.output_shardings)):
+        return None
+    try:
+        # This API is public, but may still move, and does not take every program.
+        from jax.experimental.serialize_executable import deserialize_and_load, serialize
+
+        code, inputs, outputs = serialize(executable)
+    except (ImportError, ValueError, NotImplementedError, jax.errors.JaxRuntimeError):
+        return None
+    return lambda: deserialize_and_load(code, inputs, outputs, execution_devices=[device])
