@@ -4,10 +4,14 @@ import contextvars
 import functools
 import inspect
 from collections.abc import Callable
+from types import FrameType
 from typing import ParamSpec, TypeVar
 
 P = ParamSpec("P")
 T = TypeVar("T")
+
+# The call of a signal handler that has put aside the context of the code which it interrupted.
+_settled: contextvars.ContextVar[FrameType | None] = contextvars.ContextVar("settled", default=None)
 
 
 def isolated(fn: Callable[P, T]) -> Callable[P, T]:
@@ -25,10 +29,19 @@ def isolated(fn: Callable[P, T]) -> Callable[P, T]:
 
 
 def in_signal_handler() -> bool:
-    """Whether the caller runs within a signal handler, or a debugger's hook.
+    """Whether the caller is a signal handler with the open frames of the code it interrupted."""
+    return _handler_call() not in (None, _settled.get())
 
-    Such code inherits the context of whatever it interrupted, open frames included. Python has
-    no flag for it, but passes a handler the interrupted stack frame, which is also its caller.
+
+def settle() -> None:
+    """Declare that, in this context, the frames from now on are the signal handler's own."""
+    _settled.set(_handler_call())
+
+
+def _handler_call() -> FrameType | None:
+    """The stack frame of the signal handler, or debugger's hook, that this runs within.
+
+    Python has no flag for it, but passes a handler the interrupted frame, which is its caller.
     """
     call = inspect.currentframe()
     while call is not None and (caller := call.f_back) is not None:
@@ -37,6 +50,6 @@ def in_signal_handler() -> bool:
         if rest is not None and type(values.get(rest)) is tuple:
             given += values[rest]
         if any(value is caller for value in given):
-            return True
+            return call
         call = caller
-    return False
+    return None

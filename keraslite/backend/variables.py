@@ -1,10 +1,11 @@
 """Variables: the only mutable state."""
 
+import functools
 import itertools
 import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextvars import ContextVar
-from typing import Any, TypeAlias
+from typing import Any, ParamSpec, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,12 +13,15 @@ from numpy.typing import NDArray
 from keraslite import arguments
 from keraslite.backend import dtypes
 from keraslite.backend.contract import Array, Backend, DType, Shape, is_float
-from keraslite.backend.frames import Frame, Mode, current_frame, outside_frames
-from keraslite.backend.interruptions import in_signal_handler, isolated
+from keraslite.backend.frames import Frame, Mode, current_frame, observer, outside_frames
+from keraslite.backend.interruptions import in_signal_handler, isolated, settle
 from keraslite.backend.operators import OPERATIONS
 from keraslite.backend.selection import active
 from keraslite.backend.tensor import HasValue, Tensor, as_tensor
 from keraslite.backend.watching import Watched
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 # Under mixed precision, the dtype in which the running layer reads its weights.
 autocast_dtype: ContextVar[DType | None] = ContextVar("autocast", default=None)
@@ -216,9 +220,26 @@ def _is_committed(variable: Variable, frame: Frame) -> bool:
     return frame.mode is Mode.EAGER and frame.lookup(variable) is None
 
 
+def detached(fn: Callable[P, T]) -> Callable[P, T]:
+    """`isolated`, and when a signal handler calls `fn`, outside the step that it interrupted."""
+
+    @isolated
+    @functools.wraps(fn)
+    def run(*args: P.args, **kwargs: P.kwargs) -> T:
+        if in_signal_handler():
+            for setting in (current_frame, observer, autocast_dtype, stand_in):
+                setting.set(None)
+            settle()
+        return fn(*args, **kwargs)
+
+    return run
+
+
 @isolated
 def assign_together(variables: Iterable[Variable], values: Iterable[Any]) -> None:
     """Give each Variable its value at one moment or, if one does not fit, change none."""
+    if _interrupts_a_frame():
+        current_frame.set(None)
     with transaction():
         for variable, value in zip(variables, values, strict=True):
             variable.assign(value)

@@ -1,20 +1,24 @@
 """The public functions. Each imports the rest of the package, and so h5py, on first use."""
 
+import functools
+import io
 import os
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from keraslite import arguments
-from keraslite.serialization import custom_object_scope
+from keraslite import arguments, filesystem
+from keraslite.backend.variables import detached
+from keraslite.serialization import custom_object_scope, serialize_keras_object
 from keraslite.serialization.reading import refuse_unsafe
+from keraslite.serialization.writing import recording
 
 MODEL_SUFFIX, WEIGHTS_SUFFIX = ".keras", ".weights.h5"
 
 
 def check_suffix(filepath: Any, suffix: str) -> None:
-    """Keras tells the kind of a file by its name."""
-    if not hasattr(filepath, "write") and not os.fspath(filepath).endswith(suffix):
+    """Refuse a URL, or another suffix: Keras tells the kind of a file by its name."""
+    if not hasattr(filepath, "write") and not filesystem.local_path(filepath).endswith(suffix):
         raise ValueError(
             f"The path must end in `{suffix}`; received {os.fspath(filepath)!r}. Whole models go "
             f"in `{MODEL_SUFFIX}` files and weights in `{WEIGHTS_SUFFIX}` files. Keras 2's `.h5` "
@@ -35,6 +39,7 @@ def _require_built(model: Any, action: str) -> None:
         )
 
 
+@detached
 def save_model(
     model: Any,
     filepath: Any,
@@ -44,7 +49,15 @@ def save_model(
 ) -> None:
     """Write the architecture, weights and training state to a `.keras` file or a binary stream.
 
-    The file is replaced in one step, so a failed save leaves the earlier one whole.
+    The file is replaced in one step, so a failed save leaves the earlier one whole. It
+    holds a whole step, also when another thread or a signal handler saves during training.
+
+    Args:
+        model: The model to save.
+        filepath: A local path that ends in `.keras`, or a binary stream.
+        overwrite: If False, an existing file is an error. A write-protected one always is.
+        zipped: Only None and True are supported.
+        include_optimizer: Whether to keep the arguments of `compile` and the optimizer's state.
     """
     from keraslite.saving import configs, writing
 
@@ -53,12 +66,13 @@ def save_model(
     check_suffix(filepath, MODEL_SUFFIX)
     if not _is_built(model):
         warnings.warn(
-            f"Model {model.name!r} is not built, so its file has no weights.", stacklevel=2
+            f"Model {model.name!r} is not built, so its file has no weights.", stacklevel=4
         )
-    config = configs.saveable_config(model, include_optimizer)
-    writing.write_model(model, config, filepath, overwrite)
+    describe = functools.partial(configs.saveable_config, model, include_optimizer)
+    writing.write_archive(model, describe, filepath, overwrite)
 
 
+@detached
 def load_model(
     filepath: Any,
     custom_objects: Mapping[str, Any] | None = None,
@@ -67,8 +81,13 @@ def load_model(
 ) -> Any:
     """The model in a `.keras` file, or in a whole-model `.h5` file, compiled if it was saved so.
 
-    No code from the file is run. Your own classes and functions must be registered, or given by
-    name in `custom_objects`.
+    No code from the file is run.
+
+    Args:
+        filepath: A local path, or a binary stream.
+        custom_objects: Your own classes and functions by name, unless they are registered.
+        compile: If False, the training setup and the optimizer's state are left out.
+        safe_mode: Only True is supported.
     """
     from keraslite.saving import loading
 
@@ -77,6 +96,7 @@ def load_model(
         return source.model(compile)
 
 
+@detached
 def save_weights(
     model: Any,
     filepath: Any,
@@ -84,7 +104,15 @@ def save_weights(
     max_shard_size: float | None = None,
     objects_to_skip: Sequence[Any] | None = None,
 ) -> None:
-    """Write the weights and the optimizer's state to a `.weights.h5` file, in one step."""
+    """Write the weights and the optimizer's state to a `.weights.h5` file, in one step.
+
+    Args:
+        model: A built model.
+        filepath: A local path that ends in `.weights.h5`, or a binary stream.
+        overwrite: If False, an existing file is an error. A write-protected one always is.
+        max_shard_size: Not supported.
+        objects_to_skip: Layers or optimizers to leave out.
+    """
     from keraslite.saving import writing
 
     arguments.refuse("save_weights", max_shard_size=max_shard_size)
@@ -93,6 +121,7 @@ def save_weights(
     writing.write_weights(model, filepath, overwrite, objects_to_skip or ())
 
 
+@detached
 def load_weights(
     model: Any,
     filepath: Any,
@@ -102,8 +131,15 @@ def load_weights(
 ) -> None:
     """Load the weights of a `.weights.h5`, `.keras` or `.h5` file into a built model.
 
-    If any does not fit, nothing changes and the error lists them; with `skip_mismatch`, the other
-    layers are loaded. `by_name` pairs layers by name instead of by order, in Keras 2's files.
+    If any does not fit, nothing changes and the error lists them. A compiled model's optimizer
+    gets its saved state too, learning rate included, if that fits it.
+
+    Args:
+        model: A built model.
+        filepath: A local path, or a binary stream.
+        skip_mismatch: Load the layers that fit, and warn of the others.
+        by_name: Pair layers by name instead of by order, in Keras 2's files.
+        objects_to_skip: Layers or optimizers to leave as they are.
     """
     from keraslite.saving import loading
     from keraslite.saving.keras2 import weights as keras2
@@ -121,9 +157,10 @@ def load_weights(
         plan.apply(skip_mismatch)
 
 
+@detached
 def model_from_json(json_string: str, custom_objects: Mapping[str, Any] | None = None) -> Any:
     """A model with new weights from the text of `to_json`, also that of Keras 2."""
-    from keraslite.saving import configs, guards, loading, releases
+    from keraslite.saving import configs, loading, releases
 
     with (
         custom_object_scope(custom_objects),
@@ -131,4 +168,20 @@ def model_from_json(json_string: str, custom_objects: Mapping[str, Any] | None =
         configs.unallocated_weights(None),
     ):
         config = configs.parse(json_string)
-        return releases.rebuild(config, config.get("keras_version", guards.KERAS_VERSION))
+        return releases.rebuild(config, config.get("keras_version"))
+
+
+@detached
+def to_bytes(model: Any) -> tuple[bytes, dict[str, Any]]:
+    """The model's file, and beside it the user's classes, so that they need no registering."""
+    from keraslite.saving import writing
+
+    stream = io.BytesIO()
+    with recording() as custom_objects:
+        writing.write_archive(model, functools.partial(serialize_keras_object, model), stream)
+    return stream.getvalue(), custom_objects
+
+
+def from_bytes(data: bytes, custom_objects: Mapping[str, Any]) -> Any:
+    """The inverse of `to_bytes`."""
+    return load_model(io.BytesIO(data), custom_objects)

@@ -4,7 +4,6 @@ import contextlib
 import json
 import shutil
 import struct
-import tempfile
 import time
 import zipfile
 import zlib
@@ -12,13 +11,15 @@ from collections.abc import Iterator
 from pathlib import Path, PureWindowsPath
 from typing import IO, Any, cast
 
-from keraslite.saving import files, guards
+from keraslite.saving import files, guards, paths
 
 METADATA, CONFIG, WEIGHTS, ASSETS = "metadata.json", "config.json", "model.weights.h5", "assets"
 SIGNATURE = b"PK\x03\x04"
 
 
-def write(stream: IO[bytes], config: str, assets: Path, weights: Iterator[Any], size: int) -> None:
+def write(
+    stream: IO[bytes], config: str, assets: Path | None, weights: Iterator[Any], size: int
+) -> None:
     """`size` is about the number of bytes in `weights`."""
     metadata = {
         "keras_version": guards.KERAS_VERSION,
@@ -28,8 +29,8 @@ def write(stream: IO[bytes], config: str, assets: Path, weights: Iterator[Any], 
     with zipfile.ZipFile(stream, "w", strict_timestamps=False) as archive:
         archive.writestr(METADATA, json.dumps(metadata))
         archive.writestr(CONFIG, config)
-        for path in sorted(assets.rglob("*")):
-            if path.is_file():
+        if assets is not None:
+            for path in filter(Path.is_file, sorted(assets.rglob("*"))):
                 archive.write(path, f"{ASSETS}/{path.relative_to(assets).as_posix()}")
         # Last, so that a damaged directory cannot lose an entry without losing this one.
         with archive.open(WEIGHTS, "w", force_zip64=size > 1 << 30) as member:
@@ -50,8 +51,8 @@ def _zip_errors() -> Iterator[None]:
 class Archive:
     """A `.keras` file whose names, sizes and checksums have all been checked."""
 
-    def __init__(self, stream: IO[bytes], cleanup: contextlib.ExitStack) -> None:
-        self._stream, self._cleanup = stream, cleanup
+    def __init__(self, stream: IO[bytes], place: Any, cleanup: contextlib.ExitStack) -> None:
+        self._stream, self._place, self._cleanup = stream, place, cleanup
         self.size = files.size_of(stream)
         with _zip_errors():
             if not zipfile.is_zipfile(stream):
@@ -91,14 +92,16 @@ class Archive:
             fields = struct.unpack("<HH", files.read_at(self._stream, entry.header_offset + 26, 4))
             start = entry.header_offset + 30 + sum(fields)
             return cast(IO[bytes], files.Window(self._stream, start, entry.file_size))
-        copy = self._cleanup.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        copy = self._cleanup.enter_context(files.scratch_file())
         with self._zip.open(entry) as member:
             shutil.copyfileobj(member, copy)
         return copy
 
-    def assets(self) -> Path:
-        """A temporary folder with the assets, all as plain files."""
-        folder = Path(self._cleanup.enter_context(tempfile.TemporaryDirectory()))
-        names = [name for name in self._zip.namelist() if name.startswith(f"{ASSETS}/")]
-        self._zip.extractall(folder, names)
-        return folder / ASSETS
+    def assets(self, path: str, on_disk: bool) -> str | zipfile.Path:
+        """The folder with the assets of the layer at `path`. It is unpacked only if `on_disk`."""
+        within = paths.join(ASSETS, path) + "/"
+        if not on_disk:
+            return zipfile.Path(self._zip, within)
+        folder = self._cleanup.enter_context(files.scratch_folder(self._place))
+        self._zip.extractall(folder, [x for x in self._zip.namelist() if x.startswith(within)])
+        return str(folder / within)

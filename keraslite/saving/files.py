@@ -5,11 +5,13 @@ import errno
 import glob
 import io
 import os
-import shutil
+import stat
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
+from keraslite import filesystem
 from keraslite.saving.guards import MissingFileError, ModelFileError
 
 CHUNK = 1 << 20
@@ -26,7 +28,7 @@ def replacing(place: Any, overwrite: bool = True) -> Iterator[IO[bytes]]:
     if is_stream(place):
         yield place
         return
-    target = Path(os.path.realpath(place))
+    target = Path(os.path.realpath(filesystem.writable_path(place)))
     if not target.parent.is_dir():
         raise FileNotFoundError(errno.ENOENT, "Cannot save into a missing folder", str(place))
     if target.exists() and not (overwrite and target.is_file()):
@@ -34,12 +36,10 @@ def replacing(place: Any, overwrite: bool = True) -> Iterator[IO[bytes]]:
         raise FileExistsError(errno.EEXIST, f"The path exists and {reason}", str(place))
     partial = target.with_name(f".{target.name[:50]}.{os.urandom(4).hex()}{PARTIAL}")
     try:
-        with partial.open("xb") as stream:
-            if target.exists():
-                shutil.copymode(target, partial)
+        with _created(partial, like=target) as stream:
             yield stream
             stream.flush()
-            os.fsync(stream.fileno())
+            _sync(stream)
         os.replace(partial, target)
     except OSError as error:
         error.add_note(f"Saving {str(place)!r} failed. Any earlier file there is unchanged.")
@@ -48,10 +48,54 @@ def replacing(place: Any, overwrite: bool = True) -> Iterator[IO[bytes]]:
         partial.unlink(missing_ok=True)
 
 
+def _created(path: Path, like: Path) -> IO[bytes]:
+    """A new file with the permissions of `like`, or else with those that the umask leaves."""
+    if not like.exists():
+        return path.open("xb")
+    mode = stat.S_IMODE(like.stat().st_mode)
+    stream = open(path, "xb", opener=lambda name, flags: os.open(name, flags, mode))  # noqa: SIM115
+    # This only adds the permissions that the umask took away, and many mounts refuse it.
+    with contextlib.suppress(OSError):
+        path.chmod(mode)
+    return stream
+
+
+def _sync(stream: IO[bytes]) -> None:
+    try:
+        os.fsync(stream.fileno())
+    except OSError as error:
+        # Some mounts cannot sync. Any other error means that the data may not be on the disk.
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP, errno.ENOSYS):
+            raise
+
+
+def scratch_file() -> IO[bytes]:
+    """A temporary file, which is in memory if the machine has no usable temporary folder."""
+    try:
+        return tempfile.TemporaryFile()
+    except OSError:
+        return io.BytesIO()
+
+
+@contextlib.contextmanager
+def scratch_folder(place: Any) -> Iterator[Path]:
+    """A temporary folder, which is beside the file `place` if the usual one cannot be made."""
+    try:
+        folder = tempfile.TemporaryDirectory()
+    except OSError:
+        if is_stream(place):
+            raise
+        beside = Path(filesystem.local_path(place)).parent
+        folder = tempfile.TemporaryDirectory(PARTIAL, ".assets.", beside)
+    with folder as name:
+        yield Path(name)
+
+
 def remove(path: Path) -> None:
-    """Delete a file, and whatever killed saves left beside it."""
+    """Delete a file, unless it is write-protected, and whatever killed saves left beside it."""
     for found in (*path.parent.glob(f".{glob.escape(path.name[:50])}.*{PARTIAL}"), path):
-        found.unlink(missing_ok=True)
+        if not filesystem.is_protected(found):
+            found.unlink(missing_ok=True)
 
 
 @contextlib.contextmanager
@@ -60,7 +104,7 @@ def reading(place: Any) -> Iterator[IO[bytes]]:
     if is_stream(place):
         yield place
         return
-    path = Path(place)
+    path = Path(filesystem.local_path(place))
     try:
         if path.exists() and not path.is_file():
             raise ModelFileError("It is not a regular file.")

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 # The release of Keras whose layout our files follow.
 KERAS_VERSION = "3.16.0"
 

@@ -1,8 +1,8 @@
 """Writing and reading HDF5 files that hold plain arrays and nothing else."""
 
 import contextlib
+import io
 import math
-import tempfile
 import zlib
 from collections.abc import Callable, Iterator, Mapping
 from typing import IO, Any, NamedTuple
@@ -39,12 +39,13 @@ def pieces(
     holes: dict[int, NDArray[Any]] = {}
     reserve = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
     reserve.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
-    with tempfile.TemporaryFile() as layout:
+    with files.scratch_file() as layout:
+        sparse = not isinstance(layout, io.BytesIO)
         with h5py.File(layout, "w") as root:
             for path, values in attributes.items():
                 root.require_group(path).attrs.update(values)
             for path, array in arrays.items():
-                if array.nbytes < _STREAMED_BYTES:
+                if array.nbytes < _STREAMED_BYTES or not sparse:
                     dataset = root.create_dataset(path, data=array)
                 else:
                     dataset = root.create_dataset(path, array.shape, array.dtype, dcpl=reserve)

@@ -5,7 +5,21 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from keraslite.saving import archive, configs, files, guards, hdf5, paths, releases, resume, weights
+from keraslite import filesystem
+from keraslite.optimizers import Optimizer
+from keraslite.saving import (
+    archive,
+    configs,
+    files,
+    guards,
+    hdf5,
+    optimizer_layouts,
+    optimizer_state,
+    paths,
+    releases,
+    resume,
+    weights,
+)
 from keraslite.saving.keras2.models import read_model
 from keraslite.saving.keras2.training import match_optimizer as match_keras2_optimizer
 from keraslite.saving.plans import Plan
@@ -16,25 +30,28 @@ class Source:
 
     def __init__(self, place: Any, cleanup: contextlib.ExitStack) -> None:
         self.config: bytes | None = None
-        self.assets: Path | None = None
-        self.keras_version = guards.KERAS_VERSION
+        self.assets: weights.Assets | None = None
+        # The release of Keras that wrote the file. None if keraslite did, or if it does not say.
+        self.keras_version: str | None = None
+        self.release = guards.keras_release(guards.KERAS_VERSION)
         if not files.is_stream(place) and Path(place).is_dir():
             self._open_folder(Path(place), cleanup)
         else:
-            self._open_file(cleanup.enter_context(files.reading(place)), cleanup)
+            self._open_file(place, cleanup)
         cleanup.callback(self.store.close)
         self.extra = resume.read(self.store)
 
-    def _open_file(self, stream: Any, cleanup: contextlib.ExitStack) -> None:
+    def _open_file(self, place: Any, cleanup: contextlib.ExitStack) -> None:
+        stream = cleanup.enter_context(files.reading(place))
         start = files.read_at(stream, 0, len(hdf5.SIGNATURE))
         if not start:
             raise guards.truncated("it is empty")
         if hdf5.SIGNATURE.startswith(start):
             self.store = hdf5.Store(stream)
         elif archive.SIGNATURE.startswith(start[:4]):
-            packed = archive.Archive(stream, cleanup)
+            packed = archive.Archive(stream, place, cleanup)
             self._read_metadata(packed.read(archive.METADATA))
-            self.config, self.assets = packed.read(archive.CONFIG), packed.assets()
+            self.config, self.assets = packed.read(archive.CONFIG), packed.assets
             self.store = hdf5.Store(packed.weights(), packed.size)
         else:
             raise guards.ModelFileError(
@@ -56,14 +73,16 @@ class Source:
             for name in (archive.METADATA, archive.CONFIG, archive.WEIGHTS)
         )
         self._read_metadata(metadata.read(guards.MAX_CONFIG_BYTES + 1))
-        self.config, self.assets = config.read(guards.MAX_CONFIG_BYTES + 1), folder / archive.ASSETS
+        self.config = config.read(guards.MAX_CONFIG_BYTES + 1)
+        self.assets = lambda path, on_disk: str(folder / archive.ASSETS / path)
         self.store = hdf5.Store(stream)
 
     def _read_metadata(self, text: bytes) -> None:
         metadata = configs.parse(text, "metadata")
         guards.check_format_version(metadata.get("keraslite_format_version", 0))
-        self.keras_version = metadata["keras_version"]
-        guards.keras_release(self.keras_version)
+        self.release = guards.keras_release(metadata["keras_version"])
+        if "keraslite_format_version" not in metadata:
+            self.keras_version = metadata["keras_version"]
 
     def model(self, compile: bool) -> Any:
         """The saved model, with its weights."""
@@ -79,38 +98,50 @@ class Source:
     def plan(self, model: Any, resuming: bool = False, skip: Any = ()) -> Plan:
         """How the file's weights go into `model`. `resuming` says that it is the saved model."""
         plan, owners = Plan(self.store), paths.walk(model, skip=skip)
-
-        def match_optimizer(path: str, optimizer: Any, saved: list[hdf5.Stored]) -> None:
-            if guards.keras_release(self.keras_version) < (3,):
-                match_keras2_optimizer(plan, optimizer, weights.trained_by(optimizer, model), saved)
-                return
-            is_main = optimizer is getattr(model, "optimizer", None)
-            if resuming and is_main and len(saved) > 2:
-                optimizer.build(model.trainable_variables)
-            known = resuming and resume.optimizer_variables(optimizer, path, model, self.extra)
-            plan.add_optimizer(optimizer, known or weights.variables_of(optimizer, model), saved)
-
         if resuming:
             resume.match_states(plan, owners, self.extra)
-        weights.match(plan, model, owners, self.assets, match_optimizer)
+        unbuilt = self.extra.get("unbuilt", ()) if resuming else ()
+        for path, saved in weights.match(plan, model, owners, self.assets, unbuilt).items():
+            self._match_optimizer(plan, model, path, owners[path], saved, resuming)
         resume.match(plan, model, owners, self.extra)
         return plan
+
+    def _match_optimizer(
+        self,
+        plan: Plan,
+        model: Any,
+        path: str,
+        optimizer: Optimizer,
+        saved: list[hdf5.Stored],
+        resuming: bool,
+    ) -> None:
+        if self.release < (3,):
+            trained = optimizer_state.trained_by(optimizer, model)
+            match_keras2_optimizer(plan, optimizer, trained, saved)
+            return
+        if resume.GROUP not in self.store:
+            version = self.keras_version
+            saved = optimizer_layouts.in_todays_order(plan, model, optimizer, path, saved, version)
+        positions = self.extra.get("optimizers", {}).get(path)
+        about = self.extra.get("optimizer_details", {}).get(path, {})
+        optimizer_state.match(plan, model, optimizer, saved, positions, about, resuming)
 
 
 @contextlib.contextmanager
 def opened(place: Any) -> Iterator[Source]:
     """Open a file. What goes wrong with its contents, here or in the block, names the file."""
+    place = place if files.is_stream(place) else filesystem.local_path(place)
     label = "the model" if files.is_stream(place) else repr(str(place))
     with named_errors(label), contextlib.ExitStack() as cleanup:
         source = Source(place, cleanup)
         try:
             yield source
         except (ValueError, TypeError, NotImplementedError) as error:
-            theirs, ours = map(guards.keras_release, (source.keras_version, guards.KERAS_VERSION))
-            if theirs <= ours:
+            if source.release <= guards.keras_release(guards.KERAS_VERSION):
                 raise
+            theirs = ".".join(map(str, source.release))
             raise guards.ModelFileError(
-                f"It may be too new: Keras {source.keras_version} wrote it, and this keraslite "
+                f"It may be too new: Keras {theirs} wrote it, and this keraslite "
                 f"follows Keras {guards.KERAS_VERSION}. {error}"
             ) from error
 

@@ -8,12 +8,13 @@ from typing import Any
 
 from keraslite.backend.naming import snake_case
 from keraslite.layers.layer import Layer
-from keraslite.models import Sequential
 from keraslite.optimizers import Optimizer
 from keraslite.serialization import Configurable
 
 _CONTAINERS = (list, tuple, dict)
+# The framework's own attributes. Whatever layers they hold are reached by a public name too.
 _BOOKKEEPING = ("_arguments", "_edits")
+_PRIVATE_PREFIX = "_keras_"
 
 
 def join(*parts: str) -> str:
@@ -56,7 +57,14 @@ def _items(container: Any) -> Iterator[tuple[str, Any]]:
 
 def _attributes(owner: Any) -> Iterator[tuple[str, Any]]:
     """In alphabetical order, private ones last. A graph of layers starts with its `layers`."""
-    values = {name: value for name, value in vars(owner).items() if name not in _BOOKKEEPING}
+    values = {
+        name: value
+        for name, value in dict(vars(owner)).items()
+        if name not in _BOOKKEEPING and not name.startswith(_PRIVATE_PREFIX)
+    }
+    # A loss or a metric may hold layers, as a perceptual loss does.
+    if compiled := getattr(getattr(owner, "_keras_engine", None), "compile_arguments", None):
+        values.setdefault("_compile_arguments", compiled)
     for name in _properties(type(owner)):  # type: ignore[arg-type]
         # A property may work only in some states of its object.
         with contextlib.suppress(Exception):
@@ -70,18 +78,18 @@ def _attributes(owner: Any) -> Iterator[tuple[str, Any]]:
 
 def is_graph(model: Any) -> bool:
     """Whether `model` is a functional or sequential model."""
-    return isinstance(model, Sequential) or getattr(model, "_is_functional", False)
+    return getattr(model, "_keras_is_sequential", False) or getattr(model, "_is_functional", False)
 
 
 @functools.lru_cache(maxsize=1024)
 def _properties(cls: type) -> list[str]:
-    """Those that a class adds to its base, and the two of models that lead to weights."""
+    """Those that a class adds to its base, and the three of models that lead to weights."""
     return [
         name
         for base in cls.__mro__
         if issubclass(cls, Layer) and base not in Layer.__mro__
         for name, member in vars(base).items()
         if isinstance(member, property)
-        if name in ("layers", "optimizer")
+        if name in ("layers", "optimizer", "loss")
         or not base.__module__.startswith(("keraslite.models", "keraslite.training"))
     ]

@@ -45,15 +45,9 @@ class Plan:
     ) -> None:
         """Weights are of use without the optimizer's state, so a misfit there is only a warning."""
         found = self.differences(variables, saved)
-        if len(saved) <= 2 and (found or not optimizer.built) and not any(a.shape for a in saved):
+        if len(saved) <= 2 and found and not any(a.shape for a in saved):
             return  # Without slots, as before a first step, there is nothing to lose.
-        if not optimizer.built:
-            self.skip_optimizer(
-                optimizer,
-                "it is not built yet. To resume training, use `load_model`, or first call "
-                "`model.optimizer.build(model.trainable_variables)`",
-            )
-        elif found:
+        if found:
             self.skip_optimizer(optimizer, f"it has {found[0]}")
         else:
             self._sources.update(zip(variables, saved, strict=True))
@@ -104,9 +98,9 @@ class Plan:
                 f"The weights do not match the model, so none was loaded. Mismatches:{listing}"
             )
         if listing:
-            warnings.warn(f"Skipped weights that do not match the model:{listing}", stacklevel=5)
+            warnings.warn(f"Skipped weights that do not match the model:{listing}", stacklevel=6)
         for caution in self._cautions:
-            warnings.warn(caution, stacklevel=5)
+            warnings.warn(caution, stacklevel=6)
 
 
 def _as_value(array: NDArray[Any], variable: Variable) -> Tensor:

@@ -11,10 +11,9 @@ from keraslite.backend import seeds, tree
 from keraslite.backend.variables import Variable
 from keraslite.backend.watching import members
 from keraslite.optimizers import Optimizer
-from keraslite.saving import configs, guards
+from keraslite.saving import configs, guards, optimizer_state
 from keraslite.saving.hdf5 import Store
 from keraslite.saving.plans import Plan
-from keraslite.saving.weights import trained_by
 
 GROUP = "keraslite"
 ATTRIBUTES = {GROUP: {"format_version": guards.FORMAT_VERSION}}
@@ -34,10 +33,26 @@ def _states(owner: Any) -> list[Variable]:
     return [state for state in states if isinstance(state, Variable)]
 
 
+def _loss_scale(owner: Any) -> list[Variable]:
+    scale = getattr(getattr(owner, "_keras_engine", None), "loss_scale", None)
+    return [] if scale is None else [scale.factor, scale.good_steps]
+
+
+def variables(owners: dict[str, Any]) -> list[Variable]:
+    """The Variables that `collect` reads, besides those of optimizers."""
+    found = [seeds.global_generator.state]
+    for owner in owners.values():
+        found += [generator.state for generator in _generators(owner).values()]
+        found += [*_states(owner), *_loss_scale(owner)]
+    return found
+
+
 def collect(model: Any, owners: dict[str, Any], progress: Any) -> dict[str, NDArray[Any]]:
     """The arrays of the extra group. `progress` is JSON-ready data that may hold arrays."""
     positions = {weight: index for index, weight in enumerate(model.weights)}
     draws_globally = model._keras_engine.draws_globally
+    optimizers = {path: owner for path, owner in owners.items() if isinstance(owner, Optimizer)}
+    trained = {path: optimizer_state.trained_by(x, model) for path, x in optimizers.items()}
     state = {
         "generators": {
             path: {key: int(generator.state) for key, generator in found.items()}
@@ -47,11 +62,20 @@ def collect(model: Any, owners: dict[str, Any], progress: Any) -> dict[str, NDAr
         "global_generator": int(seeds.global_generator.state) if draws_globally else None,
         # Which weights each optimizer has slots for.
         "optimizers": {
-            path: [positions[weight] for weight in trained_by(owner, model)]
-            for path, owner in owners.items()
-            if isinstance(owner, Optimizer) and owner.built
-            if all(weight in positions for weight in trained_by(owner, model))
+            path: [positions[weight] for weight in weights]
+            for path, weights in trained.items()
+            if optimizers[path].built and all(weight in positions for weight in weights)
         },
+        "optimizer_details": {
+            path: optimizer_state.details(optimizer, model, positions)
+            for path, optimizer in optimizers.items()
+        },
+        "loss_scales": {
+            path: [variable.numpy() for variable in scale]
+            for path, owner in owners.items()
+            if (scale := _loss_scale(owner))
+        },
+        "unbuilt": [path for path, x in owners.items() if path not in optimizers and not x.built],
         "states": {
             path: [state.numpy() for state in carried]
             for path, owner in owners.items()
@@ -91,14 +115,6 @@ def _with_arrays(data: Any, store: Store) -> Any:
     return {key: _with_arrays(item, store) for key, item in data.items()}
 
 
-def optimizer_variables(optimizer: Optimizer, path: str, model: Any, state: Any) -> Any:
-    """The saved optimizer's Variables, built if need be; None if the file does not say which."""
-    positions, weights = state.get("optimizers", {}).get(path), model.weights
-    if positions is None or max(positions, default=-1) >= len(weights):
-        return None
-    return optimizer.variables_for([weights[position] for position in positions])
-
-
 def match_states(plan: Plan, owners: dict[str, Any], state: dict[str, Any]) -> None:
     for path, owner in owners.items():
         saved = state.get("states", {}).get(path, ())
@@ -116,6 +132,11 @@ def match(plan: Plan, model: Any, owners: dict[str, Any], state: dict[str, Any])
         for key, generator in _generators(owner).items():
             if key in saved:
                 restore(generator, saved[key])
+        # The loss scale goes with the optimizer, so it is not loaded where that is skipped.
+        if _loss_scale(owner) and owner.optimizer in owners.values() and not plan.mismatches:
+            scale = state.get("loss_scales", {}).get(path, ())
+            for variable, value in zip(_loss_scale(owner), scale, strict=False):
+                plan.add_value(variable, value)
     if state.get("global_generator") is not None:
         restore(seeds.global_generator, state["global_generator"])
         plan.add_hook(

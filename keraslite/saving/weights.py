@@ -2,7 +2,7 @@
 
 import functools
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from pathlib import Path
 from typing import Any
 
@@ -10,13 +10,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from keraslite.backend.variables import Variable
+from keraslite.backend.watching import members
 from keraslite.layers.layer import Layer
 from keraslite.optimizers import Optimizer
-from keraslite.saving import paths
+from keraslite.saving import optimizer_state, paths
 from keraslite.saving.hdf5 import Store, Stored
 from keraslite.saving.plans import Arrays, Plan
+from keraslite.serialization.registry import family_of
 
 Group = dict[str, Stored]
+# Given a layer's path, and whether its assets must be real files, returns their folder.
+Assets = Callable[[str, bool], Any]
 
 
 def _has_own(owner: Any, hook: str) -> bool:
@@ -25,17 +29,20 @@ def _has_own(owner: Any, hook: str) -> bool:
     return getattr(type(owner), hook, None) is not getattr(base, hook, None)
 
 
-def trained_by(optimizer: Optimizer, model: Any) -> list[Variable]:
-    """The weights whose slots a file holds. Keras expects those that are trainable now."""
-    is_main = optimizer is getattr(model, "optimizer", None)
-    return list(model.trainable_variables if is_main else optimizer._trainable_variables)
+def variables(owners: dict[str, Any]) -> list[Variable]:
+    """Every Variable that `collect` may read."""
+    found: list[Variable] = []
+    for owner in owners.values():
+        found += owner.variables if isinstance(owner, Optimizer) else owner._own_weights()
+        found += members(owner, Variable)
+    return found
 
 
-def variables_of(owner: Any, model: Any) -> list[Variable]:
+def _variables_of(owner: Any, model: Any) -> list[Variable]:
     """What a file holds for a layer or an optimizer of `model`."""
-    if not isinstance(owner, Optimizer):
-        return list(owner._own_weights())
-    return owner.variables_for(trained_by(owner, model)) if owner.built else owner.variables
+    if isinstance(owner, Optimizer):
+        return optimizer_state.variables_of(owner, model)
+    return list(owner._own_weights())
 
 
 def collect(
@@ -49,11 +56,14 @@ def collect(
         if _has_own(owner, "save_own_variables"):
             owner.save_own_variables(own)
         else:
-            variables = variables_of(owner, model)
-            own = {str(i): variable.read().host() for i, variable in enumerate(variables)}
+            own = {str(i): x.read().host() for i, x in enumerate(_variables_of(owner, model))}
         groups[paths.join(path, "vars")] = {"name": owner.name}
         arrays |= {paths.join(path, "vars", key): np.asarray(value) for key, value in own.items()}
     return arrays, groups
+
+
+def have_assets(owners: dict[str, Any]) -> bool:
+    return any(_has_own(owner, "save_assets") for owner in owners.values())
 
 
 def save_assets(owners: dict[str, Any], folder: Path) -> None:
@@ -91,28 +101,38 @@ def match(
     plan: Plan,
     model: Any,
     owners: dict[str, Any],
-    assets: Path | None,
-    match_optimizer: Callable[[str, Any, list[Stored]], None],
-) -> None:
-    """Add to `plan` what the file has for `owners`, which are all or part of `model`."""
+    assets: Assets | None,
+    unbuilt: Container[str] = (),
+) -> dict[str, list[Stored]]:
+    """Add to `plan` what the file has for the layers among `owners`, all or part of `model`.
+
+    Layers at the paths `unbuilt` were saved before they had all their weights, and keep new ones.
+    Returns the arrays of the optimizers, by path.
+    """
+    optimizers = {}
     claimed, left = _claim(plan.store, model)
     for path, owner in owners.items():
         saved = claimed.get(id(owner), {})
         in_order = [saved[key] for key in sorted(saved, key=lambda key: (len(key), key))]
+        if path in unbuilt and len(saved) < len(owner._own_weights()):
+            continue
         if _has_own(owner, "load_own_variables"):
             plan.add_hook(owner, functools.partial(owner.load_own_variables, Arrays(saved)))
         elif isinstance(owner, Optimizer):
-            match_optimizer(path, owner, in_order)
+            optimizers[path] = in_order
         else:
             plan.add_layer(owner, owner._own_weights(), in_order)
         if assets and _has_own(owner, "load_assets"):
-            plan.add_hook(owner, functools.partial(owner.load_assets, str(assets / path)))
+            # Built-in layers read straight from the archive, and so need no temporary folder.
+            folder = assets(path, family_of(owner.load_assets) is None)
+            plan.add_hook(owner, functools.partial(owner.load_assets, folder))
     for path, saved in left.items():
         shapes = [array.shape for array in saved.values()]
         if not _serves_training(path, shapes):
             plan.mismatches.append(
                 f"The file has weights {shapes!s:.200} at {path!r}; the model has no such layer."
             )
+    return optimizers
 
 
 def _serves_training(path: str, shapes: list[tuple[int, ...]]) -> bool:

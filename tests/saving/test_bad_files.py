@@ -121,14 +121,14 @@ def test_each_failure_has_its_own_message(name, tmp_path):
         with pytest.raises(ModelFileError, match=f"{name}.*{message}"):
             model.load_weights(path)
     path.write_bytes(good)
-    edit_weights(path, lambda file: file["keraslite"].attrs.modify("format_version", 2))
+    edit_weights(path, lambda file: file["keraslite"].attrs.modify("format_version", 99))
     with pytest.raises(ModelFileError, match="too new"):
         model.load_weights(path)
     with pytest.raises(OSError, match="unreadable"):
         model.load_weights(path / "inside.keras")
 
 
-@pytest.mark.parametrize("change", [{"keras_version": "4.0.0"}, {"keraslite_format_version": 2}])
+@pytest.mark.parametrize("change", [{"keras_version": "4.0.0"}, {"keraslite_format_version": 99}])
 def test_too_new(change, path):
     edit_json(path, lambda metadata: metadata.update(change), "metadata.json")
     with pytest.raises(ModelFileError, match="too new"):
