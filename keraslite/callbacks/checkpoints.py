@@ -8,8 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from keraslite import arguments, console
+from keraslite import arguments, console, filesystem
 from keraslite.backend import processes
+from keraslite.backend.interruptions import isolated
+from keraslite.backend.variables import assign_together
 from keraslite.callbacks.callback import Callback, Logs
 from keraslite.callbacks.monitoring import MonitorCallback
 from keraslite.saving import api
@@ -59,8 +61,16 @@ class Periodic(Callback):
 class ModelCheckpoint(Periodic, MonitorCallback):
     """Saves the model, or its weights, each epoch or every `save_freq` batches.
 
-    `filepath` may hold fields such as `{epoch:02d}`, `{batch}` and `{val_loss:.2f}`. With
-    `save_best_only`, it saves only when `monitor` improves.
+    Args:
+        filepath: A local path, which may hold fields such as `{epoch:02d}`, `{batch}` and
+            `{val_loss:.2f}`. Missing folders are made.
+        monitor: The name in the logs that `save_best_only` watches.
+        verbose: 1 prints a line for each decision.
+        save_best_only: Save only when `monitor` improves, and so not when it is absent or NaN.
+        save_weights_only: Write a `.weights.h5` file instead of a `.keras` file.
+        mode: "min", "max", or "auto" to let the metric say which way is better.
+        save_freq: "epoch", or a number of batches.
+        initial_value_threshold: The value that the first save must beat.
     """
 
     _resumed = ("best", "_unsaved_batches")
@@ -78,19 +88,23 @@ class ModelCheckpoint(Periodic, MonitorCallback):
     ) -> None:
         super().__init__(monitor, mode, initial_value_threshold)
         api.check_suffix(filepath, api.WEIGHTS_SUFFIX if save_weights_only else api.MODEL_SUFFIX)
-        self.filepath, self.verbose = os.fspath(filepath), verbose
+        self.filepath, self.verbose = filesystem.local_path(filepath), verbose
         self.save_best_only, self.save_weights_only = save_best_only, save_weights_only
         self._set_frequency(save_freq)
 
     def on_train_begin(self, logs: Logs = None) -> None:
         from keraslite.saving import configs
 
+        # A file or a model that cannot be saved is refused now, not after an epoch's work.
+        filesystem.writable_path(self.filepath)
         if not self.save_weights_only:
-            # A model that cannot be saved is refused now, not after an epoch's work.
             configs.saveable_config(self.model)
 
     def _save(self, batch: int | None, logs: dict[str, Any]) -> None:
         value = self.get_monitor_value(logs) if self.save_best_only else None
+        if value is None and self.save_best_only:
+            self._report(f"not saving the model, since there is no {self.monitor}")
+            return
         if value is not None and not self._is_improvement(value, self.best):
             self._report(f"{self.monitor} did not improve from {self._best_text()}")
             return
@@ -106,7 +120,7 @@ class ModelCheckpoint(Periodic, MonitorCallback):
     def _path(self, batch: int | None, logs: dict[str, Any]) -> str:
         fields = {"epoch": self._epoch + 1} | ({} if batch is None else {"batch": batch + 1}) | logs
         try:
-            return str(self.filepath.format(**fields))
+            return filesystem.local_path(os.fspath(self.filepath).format(**fields))
         except KeyError as error:
             raise KeyError(
                 f"The path {self.filepath!r} has the field {error}; there are only {list(fields)}."
@@ -124,9 +138,11 @@ class ModelCheckpoint(Periodic, MonitorCallback):
 class BackupAndRestore(Periodic):
     """Lets the same `fit` call, run again after a crash, carry on as if nothing had happened.
 
-    It backs up each epoch, or every `save_freq` batches, into `backup_dir`. `double_checkpoint`
-    also keeps the backup before, in case the latest is damaged. With `delete_checkpoint`, the
-    backup is removed once training has finished.
+    Args:
+        backup_dir: A local folder for the backup, which is made if it is missing.
+        save_freq: "epoch", or a number of batches.
+        double_checkpoint: Also keep the backup before, in case the latest is damaged.
+        delete_checkpoint: Remove the backup once training has finished.
     """
 
     # A backup must include what the other callbacks do, such as lowering the learning rate.
@@ -145,8 +161,8 @@ class BackupAndRestore(Periodic):
         self.backup_dir = backup_dir
         self.double_checkpoint, self.delete_checkpoint = double_checkpoint, delete_checkpoint
         self._set_frequency(save_freq)
-        self._latest = Path(backup_dir, "latest.weights.h5")
-        self._previous = Path(backup_dir, "previous.weights.h5")
+        folder = Path(filesystem.local_path(backup_dir))
+        self._latest, self._previous = folder / "latest.weights.h5", folder / "previous.weights.h5"
         self._mid_epoch: Path | None = None
 
     def on_train_begin(self, logs: Logs = None) -> None:
@@ -154,6 +170,8 @@ class BackupAndRestore(Periodic):
         backups = [path for path in (self._latest, self._previous) if path.exists()]
         if not backups:
             return
+        for path in backups if self.double_checkpoint else [self._latest]:
+            filesystem.writable_path(path)
         try:
             self._restore(used := backups[0])
         except ModelFileError as error:
@@ -195,6 +213,7 @@ class BackupAndRestore(Periodic):
             self._latest.replace(self._previous)
         writing.write_weights(self.model, self._latest, progress=progress)
 
+    @isolated
     def _restore(self, path: Path) -> None:
         from keraslite.saving import loading
 
@@ -206,8 +225,7 @@ class BackupAndRestore(Periodic):
         self.model._keras_engine.resume_at = progress["epoch"], progress["step"]
         variables = self._metric_variables()
         if [v.shape for v in variables] == list(map(np.shape, progress["metrics"])):
-            for variable, value in zip(variables, progress["metrics"], strict=True):
-                variable.assign(value)
+            assign_together(variables, progress["metrics"])
         elif progress["step"]:
             warnings.warn(
                 "The first epoch's metrics omit its steps before the backup.", stacklevel=2

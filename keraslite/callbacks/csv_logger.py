@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from keraslite import filesystem
 from keraslite.callbacks.callback import Callback, Logs
 
 _MISSING = "NA"
@@ -24,7 +25,7 @@ class CSVLogger(Callback):
     def __init__(self, filename: Any, separator: str = ",", append: bool = False) -> None:
         if not isinstance(separator, str) or len(separator) != 1:
             raise ValueError(f"`separator` must be one character; received {separator!r}.")
-        self.filename, self.sep, self.append = os.fspath(filename), separator, append
+        self.filename, self.sep, self.append = filesystem.local_path(filename), separator, append
         self._columns: list[str] = []
 
     def on_train_begin(self, logs: Logs = None) -> None:
@@ -57,7 +58,7 @@ class CSVLogger(Callback):
             self._write(self.filename, "w", [self._columns])
             return
         # Through a second file, so that an interruption cannot lose the earlier rows.
-        path = os.path.realpath(self.filename)
+        path = os.path.realpath(filesystem.writable_path(self.filename))
         self._write(widened := f"{path}.{os.getpid()}.tmp", "x", [self._columns, *rows])
         os.replace(widened, path)
 
@@ -72,7 +73,7 @@ class CSVLogger(Callback):
     def _write(self, path: str, mode: str, rows: Iterable[list[str]]) -> None:
         import csv
 
-        with open(path, mode, newline="", encoding="utf-8") as file:
+        with open(filesystem.writable_path(path), mode, newline="", encoding="utf-8") as file:
             csv.writer(file, delimiter=self.sep).writerows(rows)
 
 

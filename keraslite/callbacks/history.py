@@ -1,11 +1,13 @@
 """The record of a training run."""
 
 import math
+import os
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from keraslite import filesystem
 from keraslite.callbacks.callback import Callback, Logs
 from keraslite.console import printable
 
@@ -35,6 +37,8 @@ class History(Callback):
 
         With `to_file` the picture is saved there; otherwise it is pyplot's current figure.
         """
+        if isinstance(to_file, str | os.PathLike):
+            to_file = filesystem.writable_path(to_file)
         panels = self._panels([metrics] if isinstance(metrics, str) else metrics)
         columns = min(len(panels), 3)
         rows = math.ceil(len(panels) / columns)

@@ -44,7 +44,7 @@ class MonitorCallback(Callback):
     def _is_improvement(self, value: float, reference: float | None) -> bool:
         """Whether `value` beats `reference` by more than `min_delta`. NaN never does."""
         higher = self._higher_is_better()
-        if reference is None:
+        if reference is None or math.isnan(reference):
             return not math.isnan(value)
         return value - self.min_delta > reference if higher else value + self.min_delta < reference
 

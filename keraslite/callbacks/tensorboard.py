@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from keraslite import arguments
+from keraslite import arguments, filesystem
 from keraslite.callbacks.callback import Callback, Logs
 from keraslite.serialization import serialize_keras_object
 
@@ -40,8 +40,8 @@ class TensorBoard(Callback):
             embeddings_freq=embeddings_freq or None,
             embeddings_metadata=embeddings_metadata,
         )
+        self.log_dir = filesystem.local_path(log_dir)
         _library()
-        self.log_dir = os.fspath(log_dir)
         self.histogram_freq = arguments.integer("histogram_freq", int(histogram_freq), 0)
         self.write_graph, self.write_images = write_graph, write_images
         self.write_steps_per_second = write_steps_per_second
@@ -67,7 +67,7 @@ class TensorBoard(Callback):
 
     def on_train_begin(self, logs: Logs = None) -> None:
         self._fitting, self._batches = True, 0
-        if self.write_graph and getattr(self.model, "_graph", None) is not None:
+        if self.write_graph and hasattr(self.model, "operations"):
             self._write_graph()
 
     def on_epoch_begin(self, epoch: int, logs: Logs = None) -> None:
@@ -115,7 +115,8 @@ class TensorBoard(Callback):
         if run not in self._writers:
             # File names count whole seconds, so a quick second fit would overwrite the first.
             self._writers[run] = _library().SummaryWriter(
-                os.path.join(self.log_dir, run), filename_suffix=f".{time.time_ns()}"
+                os.path.join(filesystem.local_path(self.log_dir), run),
+                filename_suffix=f".{time.time_ns()}",
             )
         return self._writers[run]
 
