@@ -69,6 +69,14 @@ def require_whole(values: Tensor, noun: str, count: int) -> None:
         return ValueError(f"The {noun} {bad} is not a whole number from 0 to {count - 1}.")
 
     if is_float(values.dtype):
+        # A symbolic tensor may say 16 bits where the real run keeps the indices wide.
+        if values.dtype.itemsize == 2 and mode() is not Mode.ABSTRACT:
+            exact = 2048 if values.dtype == np.float16 else 256
+            if count - 1 > exact:
+                raise ValueError(
+                    f"Each {noun} is {values.dtype}, which rounds whole numbers above {exact}, but "
+                    f"they run to {count - 1}. Pass integers, or declare Input(dtype='int32')."
+                )
         require(values == primitive("floor", values), explain)
 
 

@@ -31,7 +31,10 @@ def _declared(layer: "Buildable", args: tuple[Any, ...], kwargs: dict[str, Any])
         return None
     _declaring.set((*_declaring.get(), layer))
     if _overrides(layer, "compute_output_spec"):
-        return layer.compute_output_spec(*args, **kwargs)
+        # The phase and the mask are filled in for `call`, and the override need not take them.
+        unwanted = {"training", "mask"} - {*calls.signature_of(layer.compute_output_spec).names}
+        taken = {name: value for name, value in kwargs.items() if name not in unwanted}
+        return layer.compute_output_spec(*args, **taken)
     if not _overrides(layer, "compute_output_shape"):
         return None
     given = calls.signature_of(layer.call).bind(args, kwargs)
@@ -49,11 +52,11 @@ def _declared(layer: "Buildable", args: tuple[Any, ...], kwargs: dict[str, Any])
 
 
 def instead_of_call(
-    layer: Any, args: tuple[Any, ...], kwargs: dict[str, Any], error: Exception
+    layer: "Buildable", args: tuple[Any, ...], kwargs: dict[str, Any], error: Exception
 ) -> Any:
     """Abstract outputs for a call that failed while a model is being built, or else None."""
     trial = current_trial.get()
-    if trial is None or not layer.built or getattr(layer, "_runs_on_host", False):
+    if trial is None:
         return None
     tensors = [leaf for leaf in tree.flatten((args, kwargs)) if isinstance(leaf, Tensor)]
     # With known sizes, any other error is one that real data would meet too.
@@ -74,13 +77,8 @@ def instead_of_call(
             shape[0] = tensors[0].shape[0]
         return abstract_tensor(tuple(shape), leaf.dtype)
 
-    outputs = _declared(layer, *tree.map_structure(symbolic, (args, kwargs)))
-    if outputs is None:
-        return None
-    outputs, first = tree.map_structure(abstract, outputs), args[0] if args else tensors[0]
-    with contextlib.suppress(TracingError):
-        return layer._masked(outputs, first, calls.masks_of(first))
-    return outputs
+    declared = _declared(layer, *tree.map_structure(symbolic, (args, kwargs)))
+    return tree.map_structure(abstract, declared)
 
 
 def fill_in_sizes(

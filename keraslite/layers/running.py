@@ -13,6 +13,7 @@ from keraslite.backend.contract.sizes import known
 from keraslite.backend.tensor import Tensor, as_tensor
 from keraslite.backend.variables import autocast_dtype
 from keraslite.layers import calls, precision, rules
+from keraslite.layers.declared_outputs import instead_of_call
 
 if TYPE_CHECKING:
     from keraslite.layers.layer import Layer
@@ -41,7 +42,13 @@ def run(layer: "Layer", args: Args, kwargs: Kwargs) -> Any:
         phase.current_phase.set(training)
         is_mixed = layer.compute_dtype != layer.variable_dtype
         autocast_dtype.set(dtypes.as_dtype(layer.compute_dtype) if is_mixed else None)
-        outputs = _masked(layer, layer.call(*args, **kwargs), args[0] if args else None, mask)
+        try:
+            outputs = layer.call(*args, **kwargs)
+        except Exception as error:
+            # While a model is being built, a layer may declare outputs that it cannot compute.
+            if (outputs := instead_of_call(layer, args, kwargs, error)) is None:
+                raise
+        outputs = _masked(layer, outputs, args[0] if args else None, mask)
         if layer.activity_regularizer is not None:
             tensors = [output for output in tree.flatten(outputs) if isinstance(output, Tensor)]
             layer.add_loss([_activity_penalty(layer, output) for output in tensors])
