@@ -66,6 +66,8 @@ class Ones(Initializer):
 class Constant(Initializer):
     """One number everywhere, or an array that broadcasts to the shape."""
 
+    _unwatched = Initializer._unwatched | {"value"}
+
     def __init__(self, value: Any = 0.0) -> None:
         self.value = value
 

@@ -2,8 +2,7 @@
 
 import functools
 import threading
-from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,11 +10,13 @@ import numpy as np
 from keraslite.backend import settings, tree, watching
 from keraslite.backend.checks import ALL_PASSED
 from keraslite.backend.contract import Arrays, Backend
+from keraslite.backend.contract.base import Function
 from keraslite.backend.frames import Frame, Mode, current_frame
 from keraslite.backend.interruptions import isolated
 from keraslite.backend.packing import Layout, pack, unwrap, wrap
 from keraslite.backend.phase import current_phase, sampling
 from keraslite.backend.selection import active
+from keraslite.backend.snapshots import Snapshot
 from keraslite.backend.tensor import Tensor, as_tensor, is_array
 from keraslite.backend.variables import Variable, autocast_dtype, commit, committed_arrays
 
@@ -75,43 +76,49 @@ def _run_without_effect(fn: Callable[..., Any], args: Any, kwargs: Any) -> None:
 class _Trace:
     """One compilation of a function, with the state that it was found to touch."""
 
-    @isolated
     def __init__(
-        self, fn: Callable[..., Any], arguments: Layout, tensors: list[Tensor], for_inference: bool
+        self,
+        fn: Callable[..., Any],
+        arguments: Layout,
+        tensors: list[Tensor],
+        compile_pure: Callable[[Function], Function],
+        earlier: Snapshot | None,
     ) -> None:
+        """`earlier` is another trace's snapshot, which this one shares if it can."""
         self._fn, self._arguments = fn, arguments
-        with Frame(Mode.ABSTRACT) as frame:
-            self._call([Tensor(tensor.spec) for tensor in tensors])
+        self._specs = [tensor.spec for tensor in tensors]
+        start = watching.edit_count
+        frame = self._run_abstractly()
+        if any(x.trainable and x._keras_serial > start for x in frame.reads):
+            # A layer was built on the way, perhaps after the function had listed the weights.
+            frame = self._run_abstractly()
         # A branch on a constant may turn out not to write, and then the old value passes through.
         self._writes: list[Variable] = list(frame.writes)
         self._reads = self._writes + [x for x in frame.reads if x not in frame.writes]
-        self._edits = [(item, dict(watching.edits(item))) for item in frame.watched.values()]
-        self._valid_at = watching.edit_count
-        backend = active()
-        compile_pure = backend.compile_inference if for_inference else backend.compile
+        used = frame.watched.values()
+        if earlier is None or not (earlier.is_current() and earlier.covers(used)):
+            earlier = Snapshot.of(fn, *used)
+        self.snapshot = earlier
         self._executable = compile_pure(self._pure)
+        self._has_run = False
 
-    def _call(self, tensors: list[Tensor]) -> list[Tensor]:
-        outputs, self._result = pack(_invoke(self._fn, self._arguments, tensors))
-        return outputs
+    @isolated
+    def _run_abstractly(self) -> Frame:
+        with Frame(Mode.ABSTRACT) as frame:
+            _invoke(self._fn, self._arguments, list(map(Tensor, self._specs)))
+        return frame
 
     @isolated
     def _pure(self, arrays: Arrays) -> Arrays:
         tensors, count = wrap(arrays), len(self._reads)
         with Frame(Mode.STAGED, dict(zip(self._reads, tensors[:count], strict=True))) as frame:
-            outputs = self._call(tensors[count:])
+            outputs, self._result = pack(_invoke(self._fn, self._arguments, tensors[count:]))
         if frame.writes.keys() - set(self._writes) or frame.reads.keys() - set(self._reads):
             raise RuntimeError(
                 "A compiled function used different variables when it was run again. "
                 "Create layers and variables once, in __init__ or build, not on each call."
             )
         return unwrap([*(frame.values[variable] for variable in self._writes), *outputs])
-
-    def is_current(self) -> bool:
-        count = watching.edit_count
-        if self._valid_at != count and all(watching.edits(x) == seen for x, seen in self._edits):
-            self._valid_at = count
-        return self._valid_at == count
 
     def run(self, backend: Backend, tensors: list[Tensor], from_zero: bool) -> Proposal:
         state = committed_arrays(self._reads, backend, len(self._writes))
@@ -120,6 +127,10 @@ class _Trace:
                 if variable is not ALL_PASSED:
                     state[position] = np.zeros(variable.shape, variable.dtype)
         outputs = wrap(self._executable(state + unwrap(tensors)))
+        if not self._has_run:
+            self._has_run = True
+            # The backend has traced the function again, which shows what it does to its own lists.
+            self.snapshot.ignore_writes_of(self._run_abstractly)
         writes = dict(zip(self._writes, outputs, strict=False))
         if not writes.pop(ALL_PASSED, True):
             raise CheckFailed("A check failed in compiled code, though not when run eagerly.")
@@ -132,7 +143,8 @@ class Compiled:
     def __init__(self, fn: Callable[..., Any], for_inference: bool = False) -> None:
         functools.update_wrapper(self, fn, updated=())
         self._fn, self._for_inference = fn, for_inference
-        self._traces: OrderedDict[Any, list[_Trace]] = OrderedDict()
+        self._traces: dict[Hashable, list[_Trace]] = {}
+        self._latest: Snapshot | None = None
         self._lock = threading.RLock()
         self.compilations = 0
 
@@ -170,33 +182,46 @@ class Compiled:
             autocast_dtype.get(),
             *settings.current().values(),
         )
-        return self._find(key, layout, tensors).run(backend, tensors, from_zero)
+        trace = self._current(key) or self._traced(key, layout, tensors)
+        return trace.run(backend, tensors, from_zero)
 
     def clear(self) -> None:
         """Forget every trace."""
-        self._traces = OrderedDict()
+        self._traces, self._latest = {}, None
 
-    def _find(self, key: Any, layout: Layout, tensors: list[Tensor]) -> _Trace:
+    def _current(self, key: Hashable) -> _Trace | None:
+        for trace in self._traces.get(key, ()):
+            if trace.snapshot.is_current():
+                return trace
+        return None
+
+    def _traced(self, key: Hashable, layout: Layout, tensors: list[Tensor]) -> _Trace:
         with self._lock:
-            traces = self._traces.setdefault(key, [])
-            self._traces.move_to_end(key)
-            for trace in traces:
-                if trace.is_current():
-                    return trace
-            if len(self._traces) > MAX_SIGNATURES:
-                self._traces.popitem(last=False)
-            trace = _Trace(self._fn, layout, tensors, self._for_inference)
-            traces[:] = [trace, *traces][:MAX_TRACES_A_SIGNATURE]
+            if found := self._current(key):  # Another thread has just made it.
+                return found
+            backend = active()
+            compile_pure = backend.compile_inference if self._for_inference else backend.compile
+            trace = _Trace(self._fn, layout, tensors, compile_pure, self._latest)
+            # The function itself may have put back what an earlier trace needs.
+            if found := self._current(key):
+                return found
+            self._make_room()
+            self._traces[key] = [trace, *self._traces.get(key, ())][:MAX_TRACES_A_SIGNATURE]
+            self._latest = trace.snapshot
             self.compilations += 1
-            return traces[0]
+            return trace
+
+    def _make_room(self) -> None:
+        if len(self._traces) >= MAX_SIGNATURES:
+            del self._traces[next(iter(self._traces))]
 
 
 def jit(fn: Callable[..., Any]) -> Compiled:
     """Compile a function that may read and assign Variables, call layers and apply optimizers.
 
     Arrays and floats, which become floatx, are inputs. New shapes, new values of other arguments,
-    and edits to the attributes of the layers it uses each trace it again. Its assignments take
-    effect together, and only if it succeeds.
+    and edits to the layers, lists and options that it reads each trace it again. Its assignments
+    take effect together, and only if it succeeds.
 
     >>> total = Variable(0.0)
     >>> add = jit(lambda x: total.assign_add(x))

@@ -118,10 +118,6 @@ class Variable(HasValue, Watched):
         """The committed value on `backend`. It moves there, through the host, on first use."""
         return _placed(self._cell, backend)
 
-    def borrowed(self, backend: Backend) -> Array:
-        """`placed`, without moving a value that is about to be replaced anyway."""
-        return self._cell[0].on(backend)
-
     def _visible(self) -> Tensor:
         """The value as Python code sees it. A signal handler sees no step that is under way."""
         return self._cell[0] if _interrupts_a_frame() else self.value

@@ -1,13 +1,19 @@
-"""Noticing that an object changed after a function that used it was compiled."""
+"""Objects that report when their attributes are set, and finding what they hold."""
 
-from collections.abc import Iterator
-from typing import Any, ClassVar
+import itertools
+from collections import deque
+from collections.abc import Collection, Iterator
+from typing import Any, ClassVar, Self
 
-from keraslite.backend.frames import Frame, Mode, current_frame, mode, outside_frames
+from keraslite.backend import user_code
+from keraslite.backend.frames import Mode, current_frame, mode
+from keraslite.backend.probes import PLAIN_TYPES, all_plain
 
-_PLAIN = (bool, int, float, str, type(None))
+CONTAINERS = (list, tuple, dict, set, frozenset, deque)
 
-# Counts every edit anywhere, so that the usual case, no edit at all, is one comparison.
+_serials = itertools.count()
+
+# Changes with every edit anywhere, so that the usual case, no edit at all, is one comparison.
 edit_count = 0
 
 
@@ -17,8 +23,18 @@ class Watched:
     Setting it back to an earlier number, string or flag finds the earlier trace.
     """
 
-    # Attributes whose value no traced code depends on.
+    # Attributes whose value no traced code depends on. The private ones among them are
+    # keraslite's own records, and are not searched for layers or variables.
     _unwatched: ClassVar[frozenset[str]] = frozenset()
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        user_code.note_extension(cls)
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        instance = super().__new__(cls)
+        vars(instance)["_keras_serial"] = next(_serials)
+        return instance
 
     def __setattr__(self, name: str, value: Any) -> None:
         object.__setattr__(self, name, value)
@@ -26,11 +42,17 @@ class Watched:
         if name not in self._unwatched and name in vars(self) and mode() is Mode.EAGER:
             self._record_edit(name, value)
 
+    def __delattr__(self, name: str) -> None:
+        object.__delattr__(self, name)
+        if name not in self._unwatched and mode() is Mode.EAGER:
+            self._record_edit(name, object())
+
     def _record_edit(self, name: str, value: Any) -> None:
         global edit_count
-        edit_count += 1
-        plain = isinstance(value, _PLAIN)
-        vars(self).setdefault("_edits", {})[name] = value if plain else object()
+        mark = (type(value), value) if type(value) in PLAIN_TYPES else object()
+        # The record is replaced and never changed, so snapshots and copies can share it.
+        vars(self)["_edits"] = edits(self) | {name: mark}
+        edit_count = next(_serials)
 
     def _watch(self) -> None:
         """Make the function being traced depend on this object and all that it holds."""
@@ -43,44 +65,50 @@ class Watched:
                 pending.extend(members(item, Watched))
 
 
-def edits(item: Watched) -> dict[str, Any]:
-    recorded: dict[str, Any] = vars(item).get("_edits", {})
+def edits(item: Watched) -> dict[str, object]:
+    """For each attribute of `item`, a mark that differs unless its value is surely the same."""
+    recorded: dict[str, object] = vars(item).get("_edits", {})
     return recorded
+
+
+def attributes(owner: Watched) -> list[tuple[str, Any]]:
+    """The attributes of `owner` that may hold something, without keraslite's own records."""
+    return [
+        (name, value)
+        for name, value in list(vars(owner).items())
+        if type(value) not in PLAIN_TYPES
+        and not (name == "_edits" or (name in owner._unwatched and name.startswith("_")))
+    ]
 
 
 def members(owner: Watched, kind: Any) -> Iterator[Any]:
     """The instances of `kind` among the attributes of `owner`, also inside containers."""
-    for name, value in list(vars(owner).items()):
-        if name != "_edits" and name not in owner._unwatched:
-            yield from _search(value, kind)
+    return search([value for _, value in attributes(owner)], kind)
 
 
-def _search(value: Any, kind: Any) -> Iterator[Any]:
-    if isinstance(value, kind):
-        yield value
-    elif isinstance(value, list | tuple | dict):
-        for item in value.values() if isinstance(value, dict) else value:
-            if not isinstance(item, _PLAIN):
-                yield from _search(item, kind)
+def items_of(container: Collection[Any]) -> list[Any]:
+    """The items of a container, in an order that is the same in every process.
+
+    A dict gives its values. A set gives its layers and variables in the order of their creation.
+    """
+    if isinstance(container, set | frozenset):
+        return sorted(container, key=_creation_order)
+    return list(container.values() if isinstance(container, dict) else container)
 
 
-class Snapshot:
-    """The settings of some objects, and of all that they hold, at one moment."""
+def _creation_order(item: object) -> int:
+    first = next(search(item, Watched), None)
+    return -1 if first is None else int(first._keras_serial)
 
-    def __init__(self, items: list[Watched]) -> None:
-        self._edits = [(item, dict(edits(item))) for item in items]
-        self._valid_at = edit_count
 
-    @classmethod
-    def of(cls, *roots: Watched) -> "Snapshot":
-        with outside_frames(), Frame() as frame:
-            for root in roots:
-                root._watch()
-        return cls(list(frame.watched.values()))
-
-    def is_current(self) -> bool:
-        """Whether every setting is as it was."""
-        count = edit_count
-        if self._valid_at != count and all(edits(x) == seen for x, seen in self._edits):
-            self._valid_at = count
-        return self._valid_at == count
+def search(value: object, kind: Any) -> Iterator[Any]:
+    """The instances of `kind` in `value`, through containers at any depth, even cyclic ones."""
+    pending, entered = [value], set()
+    while pending:
+        item = pending.pop()
+        if isinstance(item, kind):
+            yield item
+        elif isinstance(item, CONTAINERS) and id(item) not in entered:
+            entered.add(id(item))
+            if not all_plain(item.values() if isinstance(item, dict) else item):
+                pending += reversed(items_of(item))

@@ -1,0 +1,256 @@
+"""Whether anything that a trace depends on was edited after the trace was made."""
+
+import functools
+import types
+from collections import UserDict, UserList
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from keraslite.backend import probes, user_code, watching
+from keraslite.backend.probes import MISSING, PLAIN_TYPES, Probe, Probes
+from keraslite.backend.watching import CONTAINERS, Watched
+
+# Methods that keraslite calls in a step although no base class defines them.
+_STEP_METHODS = frozenset({"call", "get_initial_state", "state_size", "output_size"})
+# Methods that run only before or after steps, so that what they read is in no trace.
+_OTHER_METHODS = frozenset({
+    "__init__", "__new__", "__post_init__", "__init_subclass__", "__repr__", "__str__", "__eq__",
+    "__hash__", "__getstate__", "__setstate__", "__annotations__", "__dataclass_fields__",
+    "__dict__", "__weakref__", "__doc__", "__module__", "build", "get_config", "from_config",
+    "get_build_config", "build_from_config", "compile", "get_compile_config",
+    "compile_from_config", "fit", "evaluate", "predict", "adapt", "summary", "save",
+    "save_own_variables", "load_own_variables", "save_assets", "load_assets",
+})  # fmt: skip
+
+
+class Snapshot:
+    """The settings of some objects, and of all that they hold, at one moment."""
+
+    def __init__(self, roots: Iterable[object]) -> None:
+        self._valid_at = watching.edit_count
+        survey = _Survey(roots)
+        self._owners = survey.owners
+        self._edits = list(map(watching.edits, self._owners))
+        self._probes = Probes(survey.probes) or None
+
+    @classmethod
+    def of(cls, *roots: object) -> "Snapshot":
+        """The snapshot of these layers, functions or other objects."""
+        return cls(roots)
+
+    def is_current(self) -> bool:
+        """Whether every setting is as it was."""
+        if self._valid_at != (count := watching.edit_count):
+            if list(map(watching.edits, self._owners)) != self._edits:
+                return False
+            self._valid_at = count
+        return self._probes is None or self._probes.hold()
+
+    def covers(self, owners: Iterable[Watched]) -> bool:
+        """Whether it includes all of `owners`."""
+        return set(map(id, self._owners)).issuperset(map(id, owners))
+
+    def ignore_writes_of(self, run: Callable[[], object]) -> None:
+        """Stop comparing the places that `run` changes each time, such as a list that it logs to.
+
+        Call this just after such a run. If anything has changed, it runs once more to tell the
+        run's own writes from those of other threads.
+        """
+        if self._probes is not None and not self._probes.hold():
+            self._probes = self._probes.without_those_changed_by(run)
+
+
+class _Field(NamedTuple):
+    """An attribute that matters only if the traced code reads it."""
+
+    name: str
+    read: Callable[[], Any]
+    # Whether reflection may reach it, and not only its name.
+    is_data: bool = True
+    # The object that reports when it is set. Without one, that needs a probe.
+    owner: Watched | None = None
+
+
+class _Survey:
+    """Finds the Watched objects within some roots, and probes for all else that steps may read.
+
+    Built-in classes read their constructors' arguments. What users' classes and functions read is
+    found from the names in their code. So a vocabulary or a log that no step mentions costs
+    nothing to check, and editing it compiles nothing.
+    """
+
+    def __init__(self, roots: Iterable[object]) -> None:
+        self.owners: list[Watched] = []
+        self.probes: list[Probe] = []
+        self._pending = list(roots)
+        # By id. The objects are kept so that no id is used twice.
+        self._visited: dict[int, object] = {}
+        self._globals: set[tuple[int, str]] = set()
+        self._extended: set[type] = set()
+        self._mentioned: set[str] = set()
+        self._measured: set[str] = set()
+        self._unread: list[_Field] = []
+        while self._pending:
+            while self._pending:
+                self._visit(self._pending.pop())
+            self._follow_mentioned_fields()
+        self._measure_fields()
+
+    def _follow_mentioned_fields(self) -> None:
+        reflects = not user_code.REFLECTION.isdisjoint(self._mentioned)
+        fields, self._unread = self._unread, []
+        for field in fields:
+            is_read = field.name in self._mentioned or (reflects and field.is_data)
+            if field.name in self._measured and not isinstance(field.read(), CONTAINERS):
+                is_read = True
+            if not is_read:
+                self._unread.append(field)
+            elif field.owner is None:
+                self._follow(field.read)
+            else:
+                self._pending.append(field.read())
+
+    def _measure_fields(self) -> None:
+        for field in self._unread:
+            if field.name in self._measured:
+                if field.owner is None:
+                    self.probes.append(probes.of_value(field.read))
+                self.probes.append(probes.of_summary(partial(len, field.read())))
+
+    def _follow(self, read: Callable[[], object]) -> None:
+        self.probes.append(probe := probes.of_value(read))
+        self._pending.append(probe.expected)
+
+    def _visit(self, item: Any) -> None:
+        if type(item) in PLAIN_TYPES or id(item) in self._visited:
+            return
+        self._visited[id(item)] = item
+        if isinstance(item, Watched):
+            self._visit_owner(item)
+        elif isinstance(item, CONTAINERS):
+            self.probes += probes.of_container(item)
+            if not probes.all_plain(item.values() if isinstance(item, dict) else item):
+                self._pending += watching.items_of(item)
+        elif isinstance(item, np.ndarray):
+            self.probes += probes.of_array(item)
+        elif isinstance(item, types.FunctionType):
+            self._visit_function(item)
+        elif isinstance(item, type):
+            self._visit_class(item)
+        elif isinstance(item, types.ModuleType):
+            if not user_code.is_library(item.__name__):
+                self._unread += _fields(vars(item), is_data=False)
+        elif (parts := _parts_of_wrapper(item)) is not None:
+            self._pending += parts
+        else:
+            self._visit_object(item)
+
+    def _visit_owner(self, owner: Watched) -> None:
+        self.owners.append(owner)
+        self._pending.append(cls := type(owner))
+        arguments, is_users = user_code.built_in_arguments(cls), not user_code.is_built_in(cls)
+        if is_users and cls not in self._extended:
+            self._follow_overrides(cls)
+        for name, value in watching.attributes(owner):
+            is_setting = name not in owner._unwatched and not name.startswith("_keras_")
+            is_users_own = is_setting and (is_users or not name.startswith("_"))
+            if callable(value) or (is_setting and name in arguments):
+                self._pending.append(value)
+                continue
+            within = list(watching.search(value, Watched))
+            self._pending += within
+            # Layers count even where no code names them, and an empty container may get some.
+            if is_users_own and (within or (isinstance(value, CONTAINERS) and not value)):
+                self._pending.append(value)
+            elif is_users_own:
+                self._unread.append(_Field(name, partial(getattr, owner, name), is_users, owner))
+
+    def _visit_function(self, function: types.FunctionType) -> None:
+        self._pending.append(vars(function).get("__wrapped__"))
+        namespace = function.__globals__
+        if user_code.is_library(namespace.get("__name__")):
+            return
+        names = user_code.names_in(function.__code__)
+        self._mentioned |= names.attributes | (names.globals & user_code.REFLECTION)
+        self._measured |= names.measured
+        self._pending += [function.__defaults__, function.__kwdefaults__]
+        self._unread += _fields(vars(function), is_data=False)
+        for name in names.globals & namespace.keys():
+            if isinstance(namespace[name], types.ModuleType):
+                self._pending.append(namespace[name])
+            elif (id(namespace), name) not in self._globals:
+                self._globals.add((id(namespace), name))
+                self._follow(partial(namespace.get, name, MISSING))
+        for cell in function.__closure__ or ():
+            # A cell compares as less than any other while it is empty.
+            if cell != types.CellType():
+                self._follow(partial(getattr, cell, "cell_contents"))
+
+    def _visit_class(self, cls: type) -> None:
+        if user_code.is_library(cls.__module__):
+            return
+        self._pending += cls.__bases__
+        namespace = vars(cls)
+        self.probes.append(probes.of_summary(partial(len, namespace)))
+        for field in _fields(namespace, is_data=True):
+            if field.name in _OTHER_METHODS:
+                self._unread.append(field._replace(is_data=False))
+            elif field.name.startswith("__") and callable(namespace[field.name]):
+                self._follow(field.read)  # An operator runs without being named.
+            else:
+                self._unread.append(field)
+
+    def _follow_overrides(self, cls: type) -> None:
+        """Follow the methods of a user's class that keraslite calls by itself."""
+        self._extended.add(cls)
+        inherited = [vars(base) for base in cls.__mro__ if user_code.is_built_in(base)]
+        hooks = _STEP_METHODS.union(*inherited) - _OTHER_METHODS
+        for base in cls.__mro__:
+            if not user_code.is_library(base.__module__):
+                for name in hooks & vars(base).keys():
+                    self._follow(partial(vars(base).get, name, MISSING))
+
+    def _visit_object(self, item: object) -> None:
+        cls = type(item)
+        namespace = vars(item) if cls.__dictoffset__ else {}
+        self._pending += [cls, namespace.get("__wrapped__")]
+        if user_code.is_built_in(cls):
+            return
+        is_options = cls.__name__ in ("SimpleNamespace", "Namespace")
+        is_data = is_options or not user_code.is_library(cls.__module__)
+        self._unread += _fields(namespace, is_data)
+        if is_data:
+            self.probes.append(probes.of_summary(partial(len, namespace)))
+            self._unread += [
+                _Field(name, partial(getattr, item, name, MISSING))
+                for base in cls.__mro__
+                for name, member in vars(base).items()
+                if isinstance(member, types.MemberDescriptorType) and "__slots__" in vars(base)
+            ]
+
+
+def _fields(namespace: Mapping[str, object], is_data: bool) -> list[_Field]:
+    return [_Field(name, partial(namespace.get, name, MISSING), is_data) for name in [*namespace]]
+
+
+def _parts_of_wrapper(item: object) -> list[object] | None:
+    """What one of Python's own wrappers passes its calls to. None for any other object."""
+    match item:
+        case types.MethodType():
+            return [item.__func__, item.__self__]
+        case types.BuiltinMethodType():
+            return [item.__self__]
+        case staticmethod() | classmethod():
+            return [item.__func__]
+        case property():
+            return [item.fget]
+        case functools.cached_property():
+            return [item.func]
+        case partial():
+            return [item.func, item.args, item.keywords]
+        case UserDict() | UserList():
+            return [item.data]
+    return None
