@@ -35,7 +35,8 @@ NO_ZEROS_AT_MASKED_STEPS = Rule(until=(2, 4))
 TIME_STEPS_RUN_APART = Rule(since=(3, 0))
 
 # Merging layers.
-MERGES_NEED_EVERY_STEP = Rule(until=(3, 4))
+MERGES_USE_MASKED_VALUES = Rule(until=(3, 4))
+MERGES_MASK_WHAT_ANY_INPUT_MASKS = Rule(until=(3, 0))
 
 # Attention and softmax.
 EMPTY_SOFTMAX_IS_EVEN = Rule(until=(3, 10))
@@ -80,4 +81,4 @@ def activity_divisor(layer: Any, output: Tensor) -> Any:
         return math.inf
     if not output.ndim or any(rule.binds(layer) for rule in UNDIVIDED_ACTIVITY_PENALTY):
         return 1
-    return (output.shape[0] // rows_per_sample.get()) or 1
+    return output.shape[0] // rows_per_sample.get()

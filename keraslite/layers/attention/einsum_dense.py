@@ -4,6 +4,7 @@ import copy
 from typing import Any
 
 from keraslite import activations, arguments, constraints, initializers, ops, regularizers
+from keraslite.backend.contract.sizes import identical
 from keraslite.layers.input_spec import InputSpec
 from keraslite.layers.layer import Layer
 from keraslite.ops.einsum import parse
@@ -109,7 +110,7 @@ class EinsumDense(Layer):
     def call(self, inputs: Any) -> Any:
         outputs = ops.einsum(self.equation, inputs, self.kernel)
         bias = self.bias
-        if bias is not None and outputs.shape[-bias.ndim :] == bias.shape:
+        if bias is not None and identical(outputs.shape[-bias.ndim :], bias.shape):
             # Added as a row of the product's own matrix, or XLA copies the gradient to sum it.
             rows = ops.reshape(outputs, (-1, bias.size)) + ops.ravel(bias)
             return self.activation(ops.reshape(rows, outputs.shape))

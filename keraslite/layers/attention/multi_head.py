@@ -1,12 +1,15 @@
 """Multi-head attention."""
 
+import functools
 import string
 from typing import Any
 
 from keraslite import arguments, constraints, initializers, ops, regularizers
+from keraslite.backend.contract.sizes import fits
 from keraslite.backend.tensor import Tensor, as_tensor
+from keraslite.layers import rules
 from keraslite.layers.attention.einsum_dense import EinsumDense
-from keraslite.layers.core.masks import masked_softmax
+from keraslite.layers.core.masks import finite_where_masked, masked_softmax
 from keraslite.layers.layer import Layer
 from keraslite.layers.regularization import Dropout
 from keraslite.ops.axes import listed_axes, sizes
@@ -151,27 +154,41 @@ class MultiHeadAttention(Layer):
         training: Any = None,
         use_causal_mask: bool = False,
     ) -> Any:
-        query, value, key = (
-            as_tensor(x).with_mask(None) for x in (query, value, value if key is None else key)
-        )
-        if key.shape[:-1] != value.shape[:-1]:
+        given = [as_tensor(x) for x in (query, value, value if key is None else key)]
+        if rules.HEADS_IGNORE_CARRIED_MASKS.binds(self):
+            query_mask = value_mask = key_mask = None
+        if rules.HEADS_CONSUME_CARRIED_MASKS.binds(self):
+            query_mask = given[0]._keras_mask
+            # Keras takes the masks off the caller's own tensors, so later layers find none there.
+            for x in given:
+                x._keras_mask = None
+        query, value, key = (x.with_mask(None) for x in given)
+        if not fits(key.shape[:-1], value.shape[:-1]):
             raise ValueError(f"Keys {key.shape} and values {value.shape} may differ only last.")
         queries, keys, pairs = self._letters(query.ndim)
+        masks = [
+            Labelled(as_tensor(mask), letters[: ops.ndim(mask)]).grouped(*pairs)
+            for mask, letters in ((query_mask, queries), (value_mask, keys), (key_mask, keys))
+            if mask is not None
+        ]
+        if attention_mask is not None:
+            masks.append(self._for_all_heads(as_tensor(attention_mask), len(pairs)))
+        if masks:
+            asking, seen = (_positions_in_use(masks, pairs, side) for side in (queries, keys))
+            # In self-attention, a step that no query may see is padding as a query too.
+            query = finite_where_masked(query, asking & seen if given[0] is given[1] else asking)
+            value, key = (finite_where_masked(x, seen) for x in (value, key))
         scores = ops.einsum(
             f"{queries}zZ,{keys}zZ->{pairs}",
             self.query_dense(query) * self.key_dim**-0.5,
             self.key_dense(key),
         )
-        masks = self._position_masks(scores, use_causal_mask)
-        for mask, letters in ((query_mask, queries), (value_mask, keys), (key_mask, keys)):
-            if mask is not None:
-                masks.append(Labelled(as_tensor(mask), letters[: ops.ndim(mask)]).grouped(*pairs))
-        if attention_mask is not None:
-            masks.append(self._for_all_heads(as_tensor(attention_mask), scores.ndim))
+        masks += self._position_masks(scores, use_causal_mask)
         # Keras's models were trained with a query that sees no key averaging the values in the
         # plain case, and giving zeros in the others.
         plain = query.ndim == 3 and not self.dropout and not return_attention_scores
-        weights = masked_softmax(scores, masks, tuple(range(-len(self._axes), 0)), not plain)
+        zero_empty = not (plain or rules.EMPTY_SOFTMAX_IS_EVEN.binds(self))
+        weights = masked_softmax(scores, masks, tuple(range(-len(self._axes), 0)), zero_empty)
         heads = ops.einsum(
             f"{pairs},{keys}zZ->{queries}zZ",
             self._dropout_layer(weights, training=training),
@@ -202,6 +219,14 @@ class MultiHeadAttention(Layer):
         """The mask, with the axes that it lacks put just before those of queries and keys."""
         at = max(mask.ndim - 2 * len(self._axes), 0)
         return ops.reshape(mask, (*mask.shape[:at], *[1] * (rank - mask.ndim), *mask.shape[at:]))
+
+
+def _positions_in_use(masks: list[Tensor], pairs: str, side: str) -> Tensor:
+    """For the queries or the keys, whose axes `side` names: whether each takes part in any pair."""
+    others = [axis for axis, label in enumerate(pairs) if label not in side]
+    left = "".join(label for label in pairs if label in side)
+    used = [ops.any(ops.cast(mask, "bool"), others) for mask in masks]
+    return Labelled(functools.reduce(ops.logical_and, used), left).grouped(*side)
 
 
 def _cloned(initializer: Any) -> Any:

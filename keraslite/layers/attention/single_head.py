@@ -4,9 +4,11 @@ from typing import Any
 
 from keraslite import arguments, ops
 from keraslite import backend as K
+from keraslite.backend.contract.sizes import fits
 from keraslite.backend.seeds import SeedGenerator
 from keraslite.backend.tensor import Tensor
-from keraslite.layers.core.masks import masked_softmax
+from keraslite.layers import rules
+from keraslite.layers.core.masks import finite_where_masked, masked_softmax
 from keraslite.layers.layer import Layer
 
 
@@ -68,16 +70,23 @@ class Attention(Layer):
     ) -> Any:
         query, value, key = _three(inputs, "inputs")
         key = value if key is None else key
-        if query.shape[-1] != key.shape[-1] or key.shape[-2] != value.shape[-2]:
+        if not fits((query.shape[-1], value.shape[-2]), (key.shape[-1], key.shape[-2])):
             raise ValueError(
                 f"Keys {key.shape} need the features of the queries {query.shape} and the length "
                 f"of the values {value.shape}."
             )
-        query_mask, *key_masks = _three(mask or [None, None], "mask")
-        masks = [ops.expand_dims(mask, -2) for mask in key_masks if mask is not None]
+        query_mask, value_mask, key_mask = _three(mask or [None, None], "mask")
+        if rules.ATTENTION_IGNORES_THE_KEYS_MASK.binds(self):
+            key_mask = None
+        query, masks = finite_where_masked(query, query_mask), []
+        for allowed in (value_mask, key_mask):
+            if allowed is not None:
+                key, value = (finite_where_masked(x, allowed) for x in (key, value))
+                masks.append(ops.expand_dims(allowed, -2))
         if use_causal_mask:
             masks.append(ops.tri(query.shape[-2], key.shape[-2], dtype="bool"))
-        whole = masked_softmax(self._scores(query, key), masks, -1)
+        zero_empty = not rules.EMPTY_ATTENTION_IS_EVEN.binds(self)
+        whole = masked_softmax(self._scores(query, key), masks, -1, zero_empty)
         weights = K.in_train_phase(
             lambda: K.dropout(whole, self._dropout, seed=self.seed_generator), whole, training
         )

@@ -5,7 +5,9 @@ import math
 from typing import Any
 
 from keraslite import ops
+from keraslite.backend.contract.sizes import fits
 from keraslite.backend.tensor import Tensor
+from keraslite.layers import rules
 from keraslite.layers.core.merging import Merge
 from keraslite.layers.core.options import axis_argument
 from keraslite.ops.axes import one_axis
@@ -35,7 +37,8 @@ class Concatenate(Merge):
         axis = one_axis(self.axis, inputs[0].ndim)
         if axis < rank:
             return ops.concatenate(masks, axis)
-        return functools.reduce(ops.logical_or, masks)
+        strict = rules.MERGES_MASK_WHAT_ANY_INPUT_MASKS.binds(self)
+        return functools.reduce(ops.logical_and if strict else ops.logical_or, masks)
 
 
 def _step_mask(x: Tensor, mask: Tensor | None, rank: int) -> Tensor:
@@ -72,14 +75,14 @@ class Dot(Merge):
         if 0 in axes:
             raise ValueError(f"`axes` {self.axes} must not name the batch axis.")
         a, b = (ops.moveaxis(x, axis, -1) for x, axis in zip(inputs, axes, strict=True))
-        if (len(a), a.shape[-1]) != (len(b), b.shape[-1]):
+        if not fits((a.shape[0], a.shape[-1]), (b.shape[0], b.shape[-1])):
             raise ValueError(f"Both inputs must have one batch size and one size on `axes` {pair}.")
         if self.normalize:
             a, b = ops.normalize(a), ops.normalize(b)
         if a.ndim == b.ndim == 2:
             return ops.sum(a * b, -1, keepdims=True)
         rows, columns = (
-            ops.reshape(x, (len(x), math.prod(x.shape[1:-1]), x.shape[-1])) for x in (a, b)
+            ops.reshape(x, (x.shape[0], math.prod(x.shape[1:-1]), x.shape[-1])) for x in (a, b)
         )
         product = ops.matmul(rows, ops.swapaxes(columns, 1, 2))
         return ops.reshape(product, a.shape[:-1] + b.shape[1:-1])

@@ -4,6 +4,8 @@ import functools
 from typing import Any
 
 from keraslite import ops
+from keraslite.backend.contract import is_float
+from keraslite.backend.contract.sizes import stretches
 from keraslite.backend.gradients import with_gradient
 from keraslite.backend.tensor import Tensor
 
@@ -12,9 +14,19 @@ def aligned_mask(mask: Any, x: Tensor) -> Tensor:
     """A mask of the leading axes of `x`, as booleans that broadcast against all of `x`."""
     flags = ops.cast(mask, "bool")
     pairs = zip(flags.shape, x.shape, strict=False)
-    if flags.ndim > x.ndim or any(size not in (1, full) for size, full in pairs):
+    if flags.ndim > x.ndim or not all(stretches(*pair) for pair in pairs):
         raise ValueError(f"A mask of shape {flags.shape} does not fit inputs of shape {x.shape}.")
     return ops.reshape(flags, flags.shape + (1,) * (x.ndim - flags.ndim))
+
+
+def finite_where_masked(x: Tensor, mask: Tensor | None) -> Tensor:
+    """`x` with zeros for the NaNs and infinities of its masked steps.
+
+    A weight of zero does not hide such a value: their product is NaN, in the gradient too.
+    """
+    if mask is None or not is_float(x.dtype):
+        return x
+    return ops.where(ops.logical_or(aligned_mask(mask, x), ops.isfinite(x)), x, 0)
 
 
 def _softmax(scores: Tensor, axis: Any) -> Tensor:
@@ -40,7 +52,7 @@ def masked_softmax(scores: Tensor, masks: list[Any], axis: Any, zero_empty: bool
         return _softmax(scores, axis)
     for mask in masks:
         pairs = zip(mask.shape[::-1], scores.shape[::-1], strict=False)
-        if mask.ndim > scores.ndim or any(size not in (1, full) for size, full in pairs):
+        if mask.ndim > scores.ndim or not all(stretches(*pair) for pair in pairs):
             raise ValueError(f"A mask of shape {mask.shape} does not fit scores of {scores.shape}.")
     allowed = functools.reduce(ops.logical_and, [ops.cast(mask, "bool") for mask in masks])
     # Finite, so that a row with nothing allowed gives no NaN.

@@ -5,8 +5,8 @@ from typing import Any
 
 from keraslite import ops
 from keraslite.backend.tensor import Tensor
-from keraslite.layers import calls
-from keraslite.layers.core.masks import aligned_mask
+from keraslite.layers import calls, rules
+from keraslite.layers.core.masks import aligned_mask, finite_where_masked
 from keraslite.layers.layer import Layer
 
 
@@ -51,20 +51,22 @@ class Elementwise(Merge):
         rank = max(x.ndim for x in inputs)
         masks = [
             None
-            if x._keras_mask is None
+            if x._keras_mask is None or rules.MERGES_USE_MASKED_VALUES.binds(self)
             else _raised(aligned_mask(x._keras_mask, x), rank - x.ndim)
             for x in inputs
         ]
         return self._combine([_raised(x, rank - x.ndim) for x in inputs], masks)
 
     def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
-        if mask is None or any(one is None for one in mask):
-            return None
         rank = max(x.ndim for x in inputs)
-        masks = [_raised(one, rank - x.ndim) for one, x in zip(mask, inputs, strict=True)]
+        pairs = zip(mask or (), inputs, strict=False)
+        masks = [_raised(one, rank - x.ndim) for one, x in pairs if one is not None]
+        strict = rules.MERGES_MASK_WHAT_ANY_INPUT_MASKS.binds(self)
+        if len(masks) < (1 if strict else len(inputs)):
+            return None
         longest = max(one.ndim for one in masks)
         padded = [ops.expand_dims(one, range(one.ndim, longest)) for one in masks]
-        return functools.reduce(ops.logical_or, padded)
+        return functools.reduce(ops.logical_and if strict else ops.logical_or, padded)
 
 
 class Add(Elementwise):
@@ -104,6 +106,7 @@ class Average(Elementwise):
 
 def _fold_unmasked(combine: Any, inputs: list[Any], masks: list[Any]) -> tuple[Any, Any]:
     """Combine only the unmasked inputs of each step. Also returns where there was one, or None."""
+    inputs = list(map(finite_where_masked, inputs, masks))
     result, seen = inputs[0], masks[0]
     for x, mask in zip(inputs[1:], masks[1:], strict=True):
         both = combine(result, x)

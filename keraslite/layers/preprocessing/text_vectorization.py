@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from keraslite import arguments
+from keraslite.layers import rules
 from keraslite.layers.preprocessing import tokenizing
 from keraslite.layers.preprocessing.adapting import batches
 from keraslite.layers.preprocessing.host import HostLayer, host_array, strings_of
@@ -95,7 +96,8 @@ class TextVectorization(HostLayer):
     def adapt(self, data: Any, batch_size: int | None = None, steps: int | None = None) -> None:
         """Learn the vocabulary, commonest first, from an array, a list or a stream of batches."""
         texts = map(host_array, batches(data, steps, batch_size or _ADAPT_BATCH_SIZE))
-        self._lookup_layer._learn(self._documents(batch, ascii_only=False) for batch in texts)
+        ascii_only = rules.ASCII_CASE_AND_SPACES.binds(self)
+        self._lookup_layer._learn(self._documents(batch, ascii_only) for batch in texts)
 
     def get_vocabulary(self, include_special_tokens: bool = True) -> list[str]:
         """The tokens, in the order of their indices."""
@@ -136,6 +138,8 @@ class TextVectorization(HostLayer):
 
     def _ascii_only(self) -> bool:
         vocabulary = self._lookup_layer._known_vocabulary()
+        if rules.ASCII_CASE_AND_SPACES.binds(self):
+            return True
         if self._rules_for[0] is not vocabulary:
             made = tokenizing.made_by_ascii_rules(vocabulary.tokens, self.standardize, self.split)
             self._rules_for = (vocabulary, made)
@@ -186,7 +190,7 @@ class TextVectorization(HostLayer):
     def save_assets(self, dir_path: str | os.PathLike[str]) -> None:
         self._lookup_layer.save_assets(dir_path)
 
-    def load_assets(self, dir_path: str | os.PathLike[str] | None) -> None:
+    def load_assets(self, dir_path: Any) -> None:
         self._lookup_layer.load_assets(dir_path)
 
 

@@ -5,6 +5,7 @@ from typing import Any
 from keraslite import activations, arguments, ops
 from keraslite import backend as K
 from keraslite.backend import tree
+from keraslite.backend.contract.sizes import fits
 from keraslite.backend.seeds import SeedGenerator
 from keraslite.backend.tensor import Tensor, as_tensor
 from keraslite.backend.variables import Variable
@@ -125,13 +126,13 @@ class GatedCell(Layer):
         return as_tensor(x.read() if isinstance(x, Variable) else x, self.compute_dtype)
 
     def _check(self, inputs: Tensor, states: Tensors) -> None:
-        if inputs.shape[2:] != self.kernel.shape[:1]:
+        if not fits(inputs.shape[2:], self.kernel.shape[:1]):
             raise ValueError(
                 f"This cell was built for {self.kernel.shape[0]} features at each step, but a "
                 f"step has shape {inputs.shape[1:]}."
             )
         expected = [(inputs.shape[1], self.units)] * self._state_count
-        if (given := [state.shape for state in states]) != expected:
+        if not fits(given := [state.shape for state in states], expected):
             raise ValueError(f"The states must have shapes {expected}, but they have {given}.")
 
     def _dropped(self, x: Tensor, rate: K.DropRate, training: Any) -> Any:

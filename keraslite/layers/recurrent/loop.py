@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
 from keraslite import ops
-from keraslite.backend import control_flow, selection, tree
+from keraslite.backend import control_flow, passes, selection, tree
 from keraslite.backend.gradients import with_gradient
 from keraslite.backend.tensor import Tensor
 from keraslite.layers.core.masks import aligned_mask
@@ -40,6 +40,30 @@ def recur(
         states, output = masked_step(states, _at((rows, mask), time))
         outputs.append(output)
     return states, tree.map_structure(lambda *column: ops.stack(column), *outputs)
+
+
+def recur_with_losses(
+    step: control_flow.Step, states: Any, rows: Any, mask: Tensor | None, unroll: bool
+) -> tuple[Any, Any]:
+    """`recur`, for a step that calls layers. The losses that those add are summed over time."""
+    called: list[Any] = []
+
+    def collecting(states: Any, row: Any) -> tuple[Any, Any]:
+        # A loss can leave a compiled loop only as one of its outputs.
+        token = passes.current_pass.set(this_step := passes.Pass())
+        try:
+            states, output = step(states, row)
+        finally:
+            passes.current_pass.reset(token)
+        called[:] = this_step.losses
+        return states, (output, list(this_step.losses.values()))
+
+    last, (outputs, losses) = recur(collecting, states, rows, mask, unroll)
+    if (outer := passes.current_pass.get()) is not None:
+        for layer, added in zip(called, losses, strict=True):
+            outer.join(layer)
+            layer.add_loss(list(map(ops.sum, added)))
+    return last, outputs
 
 
 def _at(sequences: Any, time: int) -> Any:

@@ -4,13 +4,16 @@ from typing import Any
 
 from keraslite import ops
 from keraslite.backend import tree
+from keraslite.backend.contract.sizes import fits, identical
 from keraslite.backend.frames import Frame, Mode, outside_frames
 from keraslite.backend.tensor import Tensor, as_tensor
-from keraslite.backend.variables import Variable, commit, transaction
+from keraslite.backend.variables import Variable, assign_together, commit
+from keraslite.layers import rules
+from keraslite.layers.core.masks import finite_where_masked
 from keraslite.layers.input_spec import InputSpec
 from keraslite.layers.layer import Layer
 from keraslite.layers.recurrent.gated import GatedCell
-from keraslite.layers.recurrent.loop import recur, where_valid
+from keraslite.layers.recurrent.loop import recur, recur_with_losses, where_valid
 from keraslite.layers.recurrent.stacking import (
     StackedRNNCells,
     advance,
@@ -18,6 +21,13 @@ from keraslite.layers.recurrent.stacking import (
     checked_cell,
     initial_state_of,
 )
+
+
+class PassesMaskOn:
+    """A `supports_masking` that is true unless the layer came from a Keras where it is false."""
+
+    def __get__(self, layer: Layer | None, owner: type) -> bool:
+        return layer is None or not rules.NO_MASK_AFTER_RECURRENCE.binds(layer)
 
 
 class Recurrent(Layer):
@@ -55,6 +65,7 @@ class RNN(Recurrent):
 
     # As in Keras, the states are not weights: `get_weights` and model files leave them out.
     _unwatched = Layer._unwatched | {"_states"}
+    supports_masking: Any = PassesMaskOn()
 
     def __init__(
         self,
@@ -94,8 +105,8 @@ class RNN(Recurrent):
     def states(self, values: Any) -> None:
         if self._states is None:
             raise ValueError(f"Layer {self.name!r} keeps states only if it is stateful, and built.")
-        with transaction():
-            tree.map_structure(Variable.assign, self._states, self._like(self._states, values))
+        given = self._like(self._states, values)
+        assign_together(tree.flatten(self._states), tree.flatten(given))
 
     def get_initial_state(self, batch_size: int | None) -> list[Any]:
         """The states before the first step, unless `initial_state` is given."""
@@ -141,7 +152,7 @@ class RNN(Recurrent):
         if self.stateful:
             self._keep_states(batch_size)
             states, kept = self._states, len(tree.flatten(self._states)[0])
-            if batch_size != kept:
+            if not fits(batch_size, kept):
                 raise ValueError(
                     f"A stateful layer keeps a state for each of {kept} rows, so every batch must "
                     f"have that size, but this one has {batch_size}. Set `batch_size={kept}`, with "
@@ -157,9 +168,9 @@ class RNN(Recurrent):
     def call(
         self, sequences: Any, initial_state: Any = None, mask: Any = None, training: Any = False
     ) -> Any:
-        if not sequences.shape[1]:
+        if identical(sequences.shape[1], 0):
             raise ValueError(f"Sequences of shape {sequences.shape} have no time steps.")
-        states = self._first_states(len(sequences), initial_state)
+        states = self._first_states(sequences.shape[0], initial_state)
         mask = step_mask(mask, sequences)
         inputs, mask = self._in_order(sequences), None if mask is None else self._in_order(mask)
         outputs, states = self._over_time(
@@ -167,8 +178,8 @@ class RNN(Recurrent):
         )
         if self.stateful:
             self.states = states
-        if self.zero_output_for_mask and mask is not None:
-            outputs = where_valid(mask if self.return_sequences else mask[-1], outputs, 0)
+        if mask is not None and (shown := _steps_not_zeroed(self, mask)) is not None:
+            outputs = where_valid(shown if self.return_sequences else shown[-1], outputs, 0)
         outputs, states = tree.map_structure(
             lambda x: ops.cast(x, self.compute_dtype), (outputs, states)
         )
@@ -186,6 +197,8 @@ class RNN(Recurrent):
         """All outputs if `sequences`, otherwise the last; and the last states."""
         call = type(cell).call if cell.activity_regularizer is None else None
         if call is GatedCell.call:
+            # A NaN at a masked step would reach the weights' gradients.
+            inputs = where_valid(mask, inputs, 0)
             outputs, last = cell.over_time(inputs, states, mask, training, self.unroll, sequences)
             return outputs if sequences else last[0], tree.pack_sequence_as(states, last)
         if call is StackedRNNCells.call:
@@ -210,17 +223,30 @@ class RNN(Recurrent):
             commit(keys)
             return advance(cell, row, states, training)[::-1]
 
-        last, outputs = recur(step, states, inputs, mask, self.unroll)
+        inputs = finite_where_masked(inputs, mask)
+        last, outputs = recur_with_losses(step, states, inputs, mask, self.unroll)
         if mask is not None:
             first = tree.flatten(states)[0]
-            if first.spec != outputs[0].spec:
+            if first.dtype != outputs.dtype or not identical(first.shape, outputs.shape[1:]):
                 first = ops.zeros_like(outputs[0])
             _, outputs = recur(_repeat_if_masked, first, (outputs, mask), None, self.unroll)
         return outputs, last
 
     def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
-        steps = step_mask(mask, inputs) if self.return_sequences else None
-        return ops.flip(steps, 1) if self.go_backwards and steps is not None else steps
+        if mask is None or not (self.return_sequences and self.supports_masking):
+            return None
+        steps = step_mask(mask, inputs)
+        flips = self.go_backwards and not rules.MASK_IS_NOT_REVERSED.binds(self)
+        return ops.flip(steps, 1) if flips and steps is not None else steps
+
+
+def _steps_not_zeroed(layer: RNN, mask: Tensor) -> Tensor | None:
+    """Which outputs are not replaced by zeros, as (time, batch). None stands for all."""
+    if layer.zero_output_for_mask and not rules.NO_ZEROS_AT_MASKED_STEPS.binds(layer):
+        return mask
+    if rules.ZEROS_BEFORE_THE_FIRST_STEP.binds(layer):
+        return ops.greater(ops.cumsum(ops.cast(mask, "int32"), 0), 0)
+    return None
 
 
 def _repeat_if_masked(previous: Tensor, row: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
@@ -235,6 +261,6 @@ def step_mask(mask: Any, sequences: Tensor) -> Tensor | None:
     if mask is None:
         return None
     steps = as_tensor(mask, "bool")
-    if steps.shape[:2] != sequences.shape[:2]:
+    if not fits(steps.shape[:2], sequences.shape[:2]):
         raise ValueError(f"A mask of shape {steps.shape} does not fit sequences {sequences.shape}.")
     return ops.any(steps, range(2, steps.ndim)) if steps.ndim > 2 else steps

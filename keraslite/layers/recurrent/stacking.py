@@ -5,6 +5,7 @@ from typing import Any
 
 from keraslite import ops
 from keraslite.backend import tree
+from keraslite.backend.contract.sizes import fits
 from keraslite.layers.layer import Layer
 
 
@@ -38,7 +39,7 @@ def advance(cell: Any, inputs: Any, states: Any, training: Any) -> tuple[Any, An
         raise ValueError(f"{type(cell).__name__}.call must return a pair: (output, states).")
     before, after = tree.flatten(states), tree.flatten(result[1])
     shapes = [[state.shape for state in side] for side in (before, after)]
-    if shapes[0] != shapes[1]:
+    if not fits(*shapes):
         raise ValueError(
             f"{type(cell).__name__} was given states of shapes {shapes[0]} but returned "
             f"{shapes[1]}. Check its `state_size`, and any `initial_state`."

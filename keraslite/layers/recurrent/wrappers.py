@@ -4,11 +4,18 @@ from typing import Any
 
 from keraslite import arguments, ops
 from keraslite.backend import tree
+from keraslite.backend.contract.sizes import fits
+from keraslite.backend.interruptions import isolated
 from keraslite.backend.tensor import Tensor, as_tensor
+from keraslite.layers import rules
+from keraslite.layers.core.masks import finite_where_masked
 from keraslite.layers.input_spec import InputSpec
 from keraslite.layers.layer import Layer
-from keraslite.layers.recurrent.rnn import Recurrent, step_mask
+from keraslite.layers.normalization import BatchNormalization
+from keraslite.layers.recurrent.loop import recur_with_losses
+from keraslite.layers.recurrent.rnn import PassesMaskOn, Recurrent, step_mask
 from keraslite.serialization import duplicate
+from keraslite.serialization.registry import family_of
 
 _MERGES: dict[str | None, Any] = {
     "concat": lambda a, b: [ops.concatenate([a, b], -1)],
@@ -31,6 +38,7 @@ class Bidirectional(Recurrent):
     """
 
     _config_omits = ("weights",)
+    supports_masking: Any = PassesMaskOn()
 
     def __init__(
         self,
@@ -98,7 +106,7 @@ class Bidirectional(Recurrent):
             for direction, half in zip(self._directions(), halves, strict=True)
         ]
         (forward, *first), (backward, *second) = (x if self.return_state else [x] for x in results)
-        if self.merge_mode not in ("concat", None) and forward.shape != backward.shape:
+        if self.merge_mode not in ("concat", None) and not fits(forward.shape, backward.shape):
             raise ValueError(
                 f"merge_mode={self.merge_mode!r} needs outputs of one shape, but the directions "
                 f"give {forward.shape} and {backward.shape}."
@@ -109,18 +117,20 @@ class Bidirectional(Recurrent):
         return outputs if len(outputs) > 1 else outputs[0]
 
     def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
-        mask = step_mask(mask, inputs) if self.return_sequences else None
+        mask = step_mask(mask, inputs) if self.return_sequences and self.supports_masking else None
         return mask if self.merge_mode else (mask, mask)
 
 
 class TimeDistributed(Layer):
     """Applies `layer` to each time step of (batch, time, ...), as one batch of batch * time.
 
+    Activity penalties within are divided by the batch size alone, as they are without the wrapper.
+
     >>> TimeDistributed(keraslite.layers.Flatten())(ops.ones((2, 5, 3, 4))).shape
     (2, 5, 12)
     """
 
-    supports_masking = True
+    supports_masking: Any = PassesMaskOn()
 
     def __init__(self, layer: Any, **kwargs: Any) -> None:
         if not isinstance(layer, Layer):
@@ -135,22 +145,65 @@ class TimeDistributed(Layer):
             self.layer.build((None, *input_shape[2:]))
 
     def call(self, inputs: Any, training: Any = None, mask: Any = None) -> Any:
-        leading = inputs.shape[:2]
+        steps, inner_mask = step_mask(mask, inputs), None
+        if steps is not None:
+            whole = as_tensor(mask, "bool")
+            inputs = finite_where_masked(inputs, whole if whole.ndim <= inputs.ndim else steps)
+            if whole.ndim > 2 or (inputs.ndim == 3 and self.layer.supports_masking):
+                inner_mask = whole
+        if not rules.TIME_STEPS_RUN_APART.binds(self):
+            return _all_steps_at_once(self, inputs, inner_mask, steps, training)
+        rules.unpenalized.set(self.layer)
+        if _can_tell_steps_apart(self.layer, training):
+            outputs = _one_step_at_a_time(self, inputs, inner_mask, training)
+        else:
+            outputs = _all_steps_at_once(self, inputs, inner_mask, None, training)
+        return tree.map_structure(lambda x: x.with_mask(None), outputs)
 
-        def joined(x: Tensor) -> Tensor:
-            return ops.reshape(x, (leading[0] * leading[1], *x.shape[2:]))
 
-        def parted(x: Tensor) -> Tensor:
-            y = ops.reshape(x, leading + x.shape[1:])
-            y = y.with_mask(mask if x._keras_mask is None else parted(x._keras_mask))
-            if x.logits is not None:
-                activation, axis, logits = x.logits
-                y.logits = activation, axis and axis + 1, parted(logits)
-            return y
+@isolated
+def _all_steps_at_once(
+    wrapper: TimeDistributed,
+    inputs: Tensor,
+    inner_mask: Tensor | None,
+    steps: Tensor | None,
+    training: Any,
+) -> Any:
+    """The wrapped layer's outputs. One that it gave no mask gets `steps` as its mask."""
+    leading = inputs.shape[:2]
 
-        steps = joined(inputs)
-        if mask is not None:
-            whole, mask = as_tensor(mask, "bool"), step_mask(mask, inputs)
-            if whole.ndim > 2 or (steps.ndim == 2 and self.layer.supports_masking):
-                steps = steps.with_mask(joined(whole))
-        return tree.map_structure(parted, self.layer(steps, training=training))
+    def joined(x: Tensor) -> Tensor:
+        return ops.reshape(x, (leading[0] * leading[1], *x.shape[2:]))
+
+    def parted(x: Tensor) -> Tensor:
+        y = ops.reshape(x, leading + x.shape[1:])
+        y = y.with_mask(steps if x._keras_mask is None else parted(x._keras_mask))
+        if x.logits is not None:
+            activation, axis, logits = x.logits
+            y.logits = activation, axis and axis + 1, parted(logits)
+        return y
+
+    rows = joined(inputs).with_mask(None if inner_mask is None else joined(inner_mask))
+    rules.rows_per_sample.set(rules.rows_per_sample.get() * leading[1])
+    return tree.map_structure(parted, wrapper.layer(rows, training=training))
+
+
+def _can_tell_steps_apart(layer: Layer, training: Any) -> bool:
+    """Whether one call for each step may give other results than one call for all of them."""
+    return any(
+        family_of(type(inner)) is None or (training and isinstance(inner, BatchNormalization))
+        for inner in layer._flatten_layers()
+    )
+
+
+def _one_step_at_a_time(
+    wrapper: TimeDistributed, inputs: Tensor, inner_mask: Tensor | None, training: Any
+) -> Any:
+    def swapped(arrays: Any) -> Any:
+        return tree.map_structure(lambda x: None if x is None else ops.swapaxes(x, 0, 1), arrays)
+
+    def step(states: Any, row: tuple[Tensor, Tensor | None]) -> tuple[Any, Any]:
+        return states, wrapper.layer(row[0].with_mask(row[1]), training=training)
+
+    rows = swapped((inputs, inner_mask))
+    return swapped(recur_with_losses(step, (), rows, None, False)[1])
