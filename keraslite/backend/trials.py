@@ -9,7 +9,7 @@ import contextvars
 import itertools
 import math
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeAlias, TypeVar
 
 from keraslite.backend import tree
 from keraslite.backend.contract import expressions as algebra
@@ -21,15 +21,17 @@ from keraslite.backend.tensor import TracingError
 from keraslite.backend.watching import Watched
 
 R = TypeVar("R")
+# The example for all symbols, and the symbols that have another.
+Examples: TypeAlias = tuple[int, dict[str, int]]
 
 # Even and odd, tiny and large, so that a size made from one by any usual rule varies among them.
 # An example that the function refuses, such as one past the end of a table, is passed over.
 EXAMPLES = (12, 1, 7, 1920)
 # Tried until two examples have run, for code that needs its size to be a multiple of something.
-MORE_EXAMPLES = (2, 32, 64, 224, 448, 1800, 3600, 3840)
+MORE_EXAMPLES = (2, 3, 4, 5, 8, 10, 16, 32, 64, 224, 448, 1800, 3600, 3840)
 # Python may loop over an example, or allocate its square.
 LARGEST_EXAMPLE = 5000
-MOST_TRIALS = 32
+MOST_TRIALS = 64
 
 current_trial: contextvars.ContextVar["Trial | None"] = contextvars.ContextVar(
     "trial", default=None
@@ -235,7 +237,7 @@ class Search(Generic[R]):
         return self._explore(layer)[0]
 
     def _explore(self, goal: object) -> tuple[list[Any], list[Exception]]:
-        plans: list[tuple[int, dict[str, int]]] = [(example, {}) for example in EXAMPLES]
+        plans: list[Examples] = [(example, {}) for example in EXAMPLES]
         spares = iter(dict.fromkeys(self._spares))
         results: dict[frozenset[tuple[str, int]], Any] = {}
         failures: list[Exception] = []
@@ -248,6 +250,9 @@ class Search(Generic[R]):
                 if isinstance(error, TracingError) and done == 1:
                     break
             else:
+                if found and not results and done > 1:
+                    # The first examples failed. These have run, so try others that are near them.
+                    plans[done:done] = [x for x in _variations(trial.seen, own) if x not in plans]
                 results |= {frozenset(trial.seen.items()): result for result in found}
             if not trial.looked:
                 break
@@ -270,6 +275,17 @@ class Search(Generic[R]):
                 found = [] if reached.shapes is None else [reached.shapes]
             trial.check_examples()
         return found
+
+
+def _variations(seen: dict[str, int], pinned: dict[str, int]) -> list[Examples]:
+    """Examples that differ from `seen` in all the symbols that are not `pinned`, or in one."""
+    together = [(example, pinned) for example in EXAMPLES]
+    return together + [
+        (EXAMPLES[0], seen | {name: other})
+        for name, value in seen.items()
+        for other in (*EXAMPLES, min(2 * value, LARGEST_EXAMPLE))
+        if other != value
+    ]
 
 
 def _unequal(names: list[str]) -> list[dict[str, int]]:

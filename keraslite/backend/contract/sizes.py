@@ -290,10 +290,12 @@ def broadcast_size(a: int, b: int) -> int | None:
     """The size of an axis on which `a` and `b` broadcast together, or None if they cannot."""
     if not open_scopes:
         return a if b in (1, a) else b if a == 1 else None
-    if identical(b, 1) or identical(a, b):
+    if identical(b, 1):
         return a
-    if identical(a, 1):
+    if identical(a, 1) or (type(b) is int and identical(a, b)):
         return b
+    if identical(a, b):
+        return a
     return simpler(a, b) if Size in (type(a), type(b)) and _meet(a, b, True) else None
 
 
