@@ -12,10 +12,9 @@ from keraslite.models import feeding, graph_configs
 from keraslite.models.graph import Graph
 from keraslite.models.plan import STAGED, Plan
 from keraslite.models.shared_seeds import SeedCheck
-from keraslite.saving.exchange import Saveable
+from keraslite.saving import api, exchange
 from keraslite.serialization import custom_object_scope, reading
 from keraslite.symbolic import KerasTensor, has_symbolic
-from keraslite.training.monte_carlo import MonteCarlo
 from keraslite.training.trainer import Trainer
 
 
@@ -43,7 +42,7 @@ def _shapes(tensors: list[KerasTensor]) -> Any:
     return tensors[0].shape if len(tensors) == 1 else [tensor.shape for tensor in tensors]
 
 
-class Model(MonteCarlo, Trainer, Saveable):
+class Model(Trainer):
     """A layer with `compile`, `fit`, `evaluate` and `predict`.
 
     Make one from symbolic tensors, `Model(inputs, outputs)`, or subclass it and write `call`.
@@ -66,6 +65,9 @@ class Model(MonteCarlo, Trainer, Saveable):
     output_names = _FromGraph(
         lambda graph: [graph.origin(x).node.operation.name for x in graph.outputs]
     )
+
+    save, save_weights, load_weights = api.save_model, api.save_weights, api.load_weights
+    to_json, __reduce__, __deepcopy__ = exchange.to_json, exchange.reduced, exchange.copied
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         functional = cls is Model and (args or "inputs" in kwargs)

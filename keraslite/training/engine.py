@@ -1,24 +1,236 @@
-"""All of a model's private training state."""
+"""All of a model's private training state, and its invalidation."""
 
-from typing import Any
+import contextlib
+import itertools
+import math
+import threading
+import weakref
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, TypeAlias, TypeVar
 
-from keraslite.backend import seeds
-from keraslite.training.loss_scaling import LossScale
+import numpy as np
+
+from keraslite import ops, optimizers
+from keraslite.backend import frames, rows, seeds
+from keraslite.backend.frames import Frame, current_frame
+from keraslite.backend.interruptions import isolated
+from keraslite.backend.tensor import Tensor, as_tensor
+from keraslite.backend.variables import commit, snapshot
+from keraslite.backend.watching import Snapshot, members
+from keraslite.layers.calls import signature_of
+from keraslite.layers.layer import Layer
+from keraslite.metrics import Metric
+from keraslite.training import placement
+from keraslite.training.data.adapter import Adapter, Columns, Needs
+from keraslite.training.data.classes import ClassWeights
+from keraslite.training.data.triples import Triple, length_of
+from keraslite.training.dispatch import Dispatcher
+from keraslite.training.finiteness import NonFiniteError
+from keraslite.training.objectives.loss_scaling import LossScale
+from keraslite.training.objectives.objective import Objective
+from keraslite.training.objectives.outputs import Outputs
+from keraslite.training.sampling import SampleStep
+from keraslite.training.steps import PredictStep, TestStep, TrainStep
+
+if TYPE_CHECKING:
+    from keraslite.training.trainer import Trainer
+
+T = TypeVar("T")
+Mode: TypeAlias = Literal["train", "test", "predict", "sample"]
+
+_STEPS = {"train": TrainStep, "test": TestStep, "predict": PredictStep, "sample": SampleStep}
+# The passes over data that are under way, each with the engine whose metrics it feeds.
+_measuring: weakref.WeakKeyDictionary[Callable[[], Any], "Engine"] = weakref.WeakKeyDictionary()
+
+
+class Facts(NamedTuple):
+    """What follows from a model's layers, and is too slow to work out on each call."""
+
+    needs: Needs
+    unbuilt: frozenset[Layer]
+    # The metrics among the attributes of its layers, but for those of the models within it.
+    metrics: list[Metric]
+    holds_metrics: bool
 
 
 class Engine:
-    """Held by the model as `_keras_engine`."""
+    """A model holds this as `_keras_engine`, and leaves other private names to its subclasses."""
 
-    def __init__(self, model: Any) -> None:
-        self._model = model
+    def __init__(self, model: "Trainer", defaults: type["Trainer"]) -> None:
+        self.model, self._defaults = model, defaults
+        self.objective = Objective(self._output_names)
+        self.loss_scale: LossScale | None = None
         self.shuffle_seed = seeds.SeedGenerator()
-        # For each input, the columns of the frame that it was trained on, or None.
-        self.input_columns: list[list[str] | None] | None = None
+        self.input_columns: Columns | None = None
         # Whether a training step draws from the global generator, which resuming must restore.
         self.draws_globally = False
-        self.loss_scale: LossScale | None = None
         # A callback sets this epoch and step in `on_train_begin` to resume a run.
         self.resume_at: tuple[int, int] | None = None
+        self.sampling_calls = itertools.count()
+        # Held while steps change the metrics.
+        self.lock = threading.RLock()
+        self._dispatchers: dict[Mode, Dispatcher] = {}
+        self._snapshot: Snapshot | None = None
+        self.facts: Facts
+
+    @property
+    def compile_arguments(self) -> dict[str, Any]:
+        return self.objective.arguments
+
+    def compile(self, **arguments: Any) -> None:
+        """Take a new objective, or raise and keep the last."""
+        objective = Objective(self._output_names, **arguments)
+        if objective.loss:
+            objective.loss.resolve()
+        elif arguments["loss_weights"] is not None:
+            raise ValueError("`loss_weights` was given without a `loss` to weight.")
+        policies = {layer.dtype_policy.name for layer in self.model._flatten_layers()}
+        scales = "mixed_float16" in policies and arguments.get("auto_scale_loss", True)
+        self.objective, self.loss_scale = objective, LossScale() if scales else None
+        self._dispatchers, self._snapshot = {}, None
+
+    def compiled_for(self, method: str) -> Self:
+        if not self.model.compiled:
+            raise ValueError(f"Call `compile()` before `{method}()`.")
+        return self
+
+    def dispatcher(self, mode: Mode) -> Dispatcher:
+        if (found := self._dispatchers.get(mode)) is None:
+            found = self._dispatchers.setdefault(mode, Dispatcher(_STEPS[mode](self)))
+        return found
+
+    def forget(self, *modes: Mode) -> None:
+        """Have these steps traced again, for a change that no attribute of the model shows."""
+        for mode in modes:
+            self.dispatcher(mode).clear()
+
+    def overrides(self, *methods: str) -> bool:
+        """Whether the user has replaced any of these methods of the model."""
+        found = ((getattr(self.model, name), getattr(self._defaults, name)) for name in methods)
+        return any(getattr(own, "__func__", None) is not default for own, default in found)
+
+    def refresh(self) -> Facts:
+        """The facts, after dropping all that was known of the model if it has been edited."""
+        if self._snapshot is None or not self._snapshot.is_current():
+            model, layers = self.model, self.model._flatten_layers()
+            inputs = model._graph.inputs if model._graph else []
+            used = {part.dtype for part in (*layers, *inputs)}
+            needs = Needs(
+                np.dtype("float64" if "float64" in used else "float32"),
+                np.dtype("int64" if "int64" in used else "int32"),
+                inputs,
+                model._host_stage(),
+                any(layer._runs_on_host for layer in layers),
+            )
+            holds_metrics = any(True for layer in layers for _ in members(layer, Metric))
+            unbuilt = frozenset(layer for layer in layers if not layer.built)
+            self.facts = Facts(needs, unbuilt, self._layer_metrics(), holds_metrics)
+            for dispatcher in list(self._dispatchers.values()):
+                dispatcher.known = {}
+            self._snapshot = Snapshot.of(model, self.objective)
+        return self.facts
+
+    def metrics(self) -> list[Metric]:
+        # A traced `call` may create a metric, which counts as no edit.
+        held = self._layer_metrics() if current_frame.get() else self.refresh().metrics
+        return list(dict.fromkeys([*self.objective.metrics, *held]))
+
+    def measuring(self, run: Callable[[], T], alone: bool = True) -> T:
+        """`run()`, which resets and feeds the metrics. A pass under way gets its totals back.
+
+        `alone` makes other threads wait for the whole of it, and not only for each dispatch.
+        """
+        with self.lock if alone else contextlib.nullcontext():
+            busy = {x for e in list(_measuring.values()) for x in e.model.metrics_variables}
+            kept = snapshot(busy.intersection(self.model.metrics_variables)) if busy else {}
+            try:
+                _measuring[run] = self
+                return run()
+            finally:
+                _measuring.pop(run, None)
+                if kept:
+                    self.model.reset_metrics()
+                    commit(kept)
+
+    def adapter(self, class_weight: Any = None, inputs_only: bool = False) -> Adapter:
+        weights = None if class_weight is None else ClassWeights(class_weight, self._outputs_for)
+        return Adapter(self.refresh().needs, self.input_columns, weights, inputs_only)
+
+    def prepare(self, mode: Mode, sample: Callable[[], Triple]) -> None:
+        """Create the variables of the model, its optimizer and its metrics, and change none."""
+        unbuilt, step = self.refresh().unbuilt, self.dispatcher(mode).step
+        if not isinstance(step, TestStep):
+            return
+        if step.left_unbuilt is None or not unbuilt <= step.left_unbuilt:
+            self._rehearse(step, sample())
+            step.left_unbuilt = self.refresh().unbuilt
+        elif step.trains and not getattr(self.model.optimizer, "built", False):
+            self.build_for_training()
+
+    def tracked_loss(self, x: Any, y: Any, y_pred: Any, sample_weight: Any, training: bool) -> Any:
+        """The model's `compute_loss`, after adding it to the mean that the logs report."""
+        compute, tracker = self.model.compute_loss, self.objective.tracker
+        assert tracker is not None
+        phase = {"training": training} if "training" in signature_of(compute).names else {}
+        loss = compute(x, y, y_pred, sample_weight, **phase)
+        loss = loss if isinstance(loss, Tensor) else as_tensor(loss)
+        tracker.record(loss, length_of((x, None, None)))
+        # A loss with no reduction has a value for each sample, whose gradients add up.
+        loss = ops.sum(loss) if loss.ndim else loss.value
+        # Said now where it can be, before a metric objects to the NaN in its own terms.
+        if training and frames.mode() is frames.Mode.EAGER and not math.isfinite(float(loss)):
+            raise NonFiniteError("The loss is not finite.")
+        return loss
 
     def build_for_training(self) -> None:
-        self._model._build_for_training()
+        """Create the optimizer's variables and, where the outputs are known, the metrics."""
+        model = self.model
+        if not (model.compiled and model.built):
+            return
+        if isinstance(model.optimizer, str):
+            model.optimizer = optimizers.get(model.optimizer)
+        if model.optimizer is not None and not model.optimizer.built and model.trainable_weights:
+            model.optimizer.build(model.trainable_weights)
+        if model._graph and not self.overrides("train_step", "compute_loss"):
+            self.objective.build(model._graph.output)
+
+    def _rehearse(self, step: TestStep, data: Triple) -> None:
+        model, is_custom = self.model, self.overrides(step.method)
+        # A custom step may give `call` something else than `x`, or list weights before they
+        # exist. If the error is a true one, the real step raises it again.
+        tolerant = contextlib.suppress(*[Exception] * is_custom)
+        if self.facts.unbuilt:
+            with tolerant:
+                self._dry_run(lambda batch: model(batch[0], training=False), data)
+        if is_custom and self.refresh().unbuilt - {model}:
+            with tolerant:
+                self._dry_run(step, data)
+        if step.trains:
+            self.build_for_training()
+        if not step.is_eager(data):
+            with tolerant:
+                self._dry_run(step, data)
+
+    @isolated
+    def _dry_run(self, function: Callable[[Triple], Any], data: Triple) -> Any:
+        if not self.dispatcher("test").step.is_eager(data):
+            return rows.abstractly(function, data)[0]
+        with Frame():
+            return function(placement.place(data, eager=True))
+
+    def _outputs_for(self, x: Any, y: Any) -> Outputs:
+        """The model's outputs for `x`. The targets stand in if only a custom step can call it."""
+        model, y_pred = self.model, y
+        with contextlib.suppress(*[Exception] * self.overrides("train_step")):
+            y_pred = self._dry_run(lambda batch: model(batch[0], training=False), (x, None, None))
+        return self.objective.match(y_pred)[0]
+
+    def _output_names(self) -> list[str] | None:
+        return getattr(self.model, "output_names", None)
+
+    def _layer_metrics(self) -> list[Metric]:
+        model = self.model
+        layers = [
+            x for x in model._flatten_layers() if x is model or not hasattr(x, "_keras_engine")
+        ]
+        return [metric for layer in layers for metric in members(layer, Metric)]

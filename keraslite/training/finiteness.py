@@ -1,7 +1,7 @@
 """Stopping before a step makes the model non-finite, and saying why it would."""
 
+import itertools
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 
@@ -11,8 +11,9 @@ from keraslite.backend.contract import is_float
 from keraslite.backend.frames import current_frame
 from keraslite.backend.tensor import Tensor, as_tensor
 from keraslite.backend.variables import Variable
-from keraslite.training.batches import Batch
-from keraslite.training.intake import named_arrays
+from keraslite.layers.layer import Layer
+from keraslite.training.data.blocks import Batch
+from keraslite.training.data.triples import named_arrays
 
 
 class NonFiniteError(FloatingPointError, ValueError, RuntimeError):
@@ -45,8 +46,12 @@ def require_finite(losses: Iterable[Tensor], weights: Iterable[Variable]) -> Non
         checks.require(ops.isfinite(sum(totals.values())), explain)
 
 
-def bad_value(batch: Batch, step: int) -> str | None:
-    """Where the first NaN or infinity of a batch lies in the user's data, in words."""
+def first_bad_value(batches: Iterable[Batch], first_step: int) -> str | None:
+    """Where the first NaN or infinity of these batches lies in the user's data, in words."""
+    return next(filter(None, map(_bad_value, batches, itertools.count(first_step))), None)
+
+
+def _bad_value(batch: Batch, step: int) -> str | None:
     for name, array in named_arrays(batch.data):
         if not is_float(array.dtype) or (finite := np.isfinite(array)).all():
             continue
@@ -59,10 +64,10 @@ def bad_value(batch: Batch, step: int) -> str | None:
     return None
 
 
-def explained(error: NonFiniteError, model: Any, batch: Batch, step: int, when: str) -> Exception:
+def explained(error: NonFiniteError, model: Layer, batch: Batch, step: int, when: str) -> Exception:
     """The error for the user, from the one that `require_finite` raised at `step`."""
     spoiled = (w for w in model.trainable_weights if not np.isfinite(w.read().host()).all())
-    if cause := bad_value(batch, step):
+    if cause := _bad_value(batch, step):
         cause += ". Remove or fill in such values"
     elif (weight := next(spoiled, None)) is not None:
         return NonFiniteError(f"Cannot train: the weight {weight.path!r} is already NaN or inf.")

@@ -1,27 +1,18 @@
 """Monte Carlo dropout: predictions of many thinned networks, and what they say together."""
 
-import contextlib
-import itertools
-import warnings
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from keraslite import arguments, ops
+from keraslite import ops
 from keraslite.backend import control_flow, phase, seeds, tree
 from keraslite.backend.checks import ALL_PASSED
-from keraslite.backend.compilation import jit
 from keraslite.backend.frames import Frame, Mode
-from keraslite.backend.tensor import Tensor, as_float, filled
+from keraslite.backend.tensor import Tensor, as_float, as_tensor, filled
 from keraslite.backend.variables import commit
 from keraslite.backend.watching import members
 from keraslite.ops.reductions import widened
-from keraslite.training.batches import Pace, map_arrays
-from keraslite.training.intake import Intake
-from keraslite.training.runner import place, to_host
-from keraslite.training.sources import NO_BATCH, ArraySource, Epoch, open_source
-from keraslite.training.sweep import callback_list
+from keraslite.training.data.blocks import map_arrays
+from keraslite.training.data.triples import Triple
+from keraslite.training.steps import Step
 
 # Every sample passes over all the weights, so a batch must be large enough to be worth that.
 DEFAULT_BATCH_SIZE = 256
@@ -52,64 +43,23 @@ def _entropy(p: Tensor, activation: str, axis: int | None) -> Tensor:
     )
 
 
-class Sampler:
-    """Holds a model's compiled sampling functions."""
+class SampleStep(Step):
+    """Predicts a batch once for each of `salts`, and gives all the samples or their summary."""
 
-    def __init__(self, model: Any) -> None:
-        self._model = model
-        self._compiled = {method: jit(method) for method in (self._stack, self._summarize)}
-        self._calls = itertools.count()
-        self._draws = True
+    # Whether the model was found to draw random numbers.
+    draws = True
 
-    def samples(self, x: Any, *options: Any) -> Any:
-        pieces = self._over_batches(self._stack, x, *options)
-        return map_arrays(lambda *parts: np.concatenate(parts, axis=1), *pieces)
+    def __call__(self, data: Triple, *args: Any) -> Any:
+        salts, summarizes, from_logits = args
+        if summarizes:
+            return self._summarize(data, salts, from_logits)
+        return control_flow.loop(
+            lambda _, salt: ((), self._sample(data, salt)), (), salts, 0, len(salts)
+        )[1]
 
-    def uncertainty(self, x: Any, from_logits: bool, *options: Any) -> Uncertainty:
-        pieces = self._over_batches(self._summarize, x, *options, from_logits=from_logits)
-        summary: Uncertainty = map_arrays(lambda *parts: np.concatenate(parts), *pieces)
-        return summary
-
-    def _over_batches(
-        self,
-        method: Callable[..., Any],
-        x: Any,
-        samples: int,
-        batch_size: int | None,
-        verbose: Any,
-        steps: int | None,
-        seed: int | None,
-        **options: Any,
-    ) -> list[Any]:
-        model, samples = self._model, arguments.integer("samples", samples)
-        source = open_source(Intake(model), (x, None, None), batch_size, steps)
-        if isinstance(source, ArraySource) and batch_size is None and steps is None:
-            source = open_source(source.intake, (x, None, None), DEFAULT_BATCH_SIZE, None)
-        salts = seeds.host_generator(-1 - next(self._calls) if seed is None else seed)
-        run = method if model.run_eagerly else self._compiled[method]
-        quiet = verbose == "auto" and source.steps == 1
-        progress = callback_list(None, model, 0 if quiet else verbose, epochs=1, steps=source.steps)
-        progress.on_predict_begin()
-        pieces: list[Any] = []
-        with contextlib.closing(source.blocks(Epoch(), Pace())) as blocks:
-            for batch in (block.batch(index) for block in blocks for index in range(block.count)):
-                keys = Tensor(salts.integers(0, 2**64, samples, np.uint64))
-                inputs = place(batch.data[0], model.run_eagerly)
-                pieces.append(to_host(run(inputs, keys, **options), ...))
-                progress.on_predict_batch_end(len(pieces) - 1, {})
-        if not pieces:
-            raise ValueError(NO_BATCH)
-        progress.on_predict_end()
-        if not self._draws:
-            warnings.warn(
-                f"Model {model.name!r} has no active dropout, so all its samples are equal.",
-                stacklevel=4,
-            )
-        return pieces
-
-    def _sample(self, x: Any, salt: Tensor) -> Any:
+    def _sample(self, data: Triple, salt: Tensor) -> Any:
         """One prediction. Its generators are offset by `salt`, and its assignments are dropped."""
-        layers = self._model._flatten_layers()
+        layers = self.model._flatten_layers()
         generators = [
             seeds.global_generator,
             *(g for layer in layers for g in members(layer, seeds.SeedGenerator)),
@@ -118,26 +68,21 @@ class Sampler:
         token = phase.sampling.set(True)
         try:
             with Frame(values=states) as frame:
-                outputs = self._model(x, training=True)
+                outputs = map_arrays(as_tensor, self.call(data))
         finally:
             phase.sampling.reset(token)
-        self._draws = any(variable.dtype == "uint64" for variable in frame.writes)
+        self.draws = any(variable.dtype == "uint64" for variable in frame.writes)
         commit(
             {variable: value for variable, value in frame.writes.items() if variable is ALL_PASSED}
         )
         return outputs
 
-    def _stack(self, x: Any, salts: Tensor) -> Any:
-        return control_flow.loop(
-            lambda _, salt: ((), self._sample(x, salt)), (), salts, 0, len(salts)
-        )[1]
-
-    def _summarize(self, x: Any, salts: Tensor, from_logits: bool) -> Uncertainty:
+    def _summarize(self, data: Triple, salts: Tensor, from_logits: bool) -> Uncertainty:
         def predictions(salt: Tensor) -> Any:
-            outputs = self._sample(x, salt)
+            outputs = self._sample(data, salt)
             return map_arrays(_probabilities, outputs) if from_logits else outputs
 
-        with Frame(Mode.EAGER if self._model.run_eagerly else Mode.ABSTRACT):
+        with Frame(Mode.EAGER if self.model.run_eagerly else Mode.ABSTRACT):
             example = predictions(salts[0])
             kinds = [y.logits and y.logits[:2] for y in tree.flatten(example)]
 

@@ -1,42 +1,134 @@
-"""fit, evaluate and predict."""
+"""The public methods that train and run a model."""
 
-import math
+import functools
+import operator
 import warnings
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol
 
-from keraslite import arguments
-from keraslite.callbacks import CallbackList
-from keraslite.training import finiteness, fitting, sharing
-from keraslite.training.batches import Batch, signature, single
-from keraslite.training.compiled_metrics import CompileMetrics
-from keraslite.training.intake import Intake, length_of
-from keraslite.training.prediction import Predictor
-from keraslite.training.sources import NO_BATCH, ArraySource, Epoch, Source, open_source
-from keraslite.training.step_runner import StepRunner
-from keraslite.training.steps import Steps
-from keraslite.training.sweep import Sweep, callback_list, last_logs
-from keraslite.training.triples import Triple, pack_x_y_sample_weight
+from keraslite import arguments, ops, optimizers
+from keraslite.backend.gradients import value_and_grad
+from keraslite.layers.layer import Layer
+from keraslite.serialization import deserialize_keras_object, serialize_keras_object
+from keraslite.symbolic import KerasTensor
+from keraslite.training import loops
+from keraslite.training.data.sources import NO_BATCH, open_source
+from keraslite.training.data.triples import unpack_x_y_sample_weight
+from keraslite.training.data.validation import sources_for_fit, validated_epochs
+from keraslite.training.engine import Engine, Mode
+from keraslite.training.objectives.objective import results_of
+from keraslite.training.sampling import Uncertainty
 
 
-class Trainer(Steps):
-    """Runs a model's steps over data. After an error, it is as its last good step left it."""
+class Interface(Protocol):
+    """The symbolic inputs, flat, and the nested outputs of a model that has a graph."""
 
-    _unwatched = Steps._unwatched | {
-        "history",
-        "stop_training",
-        "stop_evaluating",
-        "stop_predicting",
-        "_predictor",
-    }
+    inputs: list[KerasTensor]
+    output: Any
 
+
+def _step_function(*modes: Mode) -> Any:
+    def reset(model: "Trainer", value: Any) -> None:
+        if value is not None:
+            raise ValueError(f"Override `{modes[0]}_step`; its compiled function cannot be set.")
+        model._keras_engine.forget(*modes)
+
+    return property(lambda _: None, reset, doc="Setting it to None has the step traced again.")
+
+
+class Trainer(Layer):
+    """A layer that can be trained. After an error, it is as its last good step left it."""
+
+    _unwatched = Layer._unwatched | {"_keras_engine", "history", "run_eagerly"}
+    _unwatched |= {"stop_training", "stop_evaluating", "stop_predicting"}
+    _graph: Interface | None = None
+
+    compiled = run_eagerly = False
+    optimizer: Any = None
     history: Any = None
-    # A callback sets one of these to end the run after the present step.
+    jit_compile: Any = True
+    steps_per_execution: Any = 1
+    # A callback sets one of these to end the run before its next step.
     stop_training = stop_evaluating = stop_predicting = False
+    train_function, test_function = _step_function("train"), _step_function("test")
+    predict_function = _step_function("predict", "sample")
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self._predictor = Predictor(self, self._predict_batch)
+        self._keras_engine = Engine(self, Trainer)
+
+    def _host_stage(self) -> Callable[[Any], Any] | None:
+        """What turns a batch of raw inputs, such as strings, into numbers before a step."""
+        return None
+
+    def compile(
+        self,
+        optimizer: Any = "rmsprop",
+        loss: Any = None,
+        loss_weights: Any = None,
+        metrics: Any = None,
+        weighted_metrics: Any = None,
+        run_eagerly: bool = False,
+        steps_per_execution: int | str = 1,
+        jit_compile: Any = "auto",
+        auto_scale_loss: bool = True,
+    ) -> None:
+        """Choose the optimizer, the loss and the metrics.
+
+        Args:
+            optimizer: An optimizer or its name.
+            loss: A loss, its name or a function. For several outputs, a list or a dict by name.
+            loss_weights: A factor for each output's loss, as a list or a dict.
+            metrics: A list of metrics, names or functions; or one such list for each output.
+            weighted_metrics: Like `metrics`, but these also see the sample weights.
+            run_eagerly: Whether to leave the steps uncompiled, for debugging.
+            steps_per_execution: Changes nothing: steps always run many at a time.
+            jit_compile: Changes nothing: steps are compiled unless `run_eagerly`.
+            auto_scale_loss: Whether to scale the loss under `mixed_float16`.
+        """
+        # All that can fail comes first, so that a refused call leaves the last one in force.
+        optimizer, jit_compile = optimizers.get(optimizer), bool(jit_compile) and not run_eagerly
+        if steps_per_execution != "auto":
+            arguments.integer("steps_per_execution", steps_per_execution)
+        self._keras_engine.compile(
+            loss=loss,
+            loss_weights=loss_weights,
+            metrics=metrics,
+            weighted_metrics=weighted_metrics,
+            steps_per_execution=steps_per_execution,
+            jit_compile=jit_compile,
+            **{} if auto_scale_loss else {"auto_scale_loss": False},
+        )
+        self.optimizer, self.run_eagerly, self.jit_compile = optimizer, run_eagerly, jit_compile
+        self.steps_per_execution, self.compiled = steps_per_execution, True
+
+    @property
+    def loss(self) -> Any:
+        """The loss as `compile` was given it. Setting it takes effect at the next step."""
+        return (loss := self._keras_engine.objective.loss) and loss.given
+
+    @loss.setter
+    def loss(self, loss: Any) -> None:
+        self._keras_engine.objective.set_loss(loss)
+
+    def get_compile_config(self) -> dict[str, Any]:
+        """The arguments of `compile` as plain data; empty if it has not been called."""
+        now = {name: getattr(self, name) for name in ("optimizer", "loss", "run_eagerly")}
+        given = self._keras_engine.compile_arguments
+        config: dict[str, Any] = serialize_keras_object(given | now) if self.compiled else {}
+        return config
+
+    def compile_from_config(self, config: dict[str, Any]) -> None:
+        """Call `compile` with `config`, which `get_compile_config` gave."""
+        if self._keras_engine.overrides("compile"):
+            warnings.warn(
+                f"{type(self).__name__} has its own `compile`, so it was loaded uncompiled. Call "
+                "compile again, or override `get_compile_config` and `compile_from_config`.",
+                stacklevel=2,
+            )
+            return
+        self.compile(**deserialize_keras_object(config))
+        self._keras_engine.build_for_training()
 
     def fit(
         self,
@@ -57,52 +149,48 @@ class Trainer(Steps):
         validation_batch_size: int | None = None,
         validation_freq: Any = 1,
     ) -> Any:
-        """Train from `initial_epoch` up to `epochs`, and return the `History`.
+        """Train the model, and return the `History`.
 
-        `x` and `y` are arrays, frames, or lists and dicts of those, taken 32 rows at a time by
-        default; or `x` gives batches, as a `PyDataset` or any iterable. `validation_split` holds
-        out the last rows, before shuffling. `validation_data` comes first if both are given.
+        Args:
+            x: Arrays, frames, or lists and dicts of those; or a PyDataset or iterable of batches.
+            y: The targets, unless they come in the batches.
+            batch_size: The rows of arrays that a step takes; 32 by default.
+            epochs: The number of the epoch to stop before, counting from 0.
+            verbose: 0 is silent, 1 shows a bar, 2 prints a line an epoch; "auto" is 1.
+            callbacks: A list of `callbacks.Callback`s.
+            validation_split: The share of the last rows to hold out, before shuffling.
+            validation_data: `(x, y)`, `(x, y, sample_weight)` or batches. It overrules the split.
+            shuffle: Whether to shuffle the rows each epoch; "batch" shuffles whole batches.
+            class_weight: A dict from class number to the weight of its samples in the loss.
+            sample_weight: The weight of each sample, or each step, in the loss.
+            initial_epoch: The number of the epoch to start with.
+            steps_per_epoch: The batches in an epoch; by default, all of the data.
+            validation_steps: The batches in a validation; by default, all of its data.
+            validation_batch_size: The rows of a validation step; by default, `batch_size`.
+            validation_freq: Validate after every so many epochs, or after those listed.
         """
-        runner = self._runner("train_step", "fit")
+        engine = self._keras_engine.compiled_for("fit")
         epochs = arguments.integer("epochs", epochs, 0)
-        initial_epoch = arguments.integer("initial_epoch", initial_epoch, 0)
+        span = range(arguments.integer("initial_epoch", initial_epoch, 0), epochs)
         shuffle = arguments.one_of("shuffle", shuffle or False, (True, False, "batch"))
-        _check_counts(
+        validated = validated_epochs(validation_freq, epochs)
+        source, validation = sources_for_fit(
+            engine.adapter(class_weight),
+            (x, y, sample_weight),
+            validation_split,
+            validation_data,
+            engine.objective.classifies if validation_split else False,
             batch_size=batch_size,
             steps_per_epoch=steps_per_epoch,
-            validation_steps=validation_steps,
             validation_batch_size=validation_batch_size,
+            validation_steps=validation_steps,
         )
-        validated = fitting.validated_epochs(validation_freq, epochs)
-        intake, data = Intake(self, class_weight), (x, y, sample_weight)
-        source: Source
-        if validation_split and validation_data is None:
-            data, rows, validation_data = fitting.split_rows(self, intake, data, validation_split)
-            source = ArraySource(intake, data, rows, batch_size, steps_per_epoch)
-        else:
-            source = open_source(intake, data, batch_size, steps_per_epoch, carries_on=True)
-        runner.prepare(source)
-        validation = None
-        if validation_data is not None:
-            validation = fitting.validation_source(
-                self, source, validation_data, batch_size, validation_batch_size, validation_steps
-            )
-            # A mistake in its shapes shows now, not after the first epoch.
-            self._runner("test_step", "fit").prepare(validation)
-        callbacks = callback_list(
-            callbacks, self, verbose, add_history=True, epochs=epochs, steps=source.steps
-        )
-        self.stop_training = False
-        run = fitting.Run(self, runner, source, callbacks, validation, validated)
-        try:
-            callbacks.on_train_begin()
-            first = Epoch(*(self._keras_engine.resume_at or (initial_epoch, 0)), shuffle)
-            logs = run.epochs(first, epochs)
-        finally:
-            self._keras_engine.resume_at = None
-        if logs is not None and hasattr(self.optimizer, "finalize_variable_values"):
-            self.optimizer.finalize_variable_values(self.trainable_weights)
-        callbacks.on_train_end(logs)
+        engine.prepare("train", source.sample)
+        if validation:  # A mistake in its columns or shapes shows now, not after the first epoch.
+            validation.adapter.columns = validation.adapter.columns or source.adapter.columns
+            engine.prepare("test", validation.sample)
+        callbacks = loops.callback_list(engine, callbacks, verbose, source, epochs, history=True)
+        loops.fit(engine, source, validation, validated, callbacks, span, shuffle)
         return self.history
 
     def evaluate(
@@ -117,34 +205,24 @@ class Trainer(Steps):
         return_dict: bool = False,
         **kwargs: Any,
     ) -> Any:
-        """The loss and metrics on data as `fit` takes it: a float, a list, or a dict by name."""
+        """The loss, or a list of the loss and the metrics, on this data.
+
+        Args:
+            x, y, batch_size, verbose, sample_weight, callbacks: As in `fit`.
+            steps: The number of batches to take; by default, all of the data.
+            return_dict: Whether to give a dict by name instead.
+        """
         if kwargs:
             raise ValueError(f"evaluate has no argument named {', '.join(map(repr, kwargs))}.")
-        runner = self._runner("test_step", "evaluate")
-        source = open_source(Intake(self), (x, y, sample_weight), batch_size, steps)
-        runner.prepare(source)
-        callbacks = callback_list(callbacks, self, verbose, epochs=1, steps=source.steps)
-        logs = self._evaluate(source, callbacks)
+        engine = self._keras_engine.compiled_for("evaluate")
+        source = open_source(engine.adapter(), (x, y, sample_weight), batch_size, steps)
+        engine.prepare("test", source.sample)
+        logs = loops.evaluate(
+            engine, source, loops.callback_list(engine, callbacks, verbose, source)
+        )
         if logs is None:
             raise ValueError(NO_BATCH)
-        return logs if return_dict else self._listed(logs)
-
-    def _evaluate(self, source: Source, callbacks: CallbackList) -> dict[str, Any] | None:
-        runner = self._runner("test_step", "evaluate")
-        self.stop_evaluating = False
-        callbacks.on_test_begin()
-        self.reset_metrics()
-        sweep, finite = Sweep(self, "test", runner, source, callbacks), True
-        for _ in sweep:
-            loss = sweep.logs.get("loss")
-            if finite and isinstance(loss, float) and not (finite := math.isfinite(loss)):
-                cause = (
-                    sweep.bad_value() or "the data is finite, so look at the weights or the loss"
-                )
-                warnings.warn(f"The evaluated loss is {loss}: {cause}.", stacklevel=3)
-        logs = runner.final_logs(sweep.logs) if sweep.step else None
-        callbacks.on_test_end(logs)
-        return logs
+        return logs if return_dict else loops.listed(engine, logs)
 
     def predict(
         self,
@@ -154,19 +232,56 @@ class Trainer(Steps):
         steps: int | None = None,
         callbacks: Any = None,
     ) -> Any:
-        """The model's outputs for `x`, as NumPy arrays nested like them. Threads may share it.
+        """The model's outputs, as NumPy arrays nested like them. Threads may share it.
 
-        With `verbose="auto"`, a single batch shows no progress.
+        Args:
+            x, batch_size, steps, callbacks: As in `evaluate`.
+            verbose: As in `fit`, but with "auto" a single batch shows no progress.
         """
-        return self._predictor.predict(x, batch_size, verbose, steps, callbacks)
+        return loops.predict(self._keras_engine, x, batch_size, verbose, steps, callbacks)
 
-    def _host_stage(self) -> Callable[[Any], Any] | None:
-        """What turns a batch of raw inputs, such as strings, into numbers before a step."""
-        return None
+    def predict_samples(
+        self,
+        x: Any,
+        samples: int = 50,
+        batch_size: int | None = None,
+        verbose: Any = "auto",
+        steps: int | None = None,
+        seed: int | None = None,
+    ) -> Any:
+        """Predictions with dropout on: arrays of shape (samples, N, ...), nested like the outputs.
 
-    def _predict_batch(self, data: Triple) -> Any:
-        self._watch()
-        return self.predict_step(pack_x_y_sample_weight(*data))
+        BatchNormalization and augmentation stay as in inference. No weight or statistic changes,
+        nor the masks of later training. See Gal and Ghahramani, "Dropout as a Bayesian
+        Approximation", 2016.
+
+        Args:
+            x, verbose, steps: As in `predict`.
+            samples: The number of predictions for each row.
+            batch_size: The rows of arrays to take at a time; 256 by default.
+            seed: Makes the masks the same on each call.
+        """
+        return loops.sample(self._keras_engine, x, samples, batch_size, verbose, steps, seed)
+
+    def predict_uncertainty(
+        self,
+        x: Any,
+        samples: int = 50,
+        batch_size: int | None = None,
+        verbose: Any = "auto",
+        steps: int | None = None,
+        seed: int | None = None,
+        from_logits: bool = False,
+    ) -> Uncertainty:
+        """The `mean`, `std`, `entropy` and `mutual_information` of the samples, which are not kept.
+
+        Args:
+            x, samples, batch_size, verbose, steps, seed: As in `predict_samples`.
+            from_logits: Whether to put each sample through a softmax, or a sigmoid for one unit.
+        """
+        options = samples, batch_size, verbose, steps, seed
+        summary: Uncertainty = loops.sample(self._keras_engine, x, *options, True, from_logits)
+        return summary
 
     def train_on_batch(
         self,
@@ -176,55 +291,119 @@ class Trainer(Steps):
         class_weight: Any = None,
         return_dict: bool = False,
     ) -> Any:
-        """Take one step, exactly as `fit` would, and return this batch's loss and metrics."""
-        runner, intake = self._runner("train_step", "train_on_batch"), Intake(self, class_weight)
-        logs = self._on_batch(runner, intake, (x, y, sample_weight))
-        self._keras_engine.input_columns = intake.columns
-        return logs if return_dict else self._listed(logs)
+        """Take one step, exactly as `fit` would, and return this batch's loss and metrics.
+
+        Args:
+            x, y, sample_weight, class_weight: One batch of arrays, as in `fit`.
+            return_dict: As in `evaluate`.
+        """
+        engine = self._keras_engine.compiled_for("train_on_batch")
+        logs = loops.on_batch(engine, "train", (x, y, sample_weight), class_weight)
+        return logs if return_dict else loops.listed(engine, logs)
 
     def test_on_batch(
         self, x: Any, y: Any = None, sample_weight: Any = None, return_dict: bool = False
     ) -> Any:
-        """The loss and metrics of one batch."""
-        runner = self._runner("test_step", "test_on_batch")
-        logs = self._on_batch(runner, Intake(self), (x, y, sample_weight))
-        return logs if return_dict else self._listed(logs)
+        """The loss and metrics of one batch. The arguments are those of `train_on_batch`."""
+        engine = self._keras_engine.compiled_for("test_on_batch")
+        logs = loops.on_batch(engine, "test", (x, y, sample_weight))
+        return logs if return_dict else loops.listed(engine, logs)
 
     def predict_on_batch(self, x: Any) -> Any:
-        """The model's outputs for one batch."""
-        intake = Intake(self)
-        return self._predictor.batch(intake.take(intake.read(x)))
+        """The model's outputs for `x`, which is one batch of arrays."""
+        adapter = self._keras_engine.adapter()
+        return self._keras_engine.dispatcher("predict").run_batch(adapter.take(adapter.read(x)))
 
-    def _on_batch(self, runner: StepRunner, intake: Intake, data: Triple) -> dict[str, Any]:
-        data = intake.read(*data)
-        source = ArraySource(intake, data, range(length_of(data)), length_of(data), None)
-        runner.prepare(source)
-        block = single(Batch(source.sample(), range(length_of(data))))
-        if sharing.is_presplit("train"):
-            block = block.as_share()
-            sharing.in_step(signature(block.data)[1:])
-        self.reset_metrics()
-        try:
-            return last_logs(runner.advance(block, 0, 1)[1])
-        except finiteness.NonFiniteError as error:
-            raise finiteness.explained(error, self, block.batch(0), 0, "this step") from None
+    def train_step(self, data: Any) -> dict[str, Any]:
+        """Update the weights from `data`, which is one batch, and return the logs.
 
-    def _runner(self, method: str, caller: str) -> StepRunner:
-        if not self.compiled:
-            raise ValueError(f"Call `compile()` before `{caller}()`.")
-        runner: StepRunner = self._runners.get(method) or StepRunner(self, method)
-        self._runners[method] = runner
-        return runner
+        An override is written the same way, with `keraslite.value_and_grad` and
+        `self.optimizer.apply`, and is compiled like this one.
+        """
+        x, y, sample_weight = unpack_x_y_sample_weight(data)
+        if self.optimizer is None:
+            raise ValueError("Training needs an optimizer, but `compile` was given None.")
+        weights, scale = self.trainable_weights, self._keras_engine.loss_scale
 
-    def _listed(self, logs: dict[str, Any]) -> Any:
-        """The values in Keras's order: that of `metrics`, then the rest by name."""
-        groups = (x.metrics if isinstance(x, CompileMetrics) else [x] for x in self.metrics)
-        names = dict.fromkeys([*(metric.name for group in groups for metric in group), *logs])
-        values = [logs[name] for name in names if name in logs]
-        return values[0] if len(values) == 1 else values
+        def forward() -> tuple[Any, Any]:
+            y_pred = self(x, training=True)
+            loss = self._keras_engine.tracked_loss(x, y, y_pred, sample_weight, training=True)
+            return self.optimizer.scale_loss(loss * scale.factor if scale else loss), y_pred
 
+        if not weights:
+            warnings.warn("The model has no trainable weights.", stacklevel=1)
+            return self.compute_metrics(x, y, forward()[1], sample_weight=sample_weight)
+        (_, y_pred), gradients = value_and_grad(forward, weights, has_aux=True)()
+        if scale:
+            scale.step(gradients, lambda unscaled: self.optimizer.apply(unscaled, weights))
+        else:
+            self.optimizer.apply(gradients, weights)
+        return self.compute_metrics(x, y, y_pred, sample_weight=sample_weight)
 
-def _check_counts(**counts: int | None) -> None:
-    for name, count in counts.items():
-        if count is not None:
-            arguments.integer(name, count)
+    def test_step(self, data: Any) -> dict[str, Any]:
+        """Update the metrics from `data`, which is one batch, and return the logs."""
+        x, y, sample_weight = unpack_x_y_sample_weight(data)
+        y_pred = self(x, training=False)
+        self._keras_engine.tracked_loss(x, y, y_pred, sample_weight, training=False)
+        return self.compute_metrics(x, y, y_pred, sample_weight=sample_weight)
+
+    def predict_step(self, data: Any) -> Any:
+        """The predictions for `data`, which is one batch. Monte Carlo prediction calls it too."""
+        return self(unpack_x_y_sample_weight(data)[0], training=False)
+
+    def compute_loss(
+        self,
+        x: Any = None,
+        y: Any = None,
+        y_pred: Any = None,
+        sample_weight: Any = None,
+        training: bool = True,
+    ) -> Any:
+        """The scalar to minimise: the compiled loss plus the model's `losses`.
+
+        Args:
+            x, y, sample_weight: The batch.
+            y_pred: The model's outputs for `x`.
+            training: Whether the step trains. Only an override needs it.
+        """
+        objective = self._keras_engine.objective
+        terms = (
+            objective.loss(objective.outputs(y_pred), y, sample_weight) if objective.loss else []
+        )
+        terms += [ops.sum(term) for term in self.losses]
+        if not terms:
+            raise ValueError(
+                "There is no loss to compute. Pass `loss` to compile, call `add_loss` in a layer, "
+                "or override `compute_loss`."
+            )
+        return functools.reduce(operator.add, terms)
+
+    def compute_metrics(
+        self, x: Any, y: Any, y_pred: Any, sample_weight: Any = None
+    ) -> dict[str, Any]:
+        """Update the compiled metrics from `compute_loss`'s arguments, and return all results."""
+        if (compiled := self._keras_engine.objective.compiled_metrics) is not None:
+            compiled.update_state(y, y_pred, sample_weight)
+        return self.get_metrics_result()
+
+    @property
+    def metrics(self) -> list[Any]:
+        """The loss's mean, the compiled metrics, then the metrics that are layers' attributes."""
+        return self._keras_engine.metrics()
+
+    @property
+    def metrics_names(self) -> list[str]:
+        return [metric.name for metric in self.metrics]
+
+    @property
+    def metrics_variables(self) -> list[Any]:
+        return [variable for metric in self.metrics for variable in metric.variables]
+
+    def reset_metrics(self) -> None:
+        """Forget what the metrics have seen. Each epoch and each `evaluate` starts with this."""
+        for metric in dict.fromkeys([*self.metrics, *self._keras_engine.objective.metrics]):
+            metric.reset_state()
+
+    def get_metrics_result(self) -> dict[str, Any]:
+        """The present value of each metric, by name."""
+        return results_of(self.metrics)

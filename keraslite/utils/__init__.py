@@ -11,7 +11,7 @@ from keraslite.saving import (
     register_keras_serializable,
     serialize_keras_object,
 )
-from keraslite.training.triples import pack_x_y_sample_weight, unpack_x_y_sample_weight
+from keraslite.training.data.triples import pack_x_y_sample_weight, unpack_x_y_sample_weight
 from keraslite.utils.arrays import normalize, pad_sequences, to_categorical
 from keraslite.utils.directories import image_dataset_from_directory, text_dataset_from_directory
 from keraslite.utils.downloads import get_file

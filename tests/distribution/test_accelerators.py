@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 import keraslite as keras
 from keraslite import layers, ops
 from keraslite.backend import selection
-from keraslite.training import batches
+from keraslite.training.data import blocks
 from keraslite_jax import products
 from tests.distribution import scenarios
 from tests.distribution.launching import assert_same
@@ -27,7 +27,7 @@ def accelerator(monkeypatch):
 
 
 def test_arrays_stream_a_block_ahead_of_the_steps(accelerator, monkeypatch):
-    monkeypatch.setattr(batches, "MOST_BATCHES_A_BLOCK", 2)
+    monkeypatch.setattr(blocks, "MOST_BATCHES_A_BLOCK", 2)
     moved, from_host, arrived = [], accelerator.from_host, threading.Semaphore(0)
 
     def noting(x):

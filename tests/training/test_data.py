@@ -9,7 +9,7 @@ import pytest
 
 import keraslite as keras
 from keraslite import layers
-from keraslite.training import batches as blocks
+from keraslite.training.data import blocks
 from tests.training.support import (
     Recorder,
     assert_same,

@@ -281,7 +281,7 @@ def test_more_epochs_and_other_data_compile_nothing_more():
     model = classifier(0.3)
     fit(model, *data(40), batch_size=8)
     fit(model, *data(800), batch_size=8, epochs=2, callbacks=[each_step()])
-    assert model._runners["train_step"].compilations == 1
+    assert model._keras_engine.dispatcher("train").compilations == 1
 
 
 @pytest.mark.parametrize(("size", "scaled"), [(1e-9, True), (1e-9, False), (10.0, True)])

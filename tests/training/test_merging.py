@@ -7,8 +7,9 @@ from numpy.testing import assert_allclose
 import keraslite as keras
 from keraslite import layers, losses, metrics, ops
 from keraslite.backend import selection, tree
-from keraslite.training import lanes, runner
-from keraslite.training.sources import ArraySource
+from keraslite.backend.contract import InferenceLimits
+from keraslite.training import dispatch
+from keraslite.training.data.sources import ArraySource
 from keraslite_numpy import workers
 from tests.training.support import classifier, data, regressor, two_headed
 
@@ -145,41 +146,44 @@ def test_a_repeated_prediction_of_one_row_notices_changes(backend):
 
 
 @pytest.fixture
-def lane_counts(backend, monkeypatch):
-    """Makes even tiny steps run in three lanes, and collects how many each dispatch had."""
-    counts, side_by_side = [], lanes.side_by_side
-    monkeypatch.setattr(selection.active(), "lanes", lambda _: 3, raising=False)
-    monkeypatch.setattr(lanes, "FEWEST_BYTES", 1)
-    monkeypatch.setattr(selection.active(), "merge_limits", lambda _: (8, 1 << 20))
-    monkeypatch.setattr(runner, "SECONDS_A_DISPATCH", 1e6)
+def counted_threads(monkeypatch):
+    """Makes even tiny steps worth a thread, and collects how many each dispatch had."""
+    counts, side_by_side = [], dispatch.Dispatcher._side_by_side
+    monkeypatch.setattr(dispatch, "FEWEST_BYTES_A_THREAD", 1)
+    monkeypatch.setattr(dispatch, "SECONDS_A_DISPATCH", 1e6)
     monkeypatch.setattr(
-        lanes, "side_by_side", lambda *args: counts.append(len(args[1])) or side_by_side(*args)
+        dispatch.Dispatcher,
+        "_side_by_side",
+        lambda *args: counts.append(len(args[1])) or side_by_side(*args),
     )
     return counts
 
 
+@pytest.fixture
+def thread_counts(backend, counted_threads, monkeypatch):
+    monkeypatch.setattr(selection.active(), "inference_limits", lambda _: InferenceLimits(3, 8))
+    return counted_threads
+
+
 @pytest.mark.parametrize("make", [masked, with_two_losses])
-def test_lanes_give_the_results_of_one(make, lane_counts):
+def test_threads_give_the_results_of_one(make, thread_counts):
     model, x, y = make()
     model.fit(x, y, 8, verbose=0)
     expected = batch_by_batch(model, x, y)
-    assert not lane_counts
+    assert not thread_counts
     assert_allclose(model.evaluate(x, y, 8, 0), expected, rtol=1e-6)
     outputs = tree.flatten(model.predict(x, 8, 0))
     for pair in zip(outputs, tree.flatten(model(x)), strict=True):
         assert_allclose(*pair, atol=1e-6)
-    assert lane_counts == [3, 3]
+    assert thread_counts == [3, 3]
 
 
-def test_numpy_runs_recurrent_steps_in_two_lanes(monkeypatch):
-    counts, side_by_side = [], lanes.side_by_side
+def test_numpy_runs_recurrent_steps_in_two_threads(counted_threads, monkeypatch):
+    counts, limits = counted_threads, selection.active().inference_limits
     monkeypatch.setattr(workers, "cores", lambda: 2)
-    monkeypatch.setattr(lanes, "FEWEST_BYTES", 1)
-    monkeypatch.setattr(selection.active(), "merge_limits", lambda _: (8, 1 << 20))
     monkeypatch.setattr(
-        lanes, "side_by_side", lambda *args: counts.append(len(args[1])) or side_by_side(*args)
+        selection.active(), "inference_limits", lambda scan: limits(scan)._replace(merged_rows=8)
     )
-    monkeypatch.setattr(runner, "SECONDS_A_DISPATCH", 1e6)
     classifier().predict(X, 8, 0)
     assert not counts
     model = keras.Sequential([keras.Input((4, 1)), layers.GRU(3)])
@@ -187,15 +191,15 @@ def test_numpy_runs_recurrent_steps_in_two_lanes(monkeypatch):
     assert counts == [2]
 
 
-def test_large_steps_do_not_multiply_their_memory(lane_counts, monkeypatch):
-    monkeypatch.setattr(lanes, "MOST_BYTES", 16)
+def test_large_steps_do_not_multiply_their_memory(thread_counts, monkeypatch):
+    monkeypatch.setattr(dispatch, "MOST_BYTES_A_THREADED_STEP", 16)
     classifier().predict(X, 8, 0)
-    assert not lane_counts
+    assert not thread_counts
 
 
-def test_a_bad_label_in_any_lane_is_named(lane_counts):
+def test_a_bad_label_in_any_thread_is_named(thread_counts):
     labels = Y.copy()
     labels[70] = 9
     with pytest.raises(ValueError, match="label 9"):
         classifier().evaluate(X, labels, 8, 0)
-    assert lane_counts
+    assert thread_counts

@@ -177,7 +177,7 @@ def test_a_frame_must_keep_its_columns():
         fit(model, frame, Y, validation_data=(swapped, Y))
     assert model._keras_engine.input_columns is None
     fit(model, frame, Y)
-    assert model._keras_engine.input_columns == [list("abcd")]
+    assert model._keras_engine.input_columns == [list("abcd"), None]
     for call in (model.predict, model.fit, lambda x: model.evaluate(iter([(x, Y)]))):
         with pytest.raises(ValueError, match=r"another order.*\['b', 'a'"):
             call(swapped)

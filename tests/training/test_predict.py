@@ -8,7 +8,7 @@ import pytest
 import keraslite as keras
 from keraslite import layers, ops
 from keraslite.backend import rows
-from keraslite.training import batches as blocks
+from keraslite.training.dispatch import Dispatcher
 from tests.training.support import classifier, data, two_headed
 
 X = data(300)[0]
@@ -54,7 +54,7 @@ def test_ten_thousand_calls_from_several_threads(backend):
 
     warm = live_objects(range(4))
     assert live_objects(range(4, 8)) - warm < 2500
-    assert model._predictor.compilations <= 8
+    assert model._keras_engine.dispatcher("predict").compilations <= 8
 
 
 MIXING = {
@@ -117,9 +117,9 @@ def test_an_edit_withdraws_the_proof():
 
 
 def test_blocks_make_room_for_large_outputs(monkeypatch):
-    capacities, capacity = [], blocks.Pace.capacity
+    capacities, capacity = [], Dispatcher.capacity
     monkeypatch.setattr(
-        blocks.Pace, "capacity", lambda *args: capacities.append(capacity(*args)) or capacities[-1]
+        Dispatcher, "capacity", lambda *args: capacities.append(capacity(*args)) or capacities[-1]
     )
     keras.Sequential([layers.Dense(2**13)]).predict(X, batch_size=128, verbose=0)
     assert capacities[0] == 1  # Its 4 MiB of outputs, counted thrice, leave no room for two.

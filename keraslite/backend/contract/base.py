@@ -369,12 +369,3 @@ class Backend(Parallel, ABC):
     def compile_inference(self, fn: Function, /) -> Function:
         """`compile`, for steps that train nothing, which several threads may run at once."""
         return self.compile(fn)
-
-    def lanes(self, scans: bool, /) -> int:
-        return self.inference_limits(scans).threads
-
-    def merge_limits(self, scans: bool, /) -> tuple[int, int]:
-        return self.inference_limits(scans)[1:]
-
-    def batched(self, x: Array, trains: bool, /) -> Array:
-        return x

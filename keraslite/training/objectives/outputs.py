@@ -1,6 +1,6 @@
 """Telling which loss, metric, target or weight belongs to which output of a model."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any
 
 from keraslite.backend import tree
@@ -20,6 +20,9 @@ def _paths(node: Any) -> Iterator[tuple[Any, ...]]:
 
 class Outputs:
     """A model's outputs, flat. `layer_names` are those of the layers that make them, if known."""
+
+    # The positions of the outputs that have a loss.
+    scored: Collection[int] = ()
 
     def __init__(self, structure: Any, layer_names: Sequence[str] | None) -> None:
         self.structure = structure
@@ -69,6 +72,19 @@ class Outputs:
             raise self._mismatch(value, argument)
 
         return match(value, self.structure, self._layer_names)
+
+    def targets(self, y: Any) -> list[Any]:
+        """The target of each output. `y` may leave out the outputs that have no loss."""
+        given, count = y if isinstance(y, list | tuple) else [y], len(self.scored)
+        if not isinstance(y, dict) and len(tree.flatten(y)) == len(given) == count:
+            supply = iter(given)
+            return [next(supply) if i in self.scored else None for i in range(len(self))]
+        if count > 1 and y is not None and not tree.is_nested(y):
+            raise ValueError(
+                f"The model has {count} outputs with a loss, but `y` is one array. "
+                "Give a list or dict with the targets of each."
+            )
+        return self.spread(y, "y")
 
     def _mismatch(self, value: Any, argument: str) -> ValueError:
         names = [self.name(position) for position in range(len(self))]

@@ -1,7 +1,7 @@
 """From the user's data to the arrays that a step takes."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,9 +9,13 @@ from numpy.typing import NDArray
 from keraslite.backend import dtypes, tree
 from keraslite.backend.contract import DType
 from keraslite.backend.contract.memory import aligned_empty
-from keraslite.training.arrays import Table, as_arrays, is_text, named_leaves, require_numbers
-from keraslite.training.classes import ClassWeights
-from keraslite.training.triples import PARTS, Triple
+from keraslite.symbolic import KerasTensor
+from keraslite.training.data.arrays import Table, as_arrays, is_frame, is_text, require_numbers
+from keraslite.training.data.classes import ClassWeights
+from keraslite.training.data.triples import Triple, named_arrays, named_leaves
+
+# For each input and then each target, the names of its frame's columns, or None.
+Columns: TypeAlias = list[list[str] | None]
 
 
 class Needs(NamedTuple):
@@ -20,51 +24,29 @@ class Needs(NamedTuple):
     floats: DType
     integers: DType
     # The symbolic inputs; none for a subclassed model.
-    inputs: list[Any]
+    inputs: Sequence[KerasTensor]
+    # Runs the model's text and lookup layers on a batch, which leaves only numbers.
     host_stage: Callable[[Any], Any] | None
     # Whether some layer takes strings. With no `host_stage`, they go to an uncompiled step.
     reads_text: bool
 
 
-def needs_of(model: Any) -> Needs:
-    inputs = list(getattr(model, "inputs", None) or ())
-    layers = model._flatten_layers()
-    used = {part.dtype for part in (*layers, *inputs)}
-    return Needs(
-        np.dtype("float64" if "float64" in used else "float32"),
-        np.dtype("int64" if "int64" in used else "int32"),
-        inputs,
-        model._host_stage(),
-        any(layer._runs_on_host for layer in layers),
-    )
+class Adapter:
+    """Reads the data of one call. `columns` are those of training, which frames must have."""
 
-
-def named_arrays(data: Triple) -> list[tuple[str, Any]]:
-    return [
-        pair for part, name in zip(data, PARTS, strict=True) for pair in named_leaves(part, name)
-    ]
-
-
-def length_of(data: Triple) -> int:
-    """The number of samples in data that `Intake.read` has passed."""
-    x = data[0]
-    length: int = (next(named_leaves(x, "x"))[1] if tree.is_nested(x) else x).shape[0]
-    return length
-
-
-class Intake:
-    """Reads the data of one call of fit, evaluate or predict."""
-
-    def __init__(self, model: Any, class_weight: Any = None, inputs_only: bool = False) -> None:
-        self._inputs_only = inputs_only
-        self.needs: Needs = model._memo.get("needs", lambda: needs_of(model))
-        # For each input, the names of its columns in training, or None.
-        self.columns: list[list[str] | None] | None = model._keras_engine.input_columns
-        self._weigh = None if class_weight is None else ClassWeights(class_weight, model)
+    def __init__(
+        self,
+        needs: Needs,
+        columns: Columns | None,
+        class_weights: ClassWeights | None = None,
+        inputs_only: bool = False,
+    ) -> None:
+        self.needs, self.columns = needs, columns
+        self._class_weights, self._inputs_only = class_weights, inputs_only
 
     def read(self, x: Any, y: Any = None, sample_weight: Any = None) -> Triple:
         """The data, checked and still uncopied."""
-        if sample_weight is not None and self._weigh:
+        if sample_weight is not None and self._class_weights:
             raise ValueError(
                 "Give `sample_weight` or `class_weight`, not both. To use both, multiply each "
                 "sample's weight by that of its class."
@@ -85,14 +67,17 @@ class Intake:
         for name, array in arrays:
             if not (self.needs.reads_text and name.startswith("x")):
                 require_numbers(array, name)
-        if type(x) is not np.ndarray:
-            self._check_columns(x)
+        if any(type(array) is Table for _, array in arrays):
+            self._check_columns(data)
         return data
 
     def _read_inputs(self, x: Any, y: Any) -> Any:
         inputs = self.needs.inputs
-        if len(inputs) > 1 and {symbol.name for symbol in inputs} <= set(getattr(x, "columns", ())):
-            x = {symbol.name: x[symbol.name] for symbol in inputs}
+        if is_frame(x):
+            x = Table(x)
+            by_name = dict(zip(x.names, x.columns, strict=True))
+            if len(inputs) > 1 and all(symbol.name in by_name for symbol in inputs):
+                x = {symbol.name: by_name[symbol.name][:, None] for symbol in inputs}
         if isinstance(x, list | tuple):
             if not inputs and y is not None:
                 return _read_beside(as_arrays(y, "y"), x, "x")
@@ -103,9 +88,9 @@ class Intake:
                 x = _stacked(x, "x") if len(x) > 1 or inputs[0].shape[-1] != 1 else x
         return as_arrays(x, "x")
 
-    def _check_columns(self, x: Any) -> None:
-        given = [leaf.names if isinstance(leaf, Table) else None for leaf in tree.flatten(x)]
-        if self.columns is None and any(given):
+    def _check_columns(self, data: Triple) -> None:
+        given = [x.names if isinstance(x, Table) else None for x in tree.flatten(data[:2])]
+        if self.columns is None:
             self.columns = given
         for names, known in zip(given, self.columns or (), strict=False):
             if not names or not known or names == known:
@@ -122,21 +107,31 @@ class Intake:
             )
 
     def take(self, data: Triple, rows: Any = slice(None), padded: int = 0) -> Triple:
-        """A private copy of `rows`, in the model's dtypes, with room for `padded` rows."""
+        """What a step takes: a private copy of `rows`, with room for `padded` rows."""
+        return self.finish(self.copy(data, rows, padded))
 
-        def take(part: Any, rows: Any) -> Any:
-            if not tree.is_nested(part):
-                return part if part is None else self._copy(part, rows, padded)
-            return tree.map_structure(lambda array: take(array, rows), part)
+    def copy(self, data: Triple, rows: Any = slice(None), padded: int = 0) -> Triple:
+        """The half of `take` that frees the source to overwrite its arrays. Any thread may."""
+        x, y, sample_weight = data
+        if self.needs.host_stage:  # It takes strings and wide integers as they come.
+            x = tree.map_structure(lambda array: np.array(array[rows]), x)
+        else:
+            x = self._copy_all(x, rows, padded)
+        return x, self._copy_all(y, rows, padded), self._copy_all(sample_weight, rows, padded)
 
+    def finish(self, data: Triple) -> Triple:
+        """The half of `take` that runs the model's own code, and so stays on its thread."""
         x, y, sample_weight = data
         if self.needs.host_stage:
-            staged = self.needs.host_stage(tree.map_structure(lambda array: array[rows], x))
-            x = take(as_arrays(staged, "x"), slice(None))
-        else:
-            x = take(x, rows)
-        y = take(y, rows)
-        return x, y, self._weigh(y, self.needs.floats) if self._weigh else take(sample_weight, rows)
+            x = self._copy_all(as_arrays(self.needs.host_stage(x), "x"), slice(None), 0)
+        if self._class_weights:
+            sample_weight = self._class_weights(x, y, self.needs.floats)
+        return x, y, sample_weight
+
+    def _copy_all(self, part: Any, rows: Any, padded: int) -> Any:
+        if not tree.is_nested(part):
+            return part if part is None else self._copy(part, rows, padded)
+        return tree.map_structure(lambda array: self._copy_all(array, rows, padded), part)
 
     def _copy(self, array: Any, rows: Any, padded: int) -> NDArray[Any]:
         dtype = array.dtype if is_text(array) else self._dtype_for(array.dtype)

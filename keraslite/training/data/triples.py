@@ -1,10 +1,32 @@
 """The (x, y, sample_weight) convention for batches."""
 
+from collections.abc import Iterator
 from typing import Any, TypeAlias
+
+from keraslite.backend import tree
 
 Triple: TypeAlias = tuple[Any, Any, Any]
 
-PARTS = ("x", "y", "sample_weight")
+
+def named_leaves(value: Any, name: str) -> Iterator[tuple[str, Any]]:
+    """Each array in `value`, with the expression that reaches it."""
+    if tree.is_nested(value):
+        for key in sorted(value) if isinstance(value, dict) else range(len(value)):
+            yield from named_leaves(value[key], f"{name}[{key!r}]")
+    elif value is not None:
+        yield name, value
+
+
+def named_arrays(data: Triple) -> list[tuple[str, Any]]:
+    parts = zip(data, ("x", "y", "sample_weight"), strict=True)
+    return [pair for part, name in parts for pair in named_leaves(part, name)]
+
+
+def length_of(data: Triple) -> int:
+    """The number of samples in data that the adapter has read."""
+    x = data[0]
+    length: int = (next(named_leaves(x, "x"))[1] if tree.is_nested(x) else x).shape[0]
+    return length
 
 
 def unpack_x_y_sample_weight(data: Any) -> Triple:

@@ -1,7 +1,7 @@
 """Class labels in targets: weighting them, and noticing one that training never sees."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from keraslite import arguments
 from keraslite.backend import tree
-from keraslite.training.arrays import named_leaves
-from keraslite.training.outputs import Outputs
+from keraslite.training.data.triples import named_leaves
+from keraslite.training.objectives.outputs import Outputs
 
 
 def _labels(y: NDArray[Any], one_hot: bool) -> NDArray[Any]:
@@ -45,23 +45,24 @@ def _is_class(key: Any) -> bool:
 
 
 class ClassWeights:
-    """Turns targets into sample weights. A class that is not listed has weight 1."""
+    """Turns targets into sample weights. A class that is not listed has weight 1.
 
-    def __init__(self, class_weight: Any, model: Any) -> None:
-        self._class_weight = class_weight
-        self._names = getattr(model, "output_names", None)
-        self._symbolic = model.output if getattr(model, "outputs", None) else None
-        self._tables: list[Any] | None = None
+    `outputs_for(x, y)` gives the model's outputs, whose ranks tell labels from one-hot rows.
+    """
 
-    def __call__(self, y: Any, dtype: Any) -> Any:
+    def __init__(self, class_weight: Any, outputs_for: Callable[[Any, Any], Outputs]) -> None:
+        self._class_weight, self._outputs_for = class_weight, outputs_for
+        self._outputs: Outputs | None = None
+
+    def __call__(self, x: Any, y: Any, dtype: Any) -> Any:
         if y is None:
             raise ValueError("`class_weight` needs targets, but `y` is None.")
-        outputs = Outputs(y if self._symbolic is None else self._symbolic, self._names)
-        if self._tables is None:
-            self._tables = self._spread(outputs)
+        if (outputs := self._outputs) is None:
+            outputs = self._outputs_for(x, y)
+            self._tables, self._outputs = self._spread(outputs), outputs
         weights: list[Any] = []
         for table, target, output in zip(
-            self._tables, outputs.spread(y, "y"), outputs.values, strict=True
+            self._tables, outputs.targets(y), outputs.values, strict=True
         ):
             if table is None or target is None:
                 weights.append(None)
@@ -105,5 +106,5 @@ def warn_of_missing_classes(y: Any, split: int, classifies: bool) -> None:
                 f"`validation_split` holds out the last {len(labels) - split} rows, which leaves "
                 f"class {', '.join(str(int(label)) for label in missing[:10])} of `{name}` out of "
                 "training. If the data is sorted by class, shuffle it before calling fit.",
-                stacklevel=4,
+                stacklevel=5,
             )

@@ -3,13 +3,11 @@
 Each has `shape`, `dtype`, and `[rows]` for a slice or an array of row numbers.
 """
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from keraslite.backend import tree
 from keraslite.backend.tensor import HasValue
 
 
@@ -17,15 +15,29 @@ class Table:
     """A data frame, kept as its columns: joining those of several dtypes would copy them all."""
 
     def __init__(self, frame: Any) -> None:
-        self.names = [str(name) for name in frame.columns]
-        self.shape = frame.shape
-        self.columns = [_column(series) for _, series in frame.items()]
+        if hasattr(frame, "iloc"):  # Narwhals refuses the repeated names that pandas allows.
+            self.columns = [_column(series) for _, series in frame.items()]
+        else:
+            import narwhals.stable.v2 as nw
+
+            is_arrow = hasattr(frame, "column_names")
+            frame = nw.from_arrow(frame, backend="pyarrow") if is_arrow else nw.from_native(frame)
+            frame = frame.collect() if isinstance(frame, nw.LazyFrame) else frame
+            self.columns = [series.to_numpy() for series in frame.iter_columns()]
+        self.names, self.shape = [str(name) for name in frame.columns], frame.shape
+        if nested := [n for n, x in zip(self.names, self.columns, strict=True) if x.ndim > 1]:
+            raise ValueError(f"The columns {nested} hold arrays. Pass each as an input of its own.")
         dtypes = {column.dtype for column in self.columns} or {np.dtype(float)}
         numeric = all(dtype.kind in "biuf" for dtype in dtypes)
         self.dtype = np.result_type(*dtypes) if numeric else np.dtype(object)
 
     def __getitem__(self, rows: Any) -> NDArray[Any]:
         return np.stack([column[rows] for column in self.columns], axis=1, dtype=self.dtype)
+
+
+def is_frame(value: Any) -> bool:
+    """Whether `value` is a data frame, eager or lazy, of any library."""
+    return hasattr(type(value), "columns")
 
 
 def _column(series: Any) -> NDArray[Any]:
@@ -54,7 +66,7 @@ class Stored:
 
 def as_arrays(value: Any, name: str) -> Any:
     """`value` with each array-like in it made readable. A nest of plain values is one array."""
-    if value is None or (type(value) is np.ndarray and value.ndim):
+    if value is None or type(value) is Table or (type(value) is np.ndarray and value.ndim):
         return value
     if isinstance(value, dict):
         return {key: as_arrays(item, f"{name}[{key!r}]") for key, item in value.items()}
@@ -84,8 +96,10 @@ def _as_array(value: Any, name: str) -> Any:
         return value.value.host()
     if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
         raise ValueError(f"`{name}` has masked entries. Fill them in, or drop their rows.")
+    if is_frame(value):
+        return Table(value)
     if hasattr(value, "iloc"):
-        return Table(value) if value.ndim == 2 else _column(value)[:, None]
+        return _column(value)[:, None]
     if hasattr(value, "detach"):
         return np.asarray(value.detach().cpu())
     if isinstance(getattr(value, "dtype", None), np.dtype) and not hasattr(value, "__dlpack__"):
@@ -97,15 +111,6 @@ def _as_array(value: Any, name: str) -> Any:
         raise ValueError(
             f"The rows of `{name}` differ in length. Pad them, as with utils.pad_sequences."
         ) from error
-
-
-def named_leaves(value: Any, name: str) -> Iterator[tuple[str, Any]]:
-    """Each array in `value`, with the expression that reaches it."""
-    if tree.is_nested(value):
-        for key in sorted(value) if isinstance(value, dict) else range(len(value)):
-            yield from named_leaves(value[key], f"{name}[{key!r}]")
-    elif value is not None:
-        yield name, value
 
 
 def is_text(array: Any) -> bool:

@@ -1,0 +1,1 @@
+"""Input: from what the user gives to blocks of batches."""

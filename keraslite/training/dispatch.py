@@ -1,0 +1,202 @@
+"""Running a block of steps in one call of compiled code."""
+
+import functools
+import itertools
+import os
+import threading
+import time
+from collections.abc import Callable, Hashable
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from keraslite.backend import control_flow, rows, selection, tree
+from keraslite.backend.compilation import CheckFailed, Compiled
+from keraslite.backend.frames import Frame, current_frame
+from keraslite.backend.interruptions import isolated
+from keraslite.backend.tensor import Tensor, as_tensor, is_array
+from keraslite.backend.variables import commit, transaction
+from keraslite.training import placement
+from keraslite.training.background import Threads
+from keraslite.training.data.blocks import Block, capacity_for, map_arrays, signature
+from keraslite.training.data.triples import Triple, length_of
+from keraslite.training.steps import Step
+
+T = TypeVar("T")
+
+# Long enough to hide the cost of a dispatch, short enough for Ctrl-C and the progress bar.
+SECONDS_A_DISPATCH = 0.5
+# A thread repays its start once the largest tensors of its steps add up to this.
+FEWEST_BYTES_A_THREAD = 1 << 20
+# Each thread holds a step's temporaries, and a step with a larger tensor fills the cores alone.
+MOST_BYTES_A_THREADED_STEP = 64 << 20
+
+_threads = functools.cache(Threads)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_threads.cache_clear)
+
+
+class Result(NamedTuple):
+    """How many steps a dispatch ran, their outputs stacked on the host, and `Step.finish`'s."""
+
+    steps: int
+    outputs: Any
+    logs: dict[str, Any]
+
+
+def to_host(outputs: Any, index: Any = ...) -> Any:
+    """A copy of `tensor[index]` for each tensor among `outputs`."""
+    return map_arrays(lambda x: np.array(as_tensor(x).host()[index]) if is_array(x) else x, outputs)
+
+
+class Dispatcher:
+    """Compiles and runs a `Step`. All state is as of the last step that succeeded."""
+
+    def __init__(self, step: Step) -> None:
+        self.step = step
+        self._loop = Compiled(self._steps, for_inference=not step.trains)
+        self._once = Compiled(lambda x, y=None, weight=None, *args: step((x, y, weight), *args))
+        # What was found out about each shape of batch. The engine empties it after any edit.
+        self.known: dict[Hashable, Any] = {}
+        # The shapes of streamed batches that have come in long runs, and so have a full block.
+        self.long_shapes: set[Hashable] = set()
+        self._lock = threading.RLock()
+
+    @property
+    def compilations(self) -> int:
+        return self._loop.compilations + self._once.compilations
+
+    def clear(self) -> None:
+        self._loop.clear()
+        self._once.clear()
+        self.known = {}
+
+    def capacity(self, data: Triple) -> int:
+        """The number of such batches in a full block."""
+        is_counted = self.step.predicts and not self.step.is_eager(data)
+        return capacity_for(data, self._output_bytes(data) if is_counted else 0)
+
+    def stride(self, shape: Hashable) -> int | None:
+        """How many steps on batches of this signature take `SECONDS_A_DISPATCH`, once known."""
+        return self.known.get(("stride", shape, selection.active()))
+
+    def footprint(self, data: Triple) -> rows.Footprint | None:
+        """The step's `rows.footprint`, which is None unless batching cannot change its results."""
+        if self.step.is_eager(data) or not self.step.may_merge():
+            return None
+        if self.step.predicts and not self.compilations:
+            self._output_bytes(data)  # The true shapes build the model, and word any error.
+        return self._find(("rows", signature(data, 1)), lambda: rows.footprint(self.step, data))
+
+    @isolated
+    def run(self, block: Block, start: int, count: int) -> Result:
+        """Run `count` batches from `start`, or fewer but at least one if a later one would fail."""
+        if self.step.predicts and block.count == 1 and not block.is_shard:
+            return Result(1, map_arrays(lambda x: x[None], self.run_batch(block.batch(0))), {})
+        if self.step.is_eager(block.data):
+            with transaction():
+                outputs, logs = self._eagerly(block, start)
+            return Result(1, to_host(outputs, None), to_host(logs, None))
+        key = "stride", block.signature, selection.active()
+        while True:
+            began = time.perf_counter()
+            try:
+                result = self._dispatch(block, start, start + count)
+            except CheckFailed as error:
+                failure = error
+            else:
+                seconds = max(time.perf_counter() - began, 1e-6)
+                self.known[key] = max(1, int(count * SECONDS_A_DISPATCH / seconds))
+                return result
+            # Nothing was committed. Close in on the step that fails, which explains itself eagerly.
+            if count == 1:
+                with Frame():
+                    self._eagerly(block, start)
+                raise failure
+            count //= 2
+
+    @isolated
+    def run_batch(self, data: Triple, *args: Any) -> Any:
+        """The predictions for one batch, with no loop around the step."""
+        if self.step.is_eager(data):
+            with transaction():
+                return to_host(self.step(placement.place(data, eager=True), *args))
+        count, padded = (size := length_of(data)), placement.padded_size(size)
+        if args or padded == count or not self.footprint(data):
+            padded = count
+        else:  # A few sizes serve all. Repeating a row, unlike adding zeros, fails no check.
+            data = map_arrays(lambda x: x[np.minimum(np.arange(padded), count - 1)], data)
+        # For one row, walking the whole triple costs as much as a layer.
+        is_plain = data[1] is None and data[2] is None and not args
+        operands = [placement.place(data[0])] if is_plain else [*placement.place(data), *args]
+        return to_host(self._once(*operands), ... if padded == count else slice(count))
+
+    def _find(self, key: Hashable, compute: Callable[[], T]) -> T:
+        known = self.known
+        if key not in known:
+            with self._lock:  # The first abstract run builds the model, which threads may race to.
+                known[key] = known[key] if key in known else isolated(compute)()
+        found: T = known[key]
+        return found
+
+    def _output_bytes(self, data: Triple) -> int:
+        def measure() -> int:
+            outputs = tree.flatten(rows.abstractly(self.step, data)[0])
+            return sum(x.size * x.dtype.itemsize for x in outputs if x is not None)
+
+        return self._find(("outputs", signature(data)), measure)
+
+    def _steps(self, data: Triple, start: Tensor, stop: Tensor) -> tuple[Any, dict[str, Any]]:
+        outputs = control_flow.loop(lambda _, batch: ((), self.step(batch)), (), data, start, stop)[
+            1
+        ]
+        return outputs, self.step.finish(outputs)
+
+    def _eagerly(self, block: Block, index: int) -> tuple[Any, dict[str, Any]]:
+        outputs = self.step(placement.place(placement.whole_batch(block, index).data, eager=True))
+        return outputs, self.step.finish(outputs)
+
+    def _dispatch(self, block: Block, start: int, stop: int) -> Result:
+        def operands(*edges: int) -> tuple[Any, ...]:
+            return block.placed, *(Tensor(np.array(edge, np.int32)) for edge in edges)
+
+        if block.placed is None:
+            placement.place_block(block, beforehand=stop < block.count)
+        if (count := self._thread_count(block, stop - start)) == 1:
+            outputs, logs = self._loop.attempt(*operands(start, stop))
+            return Result(stop - start, to_host(outputs, slice(start, stop)), to_host(logs, None))
+        # A backend spreads one small operation over its cores poorly, and whole steps well.
+        parts = list(itertools.pairwise(np.linspace(start, stop, count + 1, dtype=int)))
+        outputs, logs = zip(*self._side_by_side([operands(*part) for part in parts]), strict=True)
+        stacks = map(to_host, outputs, itertools.starmap(slice, parts))
+        # Each thread's logs are of its own batches. A dispatch of no steps gives those of all.
+        logs = logs[0] and self._loop.attempt(*operands(0, 0))[1]
+        joined = map_arrays(lambda *stack: np.concatenate(stack), *stacks)
+        return Result(stop - start, joined, to_host(logs, None))
+
+    def _thread_count(self, block: Block, steps: int) -> int:
+        if steps < 2 or self.step.trains or placement.is_distributed() or current_frame.get():
+            return 1
+        footprint = self.footprint(data := block.batch(0))
+        if footprint is None or not self.step.may_reorder():
+            return 1
+        if (size := footprint.bytes_a_row * length_of(data)) > MOST_BYTES_A_THREADED_STEP:
+            return 1
+        most = selection.active().inference_limits(footprint.loops).threads
+        # Python may refuse new threads once the main one has ended.
+        most *= threading.main_thread().is_alive()
+        return max(min(most, steps, size * steps // FEWEST_BYTES_A_THREAD), 1)
+
+    def _side_by_side(self, calls: list[tuple[Any, ...]]) -> list[Any]:
+        """The results of steps that assign Variables only by adding to them, a thread a call."""
+        threads = _threads(len(calls) - 1)
+        others = [threads.submit(self._loop.propose, call, {}, True) for call in calls[1:]]
+        try:
+            first = self._loop.propose(calls[0], {})
+        finally:
+            for other in others:
+                other.exception()  # Waits, so that no step outlives the dispatch.
+        results, writes = zip(first, *(other.result() for other in others), strict=True)
+        with np.errstate(all="ignore"):
+            commit({x: Tensor(np.asarray(sum(own[x].host() for own in writes))) for x in writes[0]})
+        return list(results)

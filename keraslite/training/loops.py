@@ -1,0 +1,236 @@
+"""Epochs, evaluation, prediction and sampling, each over the one driver."""
+
+import functools
+import itertools
+import math
+import warnings
+from collections.abc import Container
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from keraslite import arguments, console
+from keraslite.backend import seeds
+from keraslite.backend.tensor import Tensor
+from keraslite.callbacks import CallbackList
+from keraslite.training import placement, sampling
+from keraslite.training.data.blocks import Batch, lone, map_arrays
+from keraslite.training.data.sources import NO_BATCH, ArraySource, Epoch, Source, open_source
+from keraslite.training.data.triples import Triple, length_of
+from keraslite.training.dispatch import to_host
+from keraslite.training.driver import Driver, last_logs
+from keraslite.training.engine import Engine, Mode
+from keraslite.training.finiteness import NonFiniteError
+from keraslite.training.objectives.metrics import CompileMetrics
+from keraslite.training.objectives.objective import results_of
+
+Logs = dict[str, Any]
+
+
+def callback_list(
+    engine: Engine, given: Any, verbose: Any, source: Source, epochs: int = 1, history: bool = False
+) -> CallbackList:
+    if isinstance(given, CallbackList):
+        return given
+    params = {"verbose": verbose, "epochs": epochs, "steps": source.steps}
+    return CallbackList(given, history, verbose != 0, engine.model, **params)
+
+
+def fit(
+    engine: Engine,
+    source: Source,
+    validation: Source | None,
+    validated: Container[int],
+    callbacks: CallbackList,
+    epochs: range,
+    shuffle: bool | str,
+) -> None:
+    """Train for `epochs`, and validate after those that, counted from 1, are `validated`."""
+    model, last = engine.model, None
+    model.stop_training, engine.resume_at = False, None
+    callbacks.on_train_begin()
+    resumed: tuple[int, int] | None = engine.resume_at
+    engine.resume_at = None
+    first, first_step = resumed or (epochs.start, 0)
+    placement.require_same_start(
+        lambda: [first, first_step, int(engine.shuffle_seed.state), model.get_weights()]
+    )
+    source.skip(first, resumed is not None)
+    if validation and resumed:
+        validation.skip(sum(number + 1 in validated for number in range(epochs.start, first)), True)
+    for number in range(first, epochs.stop):
+        if model.stop_training:
+            break
+        epoch = Epoch(number, first_step * (number == first), shuffle)
+        logs = engine.measuring(functools.partial(_train, engine, source, callbacks, epoch), False)
+        if logs is None:
+            if not model.stop_training:
+                _ran_out("input", number, "training stops", is_error=last is None)
+            break
+        seeds.host_generator(engine.shuffle_seed)  # Steps it on, to the next epoch's order.
+        if validation and number + 1 in validated:
+            if (results := evaluate(engine, validation, callbacks)) is None:
+                _ran_out("validation input", number, "nothing is validated")
+            logs |= {f"val_{name}": value for name, value in (results or {}).items()}
+        callbacks.on_epoch_end(number, logs)
+        last = logs
+    if last is not None and hasattr(model.optimizer, "finalize_variable_values"):
+        model.optimizer.finalize_variable_values(model.trainable_weights)
+    callbacks.on_train_end(last)
+
+
+def _train(engine: Engine, source: Source, callbacks: CallbackList, epoch: Epoch) -> Logs | None:
+    """Take an epoch's steps and return its logs, or None if it had none."""
+    model = engine.model
+    if not epoch.first_step:
+        model.reset_metrics()
+    callbacks.on_epoch_begin(epoch.number)
+    if model.stop_training:
+        return None
+    epoch = epoch._replace(key=int(engine.shuffle_seed.state))
+    driver = Driver(engine, "train", source, callbacks, epoch)
+    try:
+        driver.run()
+    except NonFiniteError as error:
+        if not any(getattr(x, "_stops_on_non_finite", False) for x in callbacks.callbacks):
+            raise
+        console.say(str(error))
+        model.stop_training = True
+        return _final_logs(engine, "train_step", driver.logs) | {"loss": math.nan}
+    logs = driver.logs if driver.step > epoch.first_step else None
+    return _final_logs(engine, "train_step", logs) if driver.step else None
+
+
+def _ran_out(what: str, epoch: int, consequence: str, is_error: bool = False) -> None:
+    if is_error:
+        raise ValueError(NO_BATCH)
+    warnings.warn(
+        f"The {what} ran out of data in epoch {epoch + 1}, so {consequence}. A generator can be "
+        "read only once: repeat it and give a number of steps, or use a list or a PyDataset.",
+        stacklevel=4,
+    )
+
+
+def _final_logs(engine: Engine, method: str, logs: Logs | None) -> Logs:
+    """The logs of a whole pass, from those of its last step, or None if it had no step.
+
+    A custom step may return one batch's values under the names of the metrics that it feeds.
+    """
+    if logs is not None and not engine.overrides(method):
+        return dict(logs)
+    results = last_logs(to_host(engine.model.get_metrics_result(), None))
+    if logs is None or results.keys() != logs.keys():
+        return results if logs is None else dict(logs)
+    fed = [x for x in engine.model.metrics if any(v.read().host().any() for v in x.variables)]
+    return logs | last_logs(to_host(results_of(fed), None))
+
+
+def evaluate(engine: Engine, source: Source, callbacks: CallbackList) -> Logs | None:
+    """The logs of one pass, or None if the source had no batch."""
+
+    def run() -> Logs | None:
+        engine.model.stop_evaluating = False
+        callbacks.on_test_begin()
+        engine.model.reset_metrics()
+        (driver := Driver(engine, "test", source, callbacks)).run()
+        logs = _final_logs(engine, "test_step", driver.logs) if driver.step else None
+        callbacks.on_test_end(logs)
+        return logs
+
+    return engine.measuring(run)
+
+
+def on_batch(engine: Engine, mode: Mode, data: Triple, class_weight: Any = None) -> Logs:
+    """The logs of one step on all of `data`."""
+    adapter = engine.adapter(class_weight)
+    rows = range(length_of(data := adapter.read(*data)))
+    source = ArraySource(adapter, data, rows, len(rows), None)
+    block = placement.Sharding(False, False).mark(lone(Batch(source.sample(), rows)))
+    driver = Driver(engine, mode, source, CallbackList())
+
+    def run() -> Logs:
+        engine.model.reset_metrics()
+        driver.advance(block, 0)
+        return driver.logs
+
+    return engine.measuring(run)
+
+
+def listed(engine: Engine, logs: Logs) -> Any:
+    """The values in Keras's order: that of the model's `metrics`, then the rest by name."""
+    groups = (x.metrics if isinstance(x, CompileMetrics) else [x] for x in engine.model.metrics)
+    names = dict.fromkeys([*(metric.name for group in groups for metric in group), *logs])
+    values = [logs[name] for name in names if name in logs]
+    return values[0] if len(values) == 1 else values
+
+
+def predict(
+    engine: Engine, x: Any, batch_size: int | None, verbose: Any, steps: int | None, callbacks: Any
+) -> Any:
+    source = _prediction_source(engine, x, batch_size, steps)
+    is_quiet = not callbacks and verbose in (0, "auto")
+    if is_quiet and isinstance(source, ArraySource) and source.steps == 1:
+        return engine.dispatcher("predict").run_batch(source.sample())
+    return map_arrays(_joined, *_predictions(engine, "predict", source, callbacks, verbose))
+
+
+def sample(
+    engine: Engine,
+    x: Any,
+    samples: int,
+    batch_size: int | None,
+    verbose: Any,
+    steps: int | None,
+    seed: int | None,
+    summarizes: bool = False,
+    from_logits: bool = False,
+) -> Any:
+    """Monte Carlo predictions, with the samples first; or, if it `summarizes`, an Uncertainty."""
+    samples = arguments.integer("samples", samples)
+    source = _prediction_source(engine, x, batch_size, steps)
+    if isinstance(source, ArraySource) and batch_size is None and steps is None:
+        source = source.merged(sampling.DEFAULT_BATCH_SIZE // source.batch_size)
+    generator = seeds.host_generator(-1 - next(engine.sampling_calls) if seed is None else seed)
+    salts = (Tensor(generator.integers(0, 2**64, samples, np.uint64)) for _ in itertools.count())
+    verbose = 0 if verbose == "auto" and source.steps == 1 else verbose
+    extras = ((salt, summarizes, from_logits) for salt in salts)
+    pieces = _predictions(engine, "sample", source, None, verbose, arguments=extras)
+    if not getattr(engine.dispatcher("sample").step, "draws", True):
+        warnings.warn(
+            f"Model {engine.model.name!r} has no active dropout, so all its samples are equal.",
+            stacklevel=3,
+        )
+    axis = 0 if summarizes else 1
+    return map_arrays(lambda *parts: np.concatenate([x[0] for x in parts], axis), *pieces)
+
+
+def _prediction_source(engine: Engine, x: Any, batch_size: int | None, steps: int | None) -> Source:
+    # A stream's targets matter only to a step that the user wrote.
+    adapter = engine.adapter(inputs_only=not engine.overrides("predict_step"))
+    return open_source(adapter, (x, None, None), batch_size, steps)
+
+
+def _predictions(
+    engine: Engine, mode: Mode, source: Source, callbacks: Any, verbose: Any, **options: Any
+) -> list[Any]:
+    callbacks = callback_list(engine, callbacks, verbose, source)
+    engine.model.stop_predicting = False
+    callbacks.on_predict_begin()
+    (driver := Driver(engine, mode, source, callbacks, **options)).run()
+    if not driver.outputs:
+        raise ValueError(NO_BATCH)
+    callbacks.on_predict_end()
+    return driver.outputs
+
+
+def _joined(*pieces: NDArray[Any]) -> NDArray[Any]:
+    """One array from stacks of batches. A scalar for each batch gives a vector."""
+    flat = [x.reshape(len(x) * x.shape[1], *x.shape[2:]) if x.ndim > 1 else x for x in pieces]
+    shapes = {x.shape[1:] for x in flat}
+    if len(shapes) > 1:
+        raise ValueError(
+            f"The predictions cannot be joined, since their rows have the shapes {sorted(shapes)}. "
+            "Pad the batches to one shape, or call predict_on_batch on each."
+        )
+    return np.concatenate(flat) if len(flat) > 1 else flat[0]

@@ -1,0 +1,62 @@
+"""What one call of `compile` set up to be minimised and measured."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from keraslite.backend import tree
+from keraslite.backend.watching import Watched
+from keraslite.metrics import Metric
+from keraslite.training.objectives.loss import CompileLoss, LossTracker, describes
+from keraslite.training.objectives.metrics import CompileMetrics
+from keraslite.training.objectives.outputs import Outputs
+
+
+class Objective(Watched):
+    """The compiled loss and metrics, from `compile`'s `arguments`; none before it is called.
+
+    `names()` gives those of the layers that make the model's outputs, if they are known.
+    """
+
+    def __init__(self, names: Callable[[], Sequence[str] | None], **arguments: Any) -> None:
+        self._names, self.arguments = names, arguments
+        plain, weighted = arguments.get("metrics"), arguments.get("weighted_metrics")
+        has_metrics = plain is not None or weighted is not None
+        self.compiled_metrics = CompileMetrics(plain, weighted, self.match) if has_metrics else None
+        self.tracker = LossTracker() if arguments else None
+        self.set_loss(arguments.get("loss"))
+
+    def set_loss(self, loss: Any) -> None:
+        weights = self.arguments.get("loss_weights")
+        self.loss = None if loss is None else CompileLoss(loss, weights)
+
+    def outputs(self, y_pred: Any) -> Outputs:
+        return Outputs(y_pred, self._names())
+
+    def match(self, y_pred: Any) -> tuple[Outputs, dict[int, Any]]:
+        """The model's outputs, and the loss of each that has one, by position."""
+        outputs = self.outputs(y_pred)
+        return outputs, self.loss.build(outputs) if self.loss else {}
+
+    def build(self, y_pred: Any) -> None:
+        """Create the metrics for outputs that are nested like these."""
+        outputs = self.match(y_pred)[0]
+        if self.compiled_metrics:
+            self.compiled_metrics.build(outputs)
+
+    @property
+    def metrics(self) -> list[Metric]:
+        means = self.loss.means.values() if self.loss else ()
+        return [x for x in (self.tracker, self.compiled_metrics, *means) if x is not None]
+
+    @property
+    def classifies(self) -> bool:
+        given = [x for x in tree.flatten(self.loss and self.loss.resolve()) if x]
+        return bool(given) and all(describes(x, "crossentropy", "hinge") for x in given)
+
+
+def results_of(metrics: Sequence[Metric]) -> dict[str, Any]:
+    results: dict[str, Any] = {}
+    for metric in metrics:
+        result = metric.result()
+        results |= result if isinstance(result, dict) else {metric.name: result}
+    return results
