@@ -38,6 +38,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 Mode: TypeAlias = Literal["train", "test", "predict", "sample"]
 
+_STEPS: dict[Mode, Callable[["Engine"], Step]]
 _STEPS = {"train": TrainStep, "test": TestStep, "predict": PredictStep, "sample": SampleStep}
 # The passes over data that are under way, each with the engine whose metrics it feeds.
 _measuring: weakref.WeakKeyDictionary[Callable[[], Any], "Engine"] = weakref.WeakKeyDictionary()
@@ -114,7 +115,7 @@ class Engine:
         if self._snapshot is None or not self._snapshot.is_current():
             model, layers = self.model, self.model._flatten_layers()
             inputs = model._graph.inputs if model._graph else []
-            used = {part.dtype for part in (*layers, *inputs)}
+            used = {layer.dtype for layer in layers} | {symbol.dtype for symbol in inputs}
             needs = Needs(
                 np.dtype("float64" if "float64" in used else "float32"),
                 np.dtype("int64" if "int64" in used else "int32"),

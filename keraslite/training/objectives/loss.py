@@ -39,7 +39,7 @@ class TermSum(Tensor):
     def __add__(self, other: Any) -> "TermSum":
         return TermSum(ops.add(self, other), self.terms + getattr(other, "terms", []))
 
-    def __sub__(self, other: Any) -> "TermSum":
+    def __sub__(self, other: Any) -> Any:
         return self + other * -1
 
     def __mul__(self, factor: Any) -> "TermSum":

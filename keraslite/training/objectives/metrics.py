@@ -26,7 +26,7 @@ class _Inferred(metrics.MeanMetricWrapper):
         self._direction = "up" if name.lower().startswith("acc") else "down"
         # Where only the data can tell: the accuracy of each label, and the share of rows that
         # have no label or several. Any such row shows that the labels are independent.
-        self._by_label: list[metrics.Mean] = []
+        self._by_label: list[metrics.Metric] = []
 
     def _kind(self, y_true: Any, y_pred: Any) -> str | None:
         kind, activation = kind_of_targets(y_true, y_pred), y_pred.logits and y_pred.logits[0]
