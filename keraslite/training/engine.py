@@ -14,9 +14,10 @@ from keraslite import ops, optimizers
 from keraslite.backend import frames, rows, seeds
 from keraslite.backend.frames import Frame, current_frame
 from keraslite.backend.interruptions import isolated
+from keraslite.backend.snapshots import Snapshot
 from keraslite.backend.tensor import Tensor, as_tensor
 from keraslite.backend.variables import commit, snapshot
-from keraslite.backend.watching import Snapshot, members
+from keraslite.backend.watching import members
 from keraslite.layers.calls import signature_of
 from keraslite.layers.layer import Layer
 from keraslite.metrics import Metric
@@ -30,7 +31,7 @@ from keraslite.training.objectives.loss_scaling import LossScale
 from keraslite.training.objectives.objective import Objective
 from keraslite.training.objectives.outputs import Outputs
 from keraslite.training.sampling import SampleStep
-from keraslite.training.steps import PredictStep, TestStep, TrainStep
+from keraslite.training.steps import PredictStep, Step, TestStep, TrainStep
 
 if TYPE_CHECKING:
     from keraslite.training.trainer import Trainer
