@@ -101,3 +101,13 @@ def test_a_url_may_hold_spaces_any_letters_and_a_login(server):
     url = server.url.replace("//", "//ann:p%40ss@") + "мой файл.txt"
     assert Path(get_file("a", url)).read_text() == "content"
     assert server.logins == ["Basic YW5uOnBAc3M="]
+
+
+@pytest.mark.parametrize("encoding", ["ascii", None])
+def test_the_bar_on_an_ascii_console_or_none(server, monkeypatch, encoding):
+    (server.folder / "a").write_text("content")
+    stream = encoding and io.TextIOWrapper(io.BytesIO(), encoding, write_through=True)
+    for name in ("stdout", "stderr"):
+        monkeypatch.setattr(f"sys.{name}", stream)
+    assert Path(get_file("a", server.url + "a")).read_text() == "content"
+    assert stream is None or b"7/7 bytes" in stream.buffer.getvalue()

@@ -22,6 +22,8 @@ class ImageLayer(Layer):
     """
 
     _config_extras = (*Layer._config_extras, "data_format")
+    # An integer dtype gives the range in which results are kept, so it must arrive unwidened.
+    _keras_keeps_integers = True
 
     def __init__(
         self, data_format: str | None = None, bounding_box_format: Any = None, **kwargs: Any
