@@ -1,0 +1,67 @@
+"""Only so many programs stay loaded, and the others come back without being compiled again."""
+
+import gc
+import sys
+import weakref
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import keraslite
+from keraslite import ops
+from keraslite_jax import compiler, residency
+
+
+@pytest.fixture
+def compiled_rows(monkeypatch):
+    """Starts with no program loaded, and collects the batch size of each compilation."""
+    rows, compile_ = [], compiler._compile
+
+    def noting(fn, arrays, *rest):
+        rows.append(len(arrays[-1]))
+        return compile_(fn, arrays, *rest)
+
+    monkeypatch.setattr(compiler, "_compile", noting)
+    monkeypatch.setattr(residency, "_loaded", weakref.WeakSet())
+    return rows
+
+
+def run_epochs(sizes, epochs):
+    total = keraslite.Variable(np.zeros((), "int64"), dtype="int64")
+    add = keraslite.jit(lambda x: total.assign_add(ops.sum(ops.cast(x, "int64") * 2**33)))
+    for _ in range(epochs):
+        for size in sizes:
+            add(np.ones(size, "int32"))
+    assert_array_equal(total.numpy(), epochs * sum(sizes) * 2**33)
+    return add
+
+
+def test_unloaded_programs_are_not_compiled_again(compiled_rows, monkeypatch):
+    monkeypatch.setattr(residency, "MOST_LOADED", 2)
+    function = run_epochs([1, 2, 3, 4], epochs=3)
+    assert (function.compilations, compiled_rows) == (4, [1, 2, 3, 4])
+    assert len(residency._loaded) == 2
+
+
+def test_the_idlest_program_goes_and_is_compiled_again_if_it_cannot_be_stored(
+    compiled_rows, monkeypatch
+):
+    monkeypatch.setattr(residency, "MOST_LOADED", 2)
+    monkeypatch.setattr(residency, "stored", lambda _: None)
+    run_epochs([1, 2, 1, 3, 1, 2], epochs=1)
+    assert compiled_rows == [1, 2, 3, 2]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_unloading_gives_mappings_back(compiled_rows, monkeypatch):
+    def mappings_after(sizes):
+        functions.append(run_epochs(sizes, epochs=1))
+        return residency._mappings()
+
+    functions = []
+    gc.collect()
+    first, second = mappings_after(range(2, 6)), mappings_after(range(6, 18))
+    monkeypatch.setattr(residency, "MOST_MAPPINGS", second - 1)
+    third = mappings_after(range(18, 30))
+    assert third - second < (second - first) / 2
