@@ -1,17 +1,13 @@
 """Choosing, loading and switching the backend."""
 
-import contextlib
 import functools
 import os
-import random
 import warnings
-from collections.abc import Iterator
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from keraslite.backend import settings
 from keraslite.backend.contract import Backend
+from keraslite.backend.imports import keeping_random_states
 
 ENTRY_POINT_GROUP = "keraslite.backends"
 DEFAULT = "numpy"
@@ -36,24 +32,13 @@ def installed() -> list[str]:
     return sorted({point.name.lower() for point in entry_points(group=ENTRY_POINT_GROUP)})
 
 
-@contextlib.contextmanager
-def _keeping_random_states() -> Iterator[None]:
-    """Undo the draws of an import, such as JAX's, which may come after the user has set a seed."""
-    python_state, numpy_state = random.getstate(), np.random.get_state(legacy=False)
-    try:
-        yield
-    finally:
-        random.setstate(python_state)
-        np.random.set_state(numpy_state)
-
-
 @functools.cache
 def _load(name: str) -> Backend | None:
     from importlib.metadata import entry_points
 
     for point in entry_points(group=ENTRY_POINT_GROUP):
         if point.name.lower() == name:
-            with _keeping_random_states():
+            with keeping_random_states():
                 implementation = point.load()()
             if not isinstance(implementation, Backend):
                 raise TypeError(f"{point.value} is not a keraslite.backend.contract.Backend.")

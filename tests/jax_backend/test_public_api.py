@@ -27,7 +27,9 @@ def test_unstable_api_is_imported_where_it_is_used_and_private_api_only_for_clus
     private, at_import = set(), set()
     for path in (ROOT / "backends").rglob("*.py"):
         nodes = list(ast.walk(ast.parse(path.read_text("utf-8"))))
-        deferred = {x for node in nodes if isinstance(node, ast.FunctionDef) for x in ast.walk(node)}
+        deferred = {
+            x for node in nodes if isinstance(node, ast.FunctionDef) for x in ast.walk(node)
+        }
         for node in nodes:
             for name in jax_names(node):
                 if name.endswith(".__version__"):

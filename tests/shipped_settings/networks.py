@@ -116,6 +116,6 @@ def attention_forward(weights, x, mask):
 NETWORKS = {
     "dense": Network(dense, dense_forward, (96,), "float32", 2048, 20_011),
     "convolutional": Network(convolutional, convolutional_forward, (20, 20, 3), "float32", 96, 523),
-    "recurrent": Network(recurrent, recurrent_forward, (12,), "int32", 512, 4_201),
+    "recurrent": Network(recurrent, recurrent_forward, (12,), "int32", 512, 6_211),
     "attention": Network(attention, attention_forward, (64, 32), "float32", 48, 523),
 }
