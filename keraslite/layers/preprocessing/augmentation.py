@@ -106,7 +106,7 @@ class _RandomWarp(RandomImageLayer):
 
     def _augment(self, images: Tensor, are_masks: bool, draws: list[Tensor]) -> Tensor:
         _, height, width, _ = images.shape
-        middle_y, middle_x = (height - 1) / 2, (width - 1) / 2
+        middle_y, middle_x = (ops.cast(size - 1, "float32") / 2 for size in (height, width))
         y = ops.expand_dims(ops.arange(height, dtype="float32"), 1) - middle_y
         y, x = self._source(y, ops.arange(width, dtype="float32") - middle_x, draws)
         method = "nearest" if are_masks else self.interpolation
