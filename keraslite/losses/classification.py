@@ -7,6 +7,7 @@ from keraslite.backend import settings
 from keraslite.backend.tensor import Tensor
 from keraslite.losses.loss import DEFAULT_REDUCTION, LossFunctionWrapper
 from keraslite.losses.targets import matched, one_hot_pair
+from keraslite.symbolic import operation
 
 
 def _shortfall(owner: str, y_true: Any, y_pred: Any) -> Tensor:
@@ -24,6 +25,7 @@ def squared_hinge(y_true: Any, y_pred: Any) -> Tensor:
     return ops.mean(ops.square(_shortfall("squared_hinge", y_true, y_pred)), -1)
 
 
+@operation
 def categorical_hinge(y_true: Any, y_pred: Any) -> Tensor:
     """How far the one-hot target's score is from leading the best other score by 1."""
     y_true, y_pred = one_hot_pair("categorical_hinge", y_true, y_pred)

@@ -5,10 +5,12 @@ from typing import Any
 
 from keraslite import arguments, ops
 from keraslite.backend import settings
-from keraslite.backend.tensor import Tensor, as_float
+from keraslite.backend.tensor import Tensor, is_array
+from keraslite.backend.variables import Variable
 from keraslite.losses import targets
 from keraslite.losses.loss import DEFAULT_REDUCTION, LossFunctionWrapper
 from keraslite.losses.weighting import weigh
+from keraslite.symbolic import operation
 
 
 def _are_logits(y_pred: Tensor, from_logits: bool, activation: str) -> bool:
@@ -18,17 +20,17 @@ def _are_logits(y_pred: Tensor, from_logits: bool, activation: str) -> bool:
     warnings.warn(
         f"from_logits=True, but the outputs are probabilities from a {y_pred.logits[0]}. "
         "Remove either that activation or from_logits=True.",
-        stacklevel=3,
+        stacklevel=4,
     )
     return y_pred.logits[0] != activation
 
 
-def _smoothing(share: Any) -> float:
-    return arguments.number("label_smoothing", share, 0, 1)
+def _is_smoothed(share: float | Variable) -> bool:
+    return is_array(share) or arguments.number("label_smoothing", share, 0, 1) > 0
 
 
-def _smoothed(y_true: Tensor, share: float, classes: int) -> Tensor:
-    return ops.add(y_true * (1 - share), share / classes) if _smoothing(share) else y_true
+def _smoothed(y_true: Tensor, share: float | Variable, classes: int) -> Tensor:
+    return ops.add(y_true * (1 - share), share / classes) if _is_smoothed(share) else y_true
 
 
 def _focus(miss: Tensor, gamma: float) -> Tensor:
@@ -48,6 +50,7 @@ def _binary_inputs(
     )
 
 
+@operation
 def binary_crossentropy(
     y_true: Any,
     y_pred: Any,
@@ -60,6 +63,7 @@ def binary_crossentropy(
     return ops.mean(ops.binary_crossentropy(*inputs), axis)
 
 
+@operation
 def binary_focal_crossentropy(
     y_true: Any,
     y_pred: Any,
@@ -84,6 +88,7 @@ def binary_focal_crossentropy(
     return ops.mean(scale * ops.binary_crossentropy(y_true, y_pred, from_logits), axis)
 
 
+@operation
 def categorical_crossentropy(
     y_true: Any,
     y_pred: Any,
@@ -100,6 +105,7 @@ def categorical_crossentropy(
     return ops.categorical_crossentropy(y_true, y_pred, from_logits, axis)
 
 
+@operation
 def categorical_focal_crossentropy(
     y_true: Any,
     y_pred: Any,
@@ -122,6 +128,7 @@ def categorical_focal_crossentropy(
     )
 
 
+@operation
 def sparse_categorical_crossentropy(
     y_true: Any,
     y_pred: Any,
@@ -131,22 +138,17 @@ def sparse_categorical_crossentropy(
     label_smoothing: float = 0.0,
 ) -> Tensor:
     """-log(p[label]), for integer labels. The result is masked where they equal `ignore_class`."""
-    y_pred = as_float(y_pred)
+    y_pred = targets.as_scores(y_pred)
     labels = targets.sparse_labels("sparse_categorical_crossentropy", y_true, y_pred, axis)
     from_logits = _are_logits(y_pred, from_logits, "softmax")
-    kept = None if ignore_class is None else _other_than(labels, ignore_class)
+    kept = None if ignore_class is None else ops.not_equal(labels, ignore_class)
     labels = labels if kept is None else ops.where(kept, labels, False)
     values = ops.sparse_categorical_crossentropy(labels, y_pred, from_logits, axis)
-    if _smoothing(label_smoothing):
+    if _is_smoothed(label_smoothing):
         even = ops.full_like(y_pred, label_smoothing / y_pred.shape[axis])
         values = values * (1 - label_smoothing)
         values += ops.categorical_crossentropy(even, y_pred, from_logits, axis)
     return values if kept is None else ops.where(kept, values, 0).with_mask(kept)
-
-
-def _other_than(labels: Tensor, ignored: int) -> Tensor:
-    # Labels often come as uint8, which cannot be compared with -1.
-    return ops.not_equal(labels if labels.dtype.kind == "f" else ops.cast(labels, "int32"), ignored)
 
 
 class BinaryCrossentropy(LossFunctionWrapper):
@@ -167,7 +169,7 @@ class BinaryCrossentropy(LossFunctionWrapper):
             name,
             dtype,
             from_logits=from_logits,
-            label_smoothing=_smoothing(label_smoothing),
+            label_smoothing=label_smoothing,
             axis=axis,
         )
 
@@ -196,7 +198,7 @@ class BinaryFocalCrossentropy(LossFunctionWrapper):
             alpha=alpha,
             gamma=gamma,
             from_logits=from_logits,
-            label_smoothing=_smoothing(label_smoothing),
+            label_smoothing=label_smoothing,
             axis=axis,
         )
 
@@ -219,7 +221,7 @@ class CategoricalCrossentropy(LossFunctionWrapper):
             name,
             dtype,
             from_logits=from_logits,
-            label_smoothing=_smoothing(label_smoothing),
+            label_smoothing=label_smoothing,
             axis=axis,
         )
 
@@ -246,7 +248,7 @@ class CategoricalFocalCrossentropy(LossFunctionWrapper):
             alpha=alpha,
             gamma=gamma,
             from_logits=from_logits,
-            label_smoothing=_smoothing(label_smoothing),
+            label_smoothing=label_smoothing,
             axis=axis,
         )
 
@@ -275,12 +277,12 @@ class SparseCategoricalCrossentropy(LossFunctionWrapper):
             from_logits=from_logits,
             ignore_class=ignore_class,
             axis=axis,
-            label_smoothing=_smoothing(label_smoothing),
+            label_smoothing=label_smoothing,
         )
 
     def outputs_for_metrics(self, y_true: Any, y_pred: Any) -> Any:
         if self.ignore_class is None or 0 <= self.ignore_class < y_pred.shape[self.axis]:
             return y_pred
         labels = targets.sparse_labels(self.name, y_true, y_pred, self.axis)
-        kept = labels.with_mask(_other_than(labels, self.ignore_class))
+        kept = labels.with_mask(ops.not_equal(labels, self.ignore_class))
         return y_pred.with_mask(weigh(labels, None, y_pred, kept).mask)

@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Callable
 from typing import Any
 
-from keraslite import arguments, ops
+from keraslite import ops
 from keraslite.backend import dtypes, tree
 from keraslite.backend.contract.sizes import identical, larger
 from keraslite.backend.frames import adding_up_rows
@@ -12,12 +12,12 @@ from keraslite.backend.naming import unique_name
 from keraslite.backend.tensor import Tensor, as_float, as_tensor, is_array
 from keraslite.losses import targets
 from keraslite.losses.custom import custom_pair
+from keraslite.losses.options import DEFAULT_REDUCTION as DEFAULT_REDUCTION
+from keraslite.losses.options import CheckedOptions
 from keraslite.losses.weighting import weigh
 from keraslite.mixed_precision import DTypePolicy
-from keraslite.serialization import Configurable, registry, serialize_keras_object
-
-DEFAULT_REDUCTION = "sum_over_batch_size"
-_REDUCTIONS = (DEFAULT_REDUCTION, "mean", "mean_with_sample_weight", "sum", "none", None)
+from keraslite.ops.padding import finite_padding, guard_gradient, mask_over
+from keraslite.serialization import registry, serialize_keras_object
 
 
 def is_nested(value: Any) -> bool:
@@ -32,7 +32,7 @@ def _batch_size(outputs: Any) -> int:
     return shape[0] if shape else 1
 
 
-class Loss(Configurable):
+class Loss(CheckedOptions):
     """Subclasses implement `call(y_true, y_pred)`, which gives a value for each sample or step.
 
     Calling the loss weighs those values and reduces them. By default their sum is divided by the
@@ -49,12 +49,15 @@ class Loss(Configurable):
         self, name: str | None = None, reduction: str | None = DEFAULT_REDUCTION, dtype: Any = None
     ) -> None:
         self.name = name or unique_name(type(self).__name__)
-        self.reduction = arguments.one_of("reduction", reduction, _REDUCTIONS)
+        self.reduction = reduction
         self._dtype = None if dtype is None else DTypePolicy(dtype).compute_dtype
 
     @property
     def dtype(self) -> str:
-        """The dtype to compute in. Unless one was given, outputs in float64 stay in float64."""
+        """The dtype of the result. Unless one was given, outputs in float64 give float64.
+
+        A 16-bit loss is computed in float32, and rounded at the end.
+        """
         return dtypes.standardize_dtype(self._dtype)
 
     def call(self, y_true: Any, y_pred: Any) -> Any:
@@ -70,7 +73,7 @@ class Loss(Configurable):
         if type(self).__call__ is Loss.__call__:
             return self._reduced(y_true, y_pred, sample_weight, adding_up_rows)
         value = as_float(self(y_true, y_pred, sample_weight))
-        return value, as_tensor(_batch_size(y_pred), value.dtype)
+        return value, as_tensor(_batch_size(y_pred), targets.wide_dtype(value.dtype))
 
     def _reduced(
         self, y_true: Any, y_pred: Any, sample_weight: Any, averaging: Callable[[], Any]
@@ -79,33 +82,35 @@ class Loss(Configurable):
         if "reduction" not in vars(self):
             raise RuntimeError(f"{type(self).__name__}.__init__ must call super().__init__().")
         self._watch()
-        dtype = self.dtype
+        reported = self.dtype
         if isinstance(y_pred, Tensor):
             _refuse_constant_softmax(y_pred)
-            dtype = self._dtype or dtypes.result_type(dtype, y_pred.dtype)
-        result = self.call(*self._prepared(y_true, y_pred, sample_weight, dtype))
+            reported = self._dtype or dtypes.result_type(reported, y_pred.dtype)
+        dtype = targets.wide_dtype(reported)
+        result = self.call(
+            *_padding_guarded(self, *self._prepared(y_true, y_pred, sample_weight, dtype))
+        )
         weighted = weigh(as_tensor(result, dtype), sample_weight, y_pred, result)
         values = weighted.products()
         if self.reduction in ("none", None):
-            return values, as_tensor(_batch_size(y_pred), dtype)
+            return as_tensor(values, reported), as_tensor(_batch_size(y_pred), dtype)
         if self.reduction == "sum" or not values.ndim:
-            return ops.sum(values), as_tensor(_batch_size(y_pred), dtype)
+            return as_tensor(ops.sum(values), reported), as_tensor(_batch_size(y_pred), dtype)
         if self.reduction != "mean_with_sample_weight":
             weighted = weighted._replace(weights=None)
         with averaging():
             count = weighted.total_weight()
             if weighted.mask is None and weighted.weights is None:
-                return ops.divide(ops.sum(values), larger(values.size, 1)), count
-            return ops.divide_no_nan(ops.sum(values), count), count
+                mean = ops.divide(ops.sum(values), larger(values.size, 1))
+            else:
+                mean = ops.divide_no_nan(ops.sum(values), count)
+            return as_tensor(mean, reported), count
 
     def _prepared(self, y_true: Any, y_pred: Any, sample_weight: Any, dtype: str) -> Any:
         if is_nested(y_true) or is_nested(y_pred):
             return tree.map_structure(lambda x: targets.recast(x, dtype), (y_true, y_pred))
         pair = as_tensor(y_true, dtype), targets.recast(y_pred, dtype)
-        is_function = isinstance(self, LossFunctionWrapper)
-        return custom_pair(
-            f"Loss {self.name!r}", self.call, *pair, sample_weight, always_align=is_function
-        )
+        return custom_pair(f"Loss {self.name!r}", self.call, *pair, sample_weight)
 
     def outputs_for_metrics(self, y_true: Any, y_pred: Any) -> Any:
         """`y_pred`, masked where the targets are placeholders that no metric could score."""
@@ -120,6 +125,27 @@ class Loss(Configurable):
         return f"<{type(self).__name__} name={self.name}>"
 
 
+def _is_built_in(loss: Loss) -> bool:
+    """Whether `call` is just one of keraslite's loss functions."""
+    is_wrapper = isinstance(loss, LossFunctionWrapper) and loss._checks_itself
+    return is_wrapper and type(loss).call is LossFunctionWrapper.call
+
+
+def _padding_guarded(loss: Loss, y_true: Any, y_pred: Any) -> tuple[Any, Any]:
+    """The pair, such that NaN at a masked step reaches neither the loss nor its gradient."""
+    if not isinstance(y_pred, Tensor) or (mask := mask_over(y_pred, y_pred._keras_mask)) is None:
+        return y_true, y_pred
+    if not _is_built_in(loss):
+        # It may look for NaN itself, or relate steps to each other, so its values stay as they are.
+        return y_true, targets.mapped(lambda y: guard_gradient(y, mask, True), y_pred)
+    assert isinstance(loss, LossFunctionWrapper)
+    if getattr(loss, "axis", None if loss.fn.__name__ == "dice" else -1) == -1:
+        # Each step has a value of its own, which the mask will drop.
+        return y_true, targets.mapped(lambda y: guard_gradient(y, mask, False), y_pred)
+    y_true = finite_padding(y_true, mask_over(y_true, y_pred._keras_mask))
+    return y_true, targets.mapped(lambda y: finite_padding(y, mask), y_pred)
+
+
 def _refuse_constant_softmax(y_pred: Tensor) -> None:
     is_softmax = y_pred.logits and y_pred.logits[:2] == ("softmax", y_pred.ndim - 1)
     if is_softmax and identical(y_pred.shape[-1], 1):
@@ -129,7 +155,7 @@ def _refuse_constant_softmax(y_pred: Tensor) -> None:
         )
 
 
-class FunctionHolder(Configurable):
+class FunctionHolder(CheckedOptions):
     """Calls `fn(y_true, y_pred, **options)`. The options are attributes, and may be changed."""
 
     def _hold(self, fn: Callable[..., Any], options: dict[str, Any]) -> None:
@@ -174,7 +200,7 @@ class LossFunctionWrapper(Loss, FunctionHolder):
         return self._evaluate(y_true, y_pred)
 
     def _prepared(self, y_true: Any, y_pred: Any, sample_weight: Any, dtype: str) -> Any:
-        if not self._checks_itself:
+        if not _is_built_in(self):
             return super()._prepared(y_true, y_pred, sample_weight, dtype)
         # Integer labels stay integers, which spares a cast and a check in every step.
         labels = as_tensor(y_true, None if is_array(y_true) else dtype)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from keraslite import arguments, ops
+from keraslite import ops
 from keraslite.backend import settings
 from keraslite.backend.tensor import Tensor
 from keraslite.losses.loss import DEFAULT_REDUCTION, LossFunctionWrapper
@@ -143,9 +143,7 @@ class Huber(LossFunctionWrapper):
         name: str | None = "huber_loss",
         dtype: Any = None,
     ) -> None:
-        if not arguments.number("delta", delta) > 0:
-            raise ValueError(f"`delta` must be above 0; received {delta!r}.")
-        super().__init__(huber, reduction, name, dtype, delta=float(delta))
+        super().__init__(huber, reduction, name, dtype, delta=delta)
 
 
 class CosineSimilarity(LossFunctionWrapper):

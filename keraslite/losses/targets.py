@@ -1,14 +1,18 @@
 """Pairing targets with outputs, for losses and metrics. Shapes never broadcast by accident."""
 
+from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from keraslite import ops
-from keraslite.backend import checks
-from keraslite.backend.contract import Shape
+from keraslite.backend import checks, dtypes
+from keraslite.backend.contract import Shape, is_float
 from keraslite.backend.contract.sizes import fits, identical
-from keraslite.backend.tensor import Tensor, as_float, as_tensor
+from keraslite.backend.tensor import Tensor, as_tensor
 from keraslite.ops.axes import one_axis
-from keraslite.symbolic import has_symbolic
+from keraslite.ops.padding import mask_over
+from keraslite.symbolic import KerasTensor, has_symbolic
 
 
 def recast(x: Any, dtype: Any) -> Tensor:
@@ -19,12 +23,29 @@ def recast(x: Any, dtype: Any) -> Tensor:
     return result
 
 
-def _reshaped(x: Tensor, shape: Shape) -> Tensor:
-    result = ops.reshape(x, shape).with_mask(x._keras_mask)
+def wide_dtype(*given: Any) -> str:
+    """The float dtype that holds these dtypes, and is at least float32 so as to round no label."""
+    return dtypes.result_type("float32", *given)
+
+
+def as_scores(y_pred: Any) -> Tensor:
+    """Outputs as floats of a `wide_dtype`, still with their mask and logits."""
+    is_host_integers = isinstance(y_pred, np.ndarray) and y_pred.dtype.kind in "iu"
+    outputs = as_tensor(y_pred, y_pred.dtype if is_host_integers else None)
+    return recast(outputs, wide_dtype(outputs.dtype if is_float(outputs.dtype) else None))
+
+
+def mapped(fn: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+    """`fn` of `x` and of its logits, with the mask of `x`."""
+    result = fn(x).with_mask(x._keras_mask)
     if x.logits is not None:
         activation, axis, logits = x.logits
-        result.logits = (activation, axis, ops.reshape(logits, shape))
+        result.logits = (activation, axis, fn(logits))
     return result
+
+
+def _reshaped(x: Tensor, shape: Shape) -> Tensor:
+    return mapped(lambda tensor: ops.reshape(tensor, shape), x)
 
 
 def aligned(y_true: Tensor, y_pred: Tensor, sample_weight: Any = None) -> tuple[Tensor, Tensor]:
@@ -55,9 +76,13 @@ def mismatch(owner: str, y_true: Tensor, y_pred: Tensor, remedy: str) -> ValueEr
 def matched(owner: str, y_true: Any, y_pred: Any) -> tuple[Tensor, Tensor]:
     """The pair as floats of one dtype and one shape."""
     if has_symbolic((y_true, y_pred), {}):
-        targets, outputs = y_true, y_pred
+        dtype = wide_dtype(ops.dtype(y_pred))
+        targets, outputs = (
+            y if isinstance(y, KerasTensor) and y.dtype == dtype else ops.cast(y, dtype)
+            for y in (y_true, y_pred)
+        )
     else:
-        outputs = as_float(y_pred)
+        outputs = as_scores(y_pred)
         targets, outputs = aligned(as_tensor(y_true, outputs.dtype), outputs)
     if not fits(targets.shape, outputs.shape):
         remedy = (
@@ -83,7 +108,7 @@ def one_hot_pair(
     owner: str, y_true: Any, y_pred: Any, axis: int = -1, sparse: str | None = None
 ) -> tuple[Tensor, Tensor]:
     """One-hot targets and class scores. `sparse` names what takes integer labels instead."""
-    outputs = as_float(y_pred)
+    outputs = as_scores(y_pred)
     _class_axis(owner, outputs, axis)
     targets = as_tensor(y_true, outputs.dtype)
     if not fits(targets.shape, outputs.shape):
@@ -111,10 +136,8 @@ def class_indices(labels: Tensor, classes: int) -> Tensor:
 
 def unmasked(targets: Tensor, y_pred: Tensor) -> Tensor:
     """`targets` with 0 where `y_pred` is masked, so that padding may hold any label."""
-    mask = y_pred._keras_mask
-    if mask is None or not fits(mask.shape, targets.shape[: mask.ndim]):
-        return targets
-    return ops.where(mask.reshape(mask.shape + (1,) * (targets.ndim - mask.ndim)), targets, False)
+    mask = mask_over(targets, y_pred._keras_mask)
+    return targets if mask is None else ops.where(mask, targets, False)
 
 
 def require_binary(owner: str, y_true: Tensor, y_pred: Tensor) -> None:

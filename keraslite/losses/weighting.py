@@ -57,4 +57,5 @@ def weigh(values: Tensor, sample_weight: Any, *carriers: Any) -> Weighted:
         mask = fitted if mask is None else mask & fitted
     if weights is not None:
         weights = spread("`sample_weight`", weights, values.shape)
+        weights = weights if mask is None else ops.where(mask, weights, 0)
     return Weighted(values, mask, weights)

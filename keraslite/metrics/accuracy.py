@@ -2,12 +2,13 @@
 
 from typing import Any
 
-from keraslite import arguments, ops
+from keraslite import ops
 from keraslite.backend.contract.sizes import identical
 from keraslite.backend.tensor import Tensor, as_float, as_tensor
 from keraslite.losses import targets
 from keraslite.metrics.means import MeanMetricWrapper
 from keraslite.ops.indexing import pick_along
+from keraslite.symbolic import operation
 
 
 def _equality(y_true: Any, y_pred: Any) -> Tensor:
@@ -17,6 +18,7 @@ def _equality(y_true: Any, y_pred: Any) -> Tensor:
     return as_float(ops.equal(*targets.matched("Accuracy", y_true, outputs)))
 
 
+@operation
 def binary_accuracy(y_true: Any, y_pred: Any, threshold: float = 0.5) -> Tensor:
     """Whether `y_pred > threshold` equals the label, for each element."""
     y_true, y_pred = targets.matched("binary_accuracy", y_true, y_pred)
@@ -29,7 +31,7 @@ def _hot_labels(owner: str, y_true: Any, y_pred: Any) -> tuple[Tensor, Tensor]:
 
 
 def _given_labels(owner: str, y_true: Any, y_pred: Any) -> tuple[Tensor, Tensor]:
-    scores = as_float(y_pred)
+    scores = targets.as_scores(y_pred)
     labels = targets.sparse_labels(owner, y_true, scores)
     return targets.class_indices(labels, scores.shape[-1]), scores
 
@@ -43,22 +45,26 @@ def _is_in_top(labels: Tensor, scores: Tensor, k: int) -> Tensor:
     return as_float((ops.sum(scores > own, -1) < k) & ~ops.isnan(ops.squeeze(own, -1)))
 
 
+@operation
 def categorical_accuracy(y_true: Any, y_pred: Any) -> Tensor:
     """Whether the one-hot target's class has the highest score."""
     return _is_best(*_hot_labels("categorical_accuracy", y_true, y_pred))
 
 
+@operation
 def sparse_categorical_accuracy(y_true: Any, y_pred: Any) -> Tensor:
     """Whether the integer label's class has the highest score."""
     hits = _is_best(*_given_labels("sparse_categorical_accuracy", y_true, y_pred))
     return ops.squeeze(hits, -1) if hits.ndim > 1 and identical(hits.shape[-1], 1) else hits
 
 
+@operation
 def top_k_categorical_accuracy(y_true: Any, y_pred: Any, k: int = 5) -> Tensor:
     """Whether fewer than `k` classes score above that of the one-hot target."""
     return _is_in_top(*_hot_labels("top_k_categorical_accuracy", y_true, y_pred), k)
 
 
+@operation
 def sparse_top_k_categorical_accuracy(
     y_true: Any, y_pred: Any, k: int = 5, from_sorted_ids: bool = False
 ) -> Tensor:
@@ -87,9 +93,7 @@ class BinaryAccuracy(MeanMetricWrapper):
     def __init__(
         self, name: str | None = "binary_accuracy", dtype: Any = None, threshold: float = 0.5
     ) -> None:
-        super().__init__(
-            binary_accuracy, name, dtype, threshold=arguments.number("threshold", threshold)
-        )
+        super().__init__(binary_accuracy, name, dtype, threshold=threshold)
 
 
 class CategoricalAccuracy(MeanMetricWrapper):
@@ -112,7 +116,7 @@ class TopKCategoricalAccuracy(MeanMetricWrapper):
     def __init__(
         self, k: int = 5, name: str | None = "top_k_categorical_accuracy", dtype: Any = None
     ) -> None:
-        super().__init__(top_k_categorical_accuracy, name, dtype, k=arguments.integer("k", k))
+        super().__init__(top_k_categorical_accuracy, name, dtype, k=k)
 
 
 class SparseTopKCategoricalAccuracy(MeanMetricWrapper):
@@ -129,6 +133,6 @@ class SparseTopKCategoricalAccuracy(MeanMetricWrapper):
             sparse_top_k_categorical_accuracy,
             name,
             dtype,
-            k=arguments.integer("k", k),
+            k=k,
             from_sorted_ids=from_sorted_ids,
         )

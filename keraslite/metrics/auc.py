@@ -1,7 +1,7 @@
 """The area under a curve that is traced by moving a threshold."""
 
 import math
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from keraslite import arguments, ops
 from keraslite.backend import checks, settings
 from keraslite.backend.tensor import Tensor, primitive
 from keraslite.backend.variables import Variable
-from keraslite.losses import targets
+from keraslite.losses import options, targets
 from keraslite.metrics import confusion
 from keraslite.metrics.confusion import share
 from keraslite.metrics.metric import Metric
@@ -20,6 +20,12 @@ _HEIGHTS = {
     "minoring": ops.minimum,
     "majoring": ops.maximum,
 }
+
+
+def _evenly_spaced(count: int) -> list[float]:
+    """The thresholds between 0 and 1 that, with those two, make `count`."""
+    inner: list[float] = np.linspace(0, 1, count)[1:-1].tolist()
+    return inner
 
 
 class AUC(Metric):
@@ -33,6 +39,15 @@ class AUC(Metric):
     """
 
     _direction = "up"
+    _keras_checks: ClassVar = {
+        **options.CHECKS,
+        "curve": lambda name, curve: options.choice("roc", "pr", "prgain")(name, curve).upper(),
+        "summation_method": options.choice(*_HEIGHTS),
+        "label_weights": options.optional(
+            lambda *given: np.ravel(options.constant(*given)).tolist()
+        ),
+    }
+    _keras_fixed = ("num_thresholds", "thresholds", "multi_label", "num_labels")
     true_positives: Variable
     false_positives: Variable
     true_negatives: Variable
@@ -52,18 +67,14 @@ class AUC(Metric):
         from_logits: bool = False,
     ) -> None:
         super().__init__(dtype, name)
-        self.curve = arguments.one_of("curve", curve, ("roc", "pr", "prgain")).upper()
-        self.summation_method = arguments.one_of("summation_method", summation_method, _HEIGHTS)
-        self._evenly_spaced = thresholds is None
+        self.curve, self.summation_method = curve, summation_method
         if thresholds is None:
-            thresholds = np.linspace(0, 1, arguments.integer("num_thresholds", num_thresholds, 2))[
-                1:-1
-            ]
+            thresholds = _evenly_spaced(arguments.integer("num_thresholds", num_thresholds, 2))
         margin = settings.epsilon()
         self.thresholds = [-margin, *sorted(confusion.listed_thresholds(thresholds)), 1 + margin]
         self.num_thresholds = len(self.thresholds)
         self.multi_label, self.num_labels, self.from_logits = multi_label, num_labels, from_logits
-        self.label_weights = None if label_weights is None else np.ravel(label_weights).tolist()
+        self.label_weights = label_weights
         if num_labels and not multi_label:
             raise ValueError("`num_labels` is only for multi_label=True.")
         if num_labels or not multi_label:
@@ -72,7 +83,9 @@ class AUC(Metric):
             )
 
     def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
-        y_true, outputs = targets.matched("AUC", y_true, targets.recast(y_pred, self.dtype))
+        y_true, outputs = targets.matched(
+            "AUC", y_true, targets.recast(y_pred, targets.wide_dtype(self.dtype))
+        )
         weights = confusion.class_weights("AUC", y_true, outputs, sample_weight)
         scores = ops.sigmoid(outputs) if self.from_logits else _probabilities(outputs)
         if self.multi_label and scores.ndim < 2:
@@ -90,9 +103,18 @@ class AUC(Metric):
         for name, count in confusion.outcomes(self._above(scores, weights), weights).items():
             getattr(self, name).assign_add(count)
 
+    @property
+    def _is_even(self) -> bool:
+        return self.thresholds[1:-1] == _evenly_spaced(self.num_thresholds)
+
     def _above(self, scores: Tensor, weights: Tensor) -> Tensor:
         """`weights_above`; for even thresholds by a histogram, without a pass for each."""
-        if not self._evenly_spaced:
+        if not self._is_even:
+            if len(self.thresholds) != self.num_thresholds or np.any(np.diff(self.thresholds) < 0):
+                raise ValueError(
+                    f"Metric {self.name!r} needs {self.num_thresholds} rising thresholds; "
+                    f"they were edited to {self.thresholds}."
+                )
             return confusion.weights_above(scores, weights, self.thresholds)
         count, columns = self.num_thresholds, math.prod(scores.shape[1:])
         highest = ops.clip(ops.cast(ops.ceil(scores * (count - 1)) - 1, "int32"), 0, count - 2)
@@ -142,7 +164,7 @@ class AUC(Metric):
     def get_config(self) -> dict[str, Any]:
         config = super().get_config()
         if "thresholds" in config:
-            config["thresholds"] = None if self._evenly_spaced else self.thresholds[1:-1]
+            config["thresholds"] = None if self._is_even else self.thresholds[1:-1]
         return config
 
 

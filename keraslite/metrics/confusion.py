@@ -9,7 +9,7 @@ import numpy as np
 from keraslite import arguments, ops
 from keraslite.backend.tensor import Tensor
 from keraslite.backend.variables import Variable
-from keraslite.losses import targets
+from keraslite.losses import options, targets
 from keraslite.losses.weighting import weigh
 from keraslite.metrics.metric import TOTALS, Metric
 
@@ -43,7 +43,8 @@ def share(part: Any, rest: Any) -> Tensor:
 
 
 def listed_thresholds(thresholds: Any) -> list[float]:
-    return [arguments.number("thresholds", x, 0, 1) for x in np.ravel(thresholds).tolist()]
+    values = np.ravel(options.constant("thresholds", thresholds)).tolist()
+    return [arguments.number("thresholds", x, 0, 1) for x in values]
 
 
 class _AtThresholds(Metric):
@@ -52,18 +53,52 @@ class _AtThresholds(Metric):
     _outcomes: tuple[str, ...]
     top_k: int | None = None
     class_id: int | None = None
+    thresholds: list[float]
+    # The thresholds in the form in which they were given. None stands for the default.
+    init_thresholds: float | list[float] | None
 
     def __init__(self, thresholds: Any = None, name: str | None = None, dtype: Any = None) -> None:
         super().__init__(dtype, name)
-        self.init_thresholds = None if thresholds is None else np.asarray(thresholds).tolist()
-        default = 0.5 if self.top_k is None else -math.inf
-        self.thresholds = [default] if thresholds is None else listed_thresholds(thresholds)
+        self.thresholds = thresholds
         for outcome in self._outcomes:
             setattr(self, outcome, self._add_total(outcome, (len(self.thresholds),)))
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in ("thresholds", "init_thresholds"):
+            listed = self._listed(value)
+            if "thresholds" in vars(self):
+                self._require_count(listed)
+            super().__setattr__("init_thresholds", np.asarray(value).tolist())
+            super().__setattr__("thresholds", listed)
+            return
+        # The default threshold depends on `top_k`.
+        is_default = name == "top_k" and "thresholds" in vars(self) and self._given() is None
+        super().__setattr__(name, value)
+        if is_default:
+            super().__setattr__("thresholds", self._listed(None))
+
+    def _listed(self, thresholds: Any) -> list[float]:
+        default = 0.5 if self.top_k is None else -math.inf
+        return [default] if thresholds is None else listed_thresholds(thresholds)
+
+    def _given(self) -> float | list[float] | None:
+        """The argument that gives the present thresholds, also after an edit of their list."""
+        is_current = self._listed(self.init_thresholds) == self.thresholds
+        return self.init_thresholds if is_current else list(self.thresholds)
+
+    def _require_count(self, thresholds: list[float]) -> None:
+        if len(thresholds) != (count := len(getattr(self, self._outcomes[0]))):
+            raise ValueError(
+                f"Metric {self.name!r} keeps counts for {count} threshold(s), so it cannot take "
+                f"{thresholds}. Make a new metric, and compile with that."
+            )
+
     def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
         owner = type(self).__name__
-        y_true, scores = targets.matched(owner, y_true, targets.recast(y_pred, self.dtype))
+        self._require_count(self.thresholds)
+        y_true, scores = targets.matched(
+            owner, y_true, targets.recast(y_pred, targets.wide_dtype(self.dtype))
+        )
         weights = class_weights(owner, y_true, scores, sample_weight)
         if self.top_k is not None:
             places = ops.argsort(ops.argsort(-scores))
@@ -88,7 +123,7 @@ class _AtThresholds(Metric):
 
     def get_config(self) -> dict[str, Any]:
         config = super().get_config()
-        return config | ({"thresholds": self.init_thresholds} if "thresholds" in config else {})
+        return config | ({"thresholds": self._given()} if "thresholds" in config else {})
 
 
 class TruePositives(_AtThresholds):
@@ -126,7 +161,7 @@ class _HitRate(_AtThresholds):
         name: str | None = None,
         dtype: Any = None,
     ) -> None:
-        self.top_k = None if top_k is None else arguments.integer("top_k", top_k)
+        self.top_k = top_k
         self.class_id = class_id
         super().__init__(thresholds, name, dtype)
 

@@ -22,6 +22,7 @@ class IoU(Metric):
     """
 
     _direction = "up"
+    _keras_fixed = ("num_classes",)
 
     def __init__(
         self,
@@ -119,6 +120,6 @@ class BinaryIoU(IoU):
         self.threshold = threshold
 
     def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
-        scores = as_tensor(y_pred)
+        scores = targets.as_scores(y_pred)
         predictions = (scores >= self.threshold).with_mask(scores._keras_mask)
         super().update_state(y_true, predictions, sample_weight)

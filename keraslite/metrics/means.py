@@ -5,7 +5,6 @@ from collections.abc import Callable
 from typing import Any
 
 from keraslite import ops
-from keraslite.backend import dtypes
 from keraslite.backend.contract import is_float
 from keraslite.backend.contract.sizes import identical, larger
 from keraslite.backend.frames import adding_up_rows
@@ -14,7 +13,7 @@ from keraslite.losses import targets
 from keraslite.losses.custom import custom_pair
 from keraslite.losses.loss import FunctionHolder, is_nested
 from keraslite.losses.weighting import weigh
-from keraslite.metrics.metric import TOTALS, Metric
+from keraslite.metrics.metric import TOTALS, Metric, widened
 from keraslite.serialization import registry
 
 
@@ -52,7 +51,7 @@ class Mean(Metric):
     def _widened(self, values: Any) -> Tensor:
         """`values` as floats that are no narrower than the result, nor than float32."""
         own = [values.dtype] if isinstance(values, Tensor) else []
-        return targets.recast(values, dtypes.result_type("float32", self.dtype, *own))
+        return targets.recast(values, targets.wide_dtype(self.dtype, *own))
 
     def _accumulate(self, values: Any, sample_weight: Any, y_pred: Any = None) -> None:
         weighted = weigh(self._widened(values), sample_weight, values, y_pred)
@@ -85,8 +84,10 @@ class MeanMetricWrapper(Mean, FunctionHolder):
             outputs = as_tensor(y_pred)
             outputs = self._widened(outputs) if is_float(outputs.dtype) else outputs
             y_true, y_pred = targets.aligned(as_tensor(y_true), outputs, sample_weight)
-        elif not (is_nested(y_true) or is_nested(y_pred)):
-            pair = as_tensor(y_true), as_tensor(y_pred)
+        elif is_nested(y_true) or is_nested(y_pred):
+            y_true, y_pred = widened(y_true), widened(y_pred)
+        else:
+            pair = widened(as_tensor(y_true)), widened(as_tensor(y_pred))
             y_true, y_pred = custom_pair(
                 f"Metric {self.name!r}", self._evaluate, *pair, sample_weight
             )

@@ -9,14 +9,20 @@ from typing import Any, Self
 import numpy as np
 
 from keraslite import initializers
-from keraslite.backend.contract import Shape
+from keraslite.backend import tree
+from keraslite.backend.contract import Shape, is_float
+from keraslite.backend.contract.sizes import identical
+from keraslite.backend.interruptions import isolated
 from keraslite.backend.naming import unique_name
 from keraslite.backend.tensor import Tensor, as_tensor, is_array
 from keraslite.backend.variables import Variable, transaction
 from keraslite.backend.watching import members
+from keraslite.losses import targets
 from keraslite.losses.custom import custom_pair
+from keraslite.losses.loss import is_nested
+from keraslite.losses.options import CheckedOptions, option_names
 from keraslite.mixed_precision import DTypePolicy
-from keraslite.serialization import Configurable, registry
+from keraslite.serialization import registry
 
 # A float32 count stops growing at 2 ** 24, so the built-in metrics add up in this dtype.
 TOTALS = "float64"
@@ -25,6 +31,7 @@ TOTALS = "float64"
 def _atomic(method: Callable[..., Any]) -> Callable[..., Any]:
     """Make a method change all of the metric's state or, on an error, none."""
 
+    @isolated
     @functools.wraps(method)
     def run(self: "Metric", *args: Any, **kwargs: Any) -> Any:
         self._require_init()
@@ -35,19 +42,41 @@ def _atomic(method: Callable[..., Any]) -> Callable[..., Any]:
     return run
 
 
-def _aligning(update: Callable[..., Any]) -> Callable[..., Any]:
-    """Give a user's `update_state(y_true, y_pred, ...)` targets that are aligned and checked."""
-    if list(inspect.signature(update).parameters)[1:3] != ["y_true", "y_pred"]:
+def widened(data: Any) -> Any:
+    """Targets or outputs in dtypes in which a user's arithmetic neither wraps nor rounds.
+
+    Integers stay integers, so that labels still serve as indices.
+    """
+
+    def widen(x: Any) -> Any:
+        if not isinstance(x, Tensor | np.ndarray) or x.dtype.kind == "b" or not is_array(x):
+            return x
+        if not is_float(x.dtype):
+            return targets.recast(x, "int64")
+        return x if x.dtype.itemsize >= 4 else targets.recast(x, "float32")
+
+    return tree.map_structure(widen, data) if is_nested(data) else widen(data)
+
+
+def _guarding(update: Callable[..., Any]) -> Callable[..., Any]:
+    """Give a user's `update_state(y_true, y_pred, ...)` a pair that is widened and checked."""
+    parameters = list(inspect.signature(update).parameters.values())[1:]
+    names = [x.name for x in parameters if x.kind is x.POSITIONAL_OR_KEYWORD]
+    if names[:2] != ["y_true", "y_pred"] and names[2:3] != ["sample_weight"]:
         return update
 
     @functools.wraps(update)
-    def run(self: "Metric", y_true: Any, y_pred: Any, *args: Any, **kwargs: Any) -> Any:
-        if is_array(y_true) and is_array(y_pred) and y_true.shape != y_pred.shape:
+    def run(self: "Metric", *args: Any, **kwargs: Any) -> Any:
+        if len(args) + len(kwargs.keys() & names[:2]) < 2:
+            return update(self, *args, **kwargs)
+        given = [*args[:2], *(kwargs.pop(name) for name in names[len(args) : 2])]
+        (y_true, y_pred), args = map(widened, given), args[2:]
+        if is_array(y_true) and is_array(y_pred) and not identical(y_true.shape, y_pred.shape):
             y_true, y_pred = custom_pair(
                 f"Metric {self.name!r}",
                 lambda *pair: update(self._stand_in(), *pair),
-                as_tensor(y_true),
-                as_tensor(y_pred),
+                widened(as_tensor(y_true)),
+                widened(as_tensor(y_pred)),
                 args[0] if args else kwargs.get("sample_weight"),
             )
         return update(self, y_true, y_pred, *args, **kwargs)
@@ -55,7 +84,7 @@ def _aligning(update: Callable[..., Any]) -> Callable[..., Any]:
     return run
 
 
-class Metric(Configurable):
+class Metric(CheckedOptions):
     """A statistic over batches, gathered eagerly or in compiled code.
 
     Subclasses keep Variables, and implement `update_state` and `result`, which may give a dict.
@@ -72,14 +101,14 @@ class Metric(Configurable):
     2.0
     """
 
-    _unwatched = Configurable._unwatched | {"_added"}
+    _unwatched = CheckedOptions._unwatched | {"_added"}
     # "up" if a higher result is better, "down" if a lower one is. Callbacks read it.
     _direction: str | None = None
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         if "update_state" in vars(cls) and registry.family_of(cls) is None:
-            cls.update_state = _aligning(cls.update_state)  # type: ignore[method-assign]
+            cls.update_state = _guarding(cls.update_state)  # type: ignore[method-assign]
         for name in vars(cls).keys() & {"update_state", "reset_state", "result"}:
             setattr(cls, name, _atomic(getattr(cls, name)))
 
@@ -144,7 +173,12 @@ class Metric(Configurable):
         return as_tensor(value, self.dtype)
 
     def _own_variables(self) -> list[Variable]:
-        return list(dict.fromkeys([*self._added, *members(self, Variable)]))
+        """The state. A Variable that was given as an option belongs to whoever gave it."""
+        names = {*option_names(type(self)), *getattr(self, "_option_names", ())}
+        options = tree.flatten([self._arguments, [vars(self).get(name) for name in names]])
+        given = set(map(id, options))
+        held = [variable for variable in members(self, Variable) if id(variable) not in given]
+        return list(dict.fromkeys([*self._added, *held]))
 
     @property
     def variables(self) -> list[Variable]:

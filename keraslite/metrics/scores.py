@@ -1,12 +1,12 @@
 """Scores that are worked out for each column of the outputs, then averaged."""
 
 import warnings
-from typing import Any
+from typing import Any, ClassVar
 
 from keraslite import arguments, ops
 from keraslite.backend.tensor import Tensor
 from keraslite.backend.variables import Variable
-from keraslite.losses import targets
+from keraslite.losses import options, targets
 from keraslite.losses.weighting import Weighted, weigh
 from keraslite.metrics.metric import TOTALS, Metric
 
@@ -25,6 +25,11 @@ class FBetaScore(Metric):
     """
 
     _direction = "up"
+    _keras_checks: ClassVar = {
+        "average": options.choice(None, "micro", "macro", "weighted"),
+        "beta": options.real(0),
+        "threshold": options.optional(options.real(0, 1)),
+    }
     true_positives: Variable
     false_positives: Variable
     false_negatives: Variable
@@ -38,15 +43,13 @@ class FBetaScore(Metric):
         dtype: Any = None,
     ) -> None:
         super().__init__(dtype, name)
-        self.average = arguments.one_of("average", average, (None, "micro", "macro", "weighted"))
-        self.beta = arguments.number("beta", beta, 0)
-        self.threshold = (
-            None if threshold is None else arguments.number("threshold", threshold, 0, 1)
-        )
+        self.average, self.beta, self.threshold = average, beta, threshold
 
     def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
         owner = type(self).__name__
-        y_true, scores = targets.matched(owner, y_true, targets.recast(y_pred, self.dtype))
+        y_true, scores = targets.matched(
+            owner, y_true, targets.recast(y_pred, targets.wide_dtype(self.dtype))
+        )
         targets.require_binary(owner, y_true, scores)
         if self.threshold is not None:
             chosen = scores > self.threshold
@@ -101,6 +104,10 @@ class R2Score(Metric):
     """
 
     _direction = "up"
+    _keras_checks: ClassVar = {
+        "class_aggregation": options.choice(None, "uniform_average", "variance_weighted_average"),
+        "num_regressors": lambda name, count: arguments.integer(name, count, 0),
+    }
     squared_sum: Variable
     sum: Variable
     total_mse: Variable
@@ -114,9 +121,7 @@ class R2Score(Metric):
         dtype: Any = None,
     ) -> None:
         super().__init__(dtype, name)
-        options = (None, "uniform_average", "variance_weighted_average")
-        self.class_aggregation = arguments.one_of("class_aggregation", class_aggregation, options)
-        self.num_regressors = arguments.integer("num_regressors", num_regressors, 0)
+        self.class_aggregation, self.num_regressors = class_aggregation, num_regressors
         self.num_samples = self._add_total("num_samples")
 
     def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:

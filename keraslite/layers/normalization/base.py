@@ -5,11 +5,19 @@ from typing import Any
 from keraslite import arguments, ops
 from keraslite import backend as K
 from keraslite.backend.contract import Shape
-from keraslite.backend.tensor import Tensor
+from keraslite.backend.tensor import Tensor, as_tensor
 from keraslite.layers.core.options import axis_argument
 from keraslite.layers.input_spec import InputSpec
 from keraslite.layers.layer import Layer
 from keraslite.ops.axes import listed_axes, sizes
+from keraslite.ops.padding import finite_padding, mask_over
+
+
+def finite_steps(inputs: Any, mask: Any = None) -> Tensor:
+    """`inputs` with no NaN or infinity where `mask`, or else their own mask, leaves them out."""
+    x = as_tensor(inputs)
+    mask = x._keras_mask if mask is None else mask
+    return x if mask is None else finite_padding(x, mask_over(x, as_tensor(mask)))
 
 
 class Normalizer(Layer):

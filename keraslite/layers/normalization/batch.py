@@ -8,7 +8,7 @@ from keraslite.backend.contract.sizes import identical
 from keraslite.backend.tensor import Tensor
 from keraslite.layers.core.masks import aligned_mask
 from keraslite.layers.core.options import axis_argument, configure_weight
-from keraslite.layers.normalization.base import Normalizer
+from keraslite.layers.normalization.base import Normalizer, finite_steps
 from keraslite.layers.normalization.standardizing import standardize
 
 
@@ -70,7 +70,7 @@ class BatchNormalization(Normalizer):
         self.moving_variance = self._add_wide_weight("moving_variance", shape, trainable=False)
 
     def call(self, inputs: Any, training: Any = None, mask: Any = None) -> Any:
-        x = self._widened(inputs)
+        x = self._widened(finite_steps(inputs, mask))
         return K.in_train_phase(
             lambda: self._by_batch(x, mask),
             lambda: self._by_averages(x),

@@ -5,7 +5,7 @@ from typing import Any
 from keraslite import arguments, ops
 from keraslite.layers.core.options import axis_argument, configure_weight
 from keraslite.layers.layer import Layer
-from keraslite.layers.normalization.base import Normalizer
+from keraslite.layers.normalization.base import Normalizer, finite_steps
 from keraslite.layers.normalization.standardizing import standardize
 
 
@@ -47,7 +47,7 @@ class LayerNormalization(Normalizer):
         self.beta = self._add_wide_weight("beta", shape, self.center and not self.rms_scaling)
 
     def call(self, inputs: Any) -> Any:
-        x = self._widened(inputs)
+        x = self._widened(finite_steps(inputs))
         if self.rms_scaling:
             x = x * ops.rsqrt(ops.var(x, self.axis, keepdims=True) + self.epsilon)
         else:
@@ -98,7 +98,7 @@ class GroupNormalization(Normalizer):
         self.beta = self._add_wide_weight("beta", shape, self.center)
 
     def call(self, inputs: Any) -> Any:
-        x = self._widened(inputs)
+        x = self._widened(finite_steps(inputs))
         (axis,) = self._axes(x.ndim)
         groups = x.shape[axis] if self.groups == -1 else self.groups
         split = (*x.shape[:axis], groups, x.shape[axis] // groups, *x.shape[axis + 1 :])
@@ -124,7 +124,7 @@ class RMSNormalization(Normalizer):
         self.scale = self._add_wide_weight("scale", shape, initializer="ones")
 
     def call(self, x: Any) -> Any:
-        x = self._widened(x)
+        x = self._widened(finite_steps(x))
         outputs = standardize(x, self._axes(x.ndim), self.epsilon, center=False)[0]
         return self._finished(outputs, self.scale, None)
 
@@ -143,4 +143,4 @@ class UnitNormalization(Layer):
         self.axis = axis_argument("axis", axis)
 
     def call(self, inputs: Any) -> Any:
-        return ops.normalize(inputs, self.axis, epsilon=1e-12)
+        return ops.normalize(finite_steps(inputs), self.axis, epsilon=1e-12)
