@@ -177,24 +177,20 @@ def infer(
     tensors = symbolic_leaves((args, kwargs))
     known = [size for tensor in tensors for size in tensor.shape if size is not None]
 
-    def outputs(names_of: Callable[[KerasTensor], Iterable[object]]) -> Any:
-        run = functools.partial(_outline_call, function, (args, kwargs), names_of)
-        return _generalized(Search(run, owners, known).results())
+    def outputs(by_position: bool) -> Any:
+        run = functools.partial(_outline_call, function, (args, kwargs), by_position)
+        return _generalized(*Search(run, owners, known).results())
 
     try:
-        return outputs(lambda tensor: tensor.axis_names)
+        return outputs(by_position=False)
     except ValueError as error:
-        if sum(None in tensor.shape[1:] for tensor in tensors) < 2:
+        if sum(None in tensor.shape[1:] for tensor in set(tensors)) < 2:
             raise
         failure = error
     # Code that reshapes one input by the sizes of another takes their axes to be the same.
     with contextlib.suppress(ValueError):
-        return outputs(lambda tensor: map(_name_by_position, range(tensor.ndim)))
+        return outputs(by_position=True)
     raise failure
-
-
-def _name_by_position(axis: int) -> object:
-    return axis or BATCH
 
 
 def abstract_tensor(shape: Shape, dtype: str) -> Tensor:
@@ -212,25 +208,22 @@ class _Outline:
     equals: list[list[object]]
 
 
-def _outline_call(
-    function: Callable[..., Any],
-    call: Any,
-    names_of: Callable[[KerasTensor], Iterable[object]],
-    trial: Trial,
-) -> Any:
+def _outline_call(function: Callable[..., Any], call: Any, by_position: bool, trial: Trial) -> Any:
+    """Run the call. With `by_position`, unknown sizes on the same axis of any inputs are one."""
     symbols: dict[object, int] = {}
-    # The batch axes of several inputs are only presumed to be one, so no size is inferred for it.
-    is_presumed = len(set(symbolic_leaves(call))) > 1
+    has_several_inputs = len(set(symbolic_leaves(call))) > 1
 
     def symbol(name: object) -> int:
         if name not in symbols:
-            symbols[name] = trial.unknown(ambiguous=is_presumed and name == BATCH)
+            # Where axes are only presumed to be one, what fits one says nothing of the rest.
+            symbols[name] = trial.unknown(by_position or (has_several_inputs and name == BATCH))
         return symbols[name]
 
     def stand_in(leaf: Any) -> Any:
         if not isinstance(leaf, KerasTensor):
             return leaf
-        named = zip(leaf.shape, names_of(leaf), strict=True)
+        names = (BATCH, *range(1, leaf.ndim)) if by_position else leaf.axis_names
+        named = zip(leaf.shape, names, strict=False)
         shape = tuple(symbol(name) if size is None else size for size, name in named)
         mask = None
         if leaf.mask_shape is not None:
@@ -243,18 +236,18 @@ def _outline_call(
             return without_symbols(leaf)
         tensor = as_tensor(leaf)
         mask = tensor._keras_mask
-        return _Outline(
-            without_symbols(tensor.shape),
-            tensor.dtype.name,
-            None if mask is None else without_symbols(mask.shape),
-            [[name for name in symbols if identical(symbols[name], n)] for n in tensor.shape],
-        )
+        shape = without_symbols(tensor.shape)
+        equals = [[name for name in symbols if identical(symbols[name], n)] for n in tensor.shape]
+        if by_position:
+            equals = [[name for name in names if name == BATCH] for names in equals]
+        mask_shape = None if mask is None else without_symbols(mask.shape)
+        return _Outline(shape, tensor.dtype.name, mask_shape, equals)
 
     args, kwargs = tree.map_structure(stand_in, call)
     return tree.map_structure(outline, function(*args, **kwargs))
 
 
-def _generalized(results: list[Any]) -> Any:
+def _generalized(results: list[Any], unvaried: set[int]) -> Any:
     """Symbolic tensors that fit the outputs of every trial."""
     rows, structures = zip(*map(tree.split, results), strict=True)
     if len(set(map(len, rows))) > 1:
@@ -262,15 +255,19 @@ def _generalized(results: list[Any]) -> Any:
             "The number of outputs depends on a size that is unknown (None). Give the Input that "
             "size, or stack the outputs into one tensor."
         )
-    return tree.join(structures[0], itertools.starmap(_common, zip(*rows, strict=True)))
+    return tree.join(structures[0], [_common(unvaried, *x) for x in zip(*rows, strict=True)])
 
 
-def _common(first: Any, *others: Any) -> Any:
+def _common(unvaried: set[int], first: Any, *others: Any) -> Any:
     if not isinstance(first, _Outline):
         return agreed([first], *([other] for other in others))[0]
     # A size of 1 may be squeezed away, which says nothing about the other sizes.
     alike = [x for x in others if isinstance(x, _Outline) and len(x.shape) == len(first.shape)]
-    result = KerasTensor(agreed(first.shape, *(x.shape for x in alike)), first.dtype)
+    shape = agreed(first.shape, *(x.shape for x in alike))
+    # A size that equals an example which was never varied may be that example. The last axis is
+    # spared, since features of that number are likelier, and the next layer needs to know them.
+    shape = (*(None if size in unvaried else size for size in shape[:-1]), *shape[-1:])
+    result = KerasTensor(shape, first.dtype)
     result.axis_names = tuple(
         next((name for name in names if all(name in x.equals[axis] for x in alike)), object())
         for axis, names in enumerate(first.equals)

@@ -1,25 +1,24 @@
 """Proving that a step treats each row alone, so that how rows are batched cannot matter.
 
-The step runs on shapes, with a prime number of rows. An axis whose size is a multiple of that
-prime is then the batch axis, and every primitive must leave it alone.
+The step runs on shapes, with a symbol for the number of rows. An axis whose size holds that symbol
+is a batch axis, and every primitive must leave it alone. The proof fails as soon as Python looks
+at the symbol, or it is used as a number, or it would have to be assumed to fit some size.
 """
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 from keraslite.backend import tree
 from keraslite.backend.contract import Shape, Spec
+from keraslite.backend.contract.expressions import Expression
+from keraslite.backend.contract.shapes import ELEMENTWISE
+from keraslite.backend.contract.sizes import Scope, all_known, identical, known
 from keraslite.backend.frames import Frame, Mode, observer, outside_frames
+from keraslite.backend.interruptions import isolated
+from keraslite.backend.leftovers import Attributes
 from keraslite.backend.tensor import Tensor
 
-PRIMES = (1009, 2003)
-
-_ELEMENTWISE = frozenset(
-    "negative abs sign floor round exp expm1 log log1p sqrt sin cos arccos tanh erf sigmoid relu "  # noqa: SIM905
-    "stop_gradient cast add subtract multiply divide floor_divide power maximum minimum equal "
-    "fmod not_equal less less_equal where broadcast_to transpose".split()
-)
 _ALONG_AXES = frozenset(
     ["sum", "prod", "max", "min", "peak", "argmax", "argsort", "cumsum", "flip", "concatenate"]
 )
@@ -33,56 +32,84 @@ class Footprint(NamedTuple):
     loops: bool
 
 
-class _RowsMix(Exception):
-    pass
+class _RowsMayMix(BaseException):
+    """Ends the proof. It is no `Exception`, so that the step's own handlers let it pass."""
 
 
-class _Witness:
-    """Watches one abstract run, and raises as soon as rows could mix."""
+class _Recorder:
+    """An observer that lists each primitive of a run, and the small constants that it took."""
 
-    def __init__(self, rows: int) -> None:
-        self._rows = rows
-        # What must not depend on the number of rows: each primitive, and the constants it took.
-        self.program: list[Any] = []
-        self.largest_bytes = 1
-
-    def _axes(self, shape: Shape) -> list[int]:
-        return [axis for axis, size in enumerate(shape) if size and size % self._rows == 0]
+    def __init__(self) -> None:
+        self.program: list[tuple[str, list[bytes]]] = []
 
     def __call__(
         self, name: str, operands: Sequence[Tensor], params: dict[str, Any], result: Spec | None
     ) -> None:
-        constants = [x for x in operands if x.is_known]
-        if name in ("random_bits", "dropout") or any(self._axes(x.shape) for x in constants):
-            raise _RowsMix
-        self.program.append((name, [x.host().tobytes() for x in constants if x.size <= 64]))
+        constants = [x.host().tobytes() for x in operands if x.is_known and x.size <= 64]
+        self.program.append((name, constants))
+
+
+class _Proof(Scope, _Recorder):
+    """Observes a run on a symbolic number of rows, and ends it as soon as rows could mix."""
+
+    def __init__(self, example: int) -> None:
+        Scope.__init__(self)
+        _Recorder.__init__(self)
+        self.rows = self.symbol("rows", example)
+        self.bytes_a_row = 1
+        # Kept because a bare `except`, or a library's C code, may swallow the exception.
+        self.has_failed = False
+
+    def _fail(self) -> NoReturn:
+        self.has_failed = True
+        raise _RowsMayMix
+
+    def look(self, expression: Expression) -> int:
+        self._fail()
+
+    def _axes(self, shape: Shape) -> list[int]:
+        """The batch axes. Along each, every row must have the same number of adjacent places."""
+        axes = [axis for axis, size in enumerate(shape) if known(size) is None]
+        for axis in axes:
+            each = known(shape[axis] // self.rows)
+            if each is None or not identical(each * self.rows, shape[axis]):
+                self._fail()
+        return axes
+
+    def __call__(
+        self, name: str, operands: Sequence[Tensor], params: dict[str, Any], result: Spec | None
+    ) -> None:
+        if name in ("random_bits", "dropout", "tabulate"):
+            self._fail()
+        super().__call__(name, operands, params, result)
         shapes = [x.shape for x in operands]
         if result is None:  # A loop, over the first axis.
-            if 0 in self._axes(shapes[0]):
-                raise _RowsMix
-        elif any(map(self._axes, [*shapes, result.shape])):
+            if not all_known(shapes[0][0]):
+                self._fail()
+        elif not all_known(shapes, result.shape, *params.values()):
             after = self._axes(result.shape)
             if len(after) != 1 or not self._keeps_rows(name, shapes, params, result.shape):
-                raise _RowsMix
-            size = math.prod(result.shape) * result.dtype.itemsize
-            self.largest_bytes = max(self.largest_bytes, size)
+                self._fail()
+            size = math.prod(result.shape) * result.dtype.itemsize // self.rows
+            self.bytes_a_row = max(self.bytes_a_row, size)
 
     def _keeps_rows(
         self, name: str, shapes: list[Shape], params: dict[str, Any], result: Shape
     ) -> bool:
         first, *others = map(self._axes, shapes)
         (after,) = self._axes(result)
-        if name in _ELEMENTWISE:
+        if name in ELEMENTWISE or name in ("broadcast_to", "transpose"):
             return True
         if name in _ALONG_AXES:
-            return not set(first) & set(params.get("axes", [params.get("axis")]))
+            return not set(first).union(*others) & set(params.get("axes", [params.get("axis")]))
         if name == "reshape":
             # A row's elements stay together only if what comes before the axis is the same.
-            return math.prod(shapes[0][: first[0]]) == math.prod(result[:after])
+            return bool(first) and math.prod(shapes[0][: first[0]]) == math.prod(result[:after])
         if name == "slice":
-            return first == [after] and shapes[0][after] == result[after]
+            is_whole = first == [after] and identical(shapes[0][after], result[after])
+            return is_whole and all_known(params["starts"], params["steps"])
         if name == "pad":
-            return not any(params["widths"][after])
+            return first == [after] and identical(params["widths"][after], (0, 0, 0))
         if name == "take":
             return 0 not in first
         if name == "matmul":
@@ -90,35 +117,45 @@ class _Witness:
         return name in _WINDOWS and first == [0] and not any(others)
 
 
+@isolated
 def abstractly(step: Callable[[Any], Any], data: Any, rows: int | None = None) -> tuple[Any, Frame]:
     """Run `step` on the shapes of `data`, perhaps with another number of rows."""
-    stand_in = tree.map_structure(
-        lambda x: x if x is None else Tensor(Spec((rows or len(x), *x.shape[1:]), x.dtype)), data
-    )
+
+    def stand_in(x: Any) -> Tensor | None:
+        if x is None:
+            return None
+        return Tensor(Spec((x.shape[0] if rows is None else rows, *x.shape[1:]), x.dtype))
+
     with outside_frames(), Frame(Mode.ABSTRACT) as frame:
-        return step(stand_in), frame
+        return step(tree.map_structure(stand_in, data)), frame
 
 
+@isolated
 def footprint(step: Callable[[Any], Any], data: Any) -> Footprint | None:
-    """That of `step`, or None unless rows surely stay apart.
+    """The memory that `step` needs. None if it may mix rows, so that batches cannot be merged.
 
-    They do not if the step reduces over them, draws random numbers, assigns a Variable, or uses
-    the batch's size as a number.
+    It may if it reduces over them, draws random numbers, assigns a Variable, or depends in any way
+    on how many there are.
     """
-    witnesses = [_Witness(rows) for rows in PRIMES]
-    for witness, rows in zip(witnesses, PRIMES, strict=True):
-        token = observer.set(witness)
-        try:
-            outputs, frame = abstractly(step, data, rows)
-        except Exception:  # Also a step that needs its own batch size, which proves nothing.
-            return None
-        finally:
-            observer.reset(token)
-        leaves = [x for x in tree.flatten(outputs) if x is not None]
-        if frame.writes or any(getattr(x, "shape", ())[:1] != (rows,) for x in leaves):
-            return None
-    first, second = witnesses
-    if first.program != second.program:
+    # With one row, ops skip some reshapes, and so would not match the symbolic run.
+    count = max(next(x.shape[0] for x in tree.flatten(data) if x is not None), 2)
+    real, proof = _Recorder(), _Proof(count)
+    try:
+        observer.set(real)
+        attributes = Attributes(abstractly(step, data, count)[1].watched.values())
+        observer.set(proof)
+        with proof:
+            try:
+                outputs, frame = abstractly(step, data, proof.rows)
+                sizes = [
+                    getattr(x, "shape", ())[:1] for x in tree.flatten(outputs) if x is not None
+                ]
+                has_all_rows = all(identical(size, (proof.rows,)) for size in sizes)
+            finally:
+                attributes.forget(proof)
+    except (Exception, _RowsMayMix):  # Also a step that fails, which proves nothing.
         return None
-    loops = any(name == "scan" for name, _ in first.program)
-    return Footprint(math.ceil(first.largest_bytes / PRIMES[0]), loops)
+    # The programs differ if Python told the symbol from an integer without a look, as `type` can.
+    if proof.has_failed or frame.writes or not has_all_rows or proof.program != real.program:
+        return None
+    return Footprint(proof.bytes_a_row, any(name == "scan" for name, _ in proof.program))

@@ -23,6 +23,8 @@ from keraslite.backend.watching import Watched
 R = TypeVar("R")
 # The example for all symbols, and the symbols that have another.
 Examples: TypeAlias = tuple[int, dict[str, int]]
+# The symbols that Python looked at in one run, with their examples.
+Seen: TypeAlias = frozenset[tuple[str, int]]
 
 # Even and odd, tiny and large, so that a size made from one by any usual rule varies among them.
 # An example that the function refuses, such as one past the end of a table, is passed over.
@@ -221,25 +223,28 @@ class Search(Generic[R]):
         likely: Iterable[int],
     ) -> None:
         self._run, self.owners = run, owners
-        self._spares = [*(n for n in likely if 1 <= n <= LARGEST_EXAMPLE), *MORE_EXAMPLES]
+        self._likely = sorted(n for n in set(likely) if 1 < n <= LARGEST_EXAMPLE)
         # A trial may start in the middle of another, and must find things as that one did.
         self._context = contextvars.copy_context()
 
-    def results(self) -> list[R]:
-        """The result for each example that runs. If none does, the first one's error is raised."""
+    def results(self) -> tuple[list[R], set[int]]:
+        """The result for each example that runs, and the examples that no other could replace.
+
+        If none runs, the first one's error is raised.
+        """
         results, failures = self._explore(None)
         if not results:
             raise failures[0]
-        return results
+        return list(results.values()), {example for _, example in frozenset.intersection(*results)}
 
     def shapes_that_reach(self, layer: object) -> list[Any]:
         """For each example that gets as far as building `layer`, the shapes that it would give."""
-        return self._explore(layer)[0]
+        return list(self._explore(layer)[0].values())
 
-    def _explore(self, goal: object) -> tuple[list[Any], list[Exception]]:
+    def _explore(self, goal: object) -> tuple[dict[Seen, Any], list[Exception]]:
         plans: list[Examples] = [(example, {}) for example in EXAMPLES]
-        spares = iter(dict.fromkeys(self._spares))
-        results: dict[frozenset[tuple[str, int]], Any] = {}
+        spares = iter(MORE_EXAMPLES)
+        results: dict[Seen, Any] = {}
         failures: list[Exception] = []
         for done, (example, own) in enumerate(itertools.islice(plans, MOST_TRIALS), start=1):
             trial = Trial(self, example, own, goal)
@@ -259,9 +264,11 @@ class Search(Generic[R]):
             for hint in trial.hints + _unequal(sorted(trial.seen)):
                 if (plan := (EXAMPLES[0], own | hint)) not in plans:
                     plans.append(plan)
+            if done == len(EXAMPLES) and not results:
+                plans[done:done] = [(size, {}) for size in self._likely]
             if done == len(plans) and len(results) < 2:
                 plans += [(spare, {}) for spare in itertools.islice(spares, 1)]
-        return list(results.values()), failures
+        return results, failures
 
     def _attempt(self, trial: Trial, goal: object) -> list[Any]:
         current_trial.set(trial)
@@ -270,7 +277,7 @@ class Search(Generic[R]):
         with trial, Frame(Mode.ABSTRACT):
             try:
                 result = self._run(trial)
-                found = [result] if goal is None else []
+                found: list[object] = [result] if goal is None else []
             except _Reached as reached:
                 found = [] if reached.shapes is None else [reached.shapes]
             trial.check_examples()

@@ -8,16 +8,19 @@ import shutil
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from rich import box
-from rich.console import Console
-from rich.table import Column, Table
-from rich.text import Text
-
 from keraslite.backend import dtypes, processes
+from keraslite.backend.imports import keeping_random_states
 from keraslite.console import can_show, legible
 from keraslite.layers import calls
 from keraslite.layers.layer import Layer
 from keraslite.models.graph import Graph
+
+# Importing rich draws from Python's global generator, which the user may have seeded.
+with keeping_random_states():
+    from rich import box
+    from rich.console import Console
+    from rich.table import Column, Table
+    from rich.text import Text
 
 
 def print_summary(

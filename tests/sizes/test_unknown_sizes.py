@@ -89,7 +89,7 @@ def test_output_shapes_claim_what_is_certain(function, expected):
     ],
 )
 def test_sizes_that_can_never_fit_are_refused_while_building(function):
-    with pytest.raises(ValueError, match="None|3"):
+    with pytest.raises(ValueError, match=r"None|3"):
         model_of(Calls(function))
 
 

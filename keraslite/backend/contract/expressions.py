@@ -186,7 +186,7 @@ def substitute(a: Expression, values: Mapping[str, Expression]) -> Expression:
 @functools.lru_cache(maxsize=4096)
 def bounds(a: Expression) -> Bounds:
     """Limits that the value of `a` never passes. They need not be the tightest."""
-    terms = [functools.reduce(_product, map(_factor_bounds, m), (c, c)) for m, c in a]
+    terms = [functools.reduce(_product, [(c, c), *map(_factor_bounds, m)]) for m, c in a]
     low, high = sum(term[0] for term in terms), sum(term[1] for term in terms)
     compound = [(m[0], c) for m, c in a if len(m) == 1 and not m[0].name]
     # Each maximum doubles the cases to consider, so sums of many keep the plain limits.

@@ -91,10 +91,10 @@ class Scope:
 
     def assume_equal(self, a: "Size", b: int, broadcasting: bool) -> bool:
         """Whether `a` may be taken to equal `b` or, if `broadcasting`, either of them to be 1."""
-        return a == b or (broadcasting and 1 in (a, b))
+        return bool(a == b) or (broadcasting and 1 in (a, b))
 
     def assume_not_negative(self, size: "Size") -> bool:
-        return size >= 0
+        return bool(size >= 0)
 
 
 def _arithmetic(
@@ -106,7 +106,7 @@ def _arithmetic(
         if exact is not None and isinstance(other, int | np.integer):
             return self.scope.size(exact(*(self.expression, self.beside(other))[::order]))
         if isinstance(other, int | float | complex | np.generic | np.ndarray | Fraction):
-            other = operator.index(other) if type(other) is Size else other
+            other = operator.index(other) if _symbolic(other) is not None else other
             return plain(*(operator.index(self), other)[::order])
         return NotImplemented
 
@@ -160,7 +160,7 @@ class Size:
         return algebra.constant(operator.index(other))
 
     @property  # type: ignore[misc]
-    def __class__(self) -> type:  # type: ignore[override]
+    def __class__(self) -> type:
         return int
 
     def __index__(self) -> int:
@@ -222,6 +222,10 @@ def _symbolic(value: object) -> Size | None:
     return value if type(value) is Size else None
 
 
+def _either_symbolic(a: object, b: object) -> bool:
+    return type(a) is Size or type(b) is Size
+
+
 def known(size: int) -> int | None:
     """The size as a plain integer, or None if it is unknown."""
     return size if (symbolic := _symbolic(size)) is None else algebra.value_of(symbolic.expression)
@@ -253,7 +257,7 @@ def estimate(size: int) -> int:
 def _pairwise(test: Callable[[Any, Any], bool], a: Sizes, b: Sizes) -> bool:
     if isinstance(a, list | tuple) and isinstance(b, list | tuple):
         return len(a) == len(b) and all(_pairwise(test, *pair) for pair in zip(a, b, strict=True))
-    if a is b or not (Size in (type(a), type(b)) and isinstance(a, int) and isinstance(b, int)):
+    if a is b or not (_either_symbolic(a, b) and isinstance(a, int) and isinstance(b, int)):
         return a is b or a == b
     return test(a, b)
 
@@ -296,7 +300,7 @@ def broadcast_size(a: int, b: int) -> int | None:
         return b
     if identical(a, b):
         return a
-    return simpler(a, b) if Size in (type(a), type(b)) and _meet(a, b, True) else None
+    return simpler(a, b) if _either_symbolic(a, b) and _meet(a, b, True) else None
 
 
 def stretches(size: int, full: int) -> bool:
