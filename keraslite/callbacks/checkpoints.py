@@ -14,6 +14,7 @@ from keraslite.backend.interruptions import isolated
 from keraslite.backend.variables import assign_together
 from keraslite.callbacks.callback import Callback, Logs
 from keraslite.callbacks.monitoring import MonitorCallback
+from keraslite.callbacks.stopping import EarlyStopping
 from keraslite.saving import api
 from keraslite.saving.guards import ModelFileError
 
@@ -180,6 +181,8 @@ class BackupAndRestore(Periodic):
             self._restore(used := self._previous)
             warnings.warn(f"Resuming from the backup before the latest. {error}", stacklevel=2)
             self._latest.unlink(missing_ok=True)
+        if any(isinstance(peer, EarlyStopping) and peer._has_stopped for peer in self._peers):
+            self.model.stop_training = True
         self._mid_epoch = used if self.model._keras_engine.resume_at[1] else None
 
     def on_epoch_begin(self, epoch: int, logs: Logs = None) -> None:

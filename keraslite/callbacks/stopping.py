@@ -13,7 +13,7 @@ class EarlyStopping(MonitorCallback):
     """Stops when `monitor` has not improved by more than `min_delta` for `patience` epochs.
 
     Only an improvement that also beats `baseline` restarts the count. Epochs before
-    `start_from_epoch` are not looked at. `restore_best_weights` applies however training ends.
+    `start_from_epoch` are not looked at. `restore_best_weights` applies at the last epoch too.
     """
 
     _resumed = ("wait", "best", "best_epoch", "best_weights", "stopped_epoch")
@@ -42,6 +42,10 @@ class EarlyStopping(MonitorCallback):
 
     def on_train_begin(self, logs: Logs = None) -> None:
         self._reset()
+
+    @property
+    def _has_stopped(self) -> bool:
+        return bool(self.stopped_epoch) and self.wait >= self.patience
 
     def on_epoch_end(self, epoch: int, logs: Logs = None) -> None:
         value = self.get_monitor_value(logs)

@@ -1,4 +1,4 @@
-"""Callbacks that watch a value, in epochs where it is absent or NaN."""
+"""Callbacks that watch a value, in epochs where it is absent or NaN, and after a crash."""
 
 import numpy as np
 import pytest
@@ -33,6 +33,16 @@ def test_a_value_that_never_comes_overwrites_nothing(tmp_path):
     with pytest.warns(UserWarning, match="'val_loss', which is not available"):
         fit([1.0], callbacks.ModelCheckpoint(path, save_best_only=True, save_freq=1))
     assert path.read_bytes() == b"precious"
+
+
+def test_a_backup_of_a_run_that_stopped_early_trains_no_further(tmp_path):
+    def steps():
+        model, stopping = small_model(), callbacks.EarlyStopping("loss", min_delta=99, patience=1)
+        backup = callbacks.BackupAndRestore(tmp_path, delete_checkpoint=False)
+        model.fit(X, Y, epochs=9, callbacks=[stopping, backup], verbose=0)
+        return int(model.optimizer.iterations)
+
+    assert [steps(), steps()] == [2, 2]
 
 
 def test_patience_counts_nan_but_not_absence():
