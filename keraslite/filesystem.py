@@ -27,8 +27,8 @@ def is_protected(path: FilePath) -> bool:
     """Whether `path` is a write-protected file. The system itself would let root overwrite it."""
     try:
         return not (os.stat(path).st_mode & 0o222 and os.access(path, os.W_OK))
-    except FileNotFoundError:
-        return False
+    except OSError:
+        return False  # There is no such file, or else opening it will say what is wrong.
 
 
 def writable_path(path: FilePath) -> str:

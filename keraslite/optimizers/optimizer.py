@@ -11,7 +11,7 @@ from keraslite.backend.frames import current_frame, outside_frames
 from keraslite.backend.interruptions import isolated
 from keraslite.backend.naming import unique_name
 from keraslite.backend.tensor import Tensor, as_tensor
-from keraslite.backend.variables import Variable, transaction
+from keraslite.backend.variables import Variable, assign_together, transaction
 from keraslite.optimizers import settings
 from keraslite.optimizers.gradients import Gradients, clipped, paired
 from keraslite.optimizers.schedules import rate_at
@@ -167,7 +167,7 @@ class Optimizer(SlotOwner):
             self._learning_rate.assign(rate)
         else:
             self._given_rate = settings.rate(rate.host() if isinstance(rate, Tensor) else rate)
-            self._learning_rate.assign(self._given_rate)
+            assign_together([self._learning_rate], [self._given_rate])
 
     # Keras 2's name. Without it, setting `optimizer.lr` would do nothing, in silence.
     lr = learning_rate

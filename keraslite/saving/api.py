@@ -26,13 +26,13 @@ def check_suffix(filepath: Any, suffix: str) -> None:
         )
 
 
-def _is_built(model: Any) -> bool:
+def is_built(model: Any) -> bool:
     """A model with its own `train_step` may never be called, and yet have all its weights."""
     return bool(model.built or (model.weights and all(x.built for x in model._sublayers())))
 
 
 def _require_built(model: Any, action: str) -> None:
-    if not _is_built(model):
+    if not is_built(model):
         raise ValueError(
             f"Model {model.name!r} is not built, so it has no weights to {action}. Give it an "
             "`Input`, call `build(input_shape)`, or call it on some data first."
@@ -64,7 +64,7 @@ def save_model(
     if zipped is False:
         raise NotImplementedError("keraslite does not support `zipped=False`: it is not atomic.")
     check_suffix(filepath, MODEL_SUFFIX)
-    if not _is_built(model):
+    if not is_built(model):
         warnings.warn(
             f"Model {model.name!r} is not built, so its file has no weights.", stacklevel=4
         )

@@ -8,6 +8,7 @@ from typing import Any
 from keraslite import filesystem
 from keraslite.optimizers import Optimizer
 from keraslite.saving import (
+    api,
     archive,
     configs,
     files,
@@ -92,7 +93,10 @@ class Source:
             else:
                 model = releases.rebuild(configs.parse(self.config), self.keras_version, compile)
                 plan = self.plan(model, resuming=True)
-            loaded |= plan.apply()
+            # A model that was saved in the middle of its first build has weights, all untrained,
+            # which its config does not make yet.
+            half_built = "" in self.extra.get("unbuilt", ()) and not api.is_built(model)
+            loaded |= plan.apply(skip_mismatch=half_built)
         return model
 
     def plan(self, model: Any, resuming: bool = False, skip: Any = ()) -> Plan:

@@ -77,8 +77,7 @@ class Plan:
                 self._report(skip_mismatch)
         except BaseException:
             for owner, attributes in before:
-                vars(owner).clear()
-                vars(owner).update(attributes)
+                owner.__dict__ = attributes
             raise
         return set(frame.writes)
 

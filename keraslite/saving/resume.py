@@ -137,13 +137,9 @@ def match(plan: Plan, model: Any, owners: dict[str, Any], state: dict[str, Any])
             scale = state.get("loss_scales", {}).get(path, ())
             for variable, value in zip(_loss_scale(owner), scale, strict=False):
                 plan.add_value(variable, value)
+    engine = model._keras_engine
     if state.get("global_generator") is not None:
         restore(seeds.global_generator, state["global_generator"])
-        plan.add_hook(
-            model, functools.partial(setattr, model._keras_engine, "draws_globally", True)
-        )
-    if state.get("input_columns") is not None and not plan.mismatches:
-        columns = state["input_columns"]
-        plan.add_hook(
-            model, functools.partial(setattr, model._keras_engine, "input_columns", columns)
-        )
+        plan.add_hook(engine, functools.partial(setattr, engine, "draws_globally", True))
+    if (columns := state.get("input_columns")) is not None and not plan.mismatches:
+        plan.add_hook(engine, functools.partial(setattr, engine, "input_columns", columns))

@@ -191,11 +191,40 @@ def test_a_signal_handler_saves_a_whole_step(backend, kind, count=16):
     assert_same(state(model), states[-1])
     assert len(saved) > count // 2
     for stream, step, weights in saved:
-        twin = load_model(stream)
+        with warnings.catch_warnings():
+            if not step:  # The signal may have come while a layer was being built.
+                warnings.filterwarnings("ignore", "Skipped weights")
+            twin = load_model(stream)
         assert int(twin.optimizer.iterations) == step
         assert_whole(twin, states)
         if step:
             assert_same(weights, states[step][0])
+
+
+@keraslite.saving.register_keras_serializable("tests")
+class SavesWhileBuilding(keraslite.Layer):
+    save = None
+
+    def build(self, input_shape):
+        self.first = self.add_weight(())
+        if self.save:
+            self.save()
+        self.second = self.add_weight(())
+
+    def call(self, x):
+        return x * self.first + self.second
+
+
+@pytest.mark.filterwarnings("ignore:.*is not built", "ignore:Skipped weights")
+def test_a_model_saved_in_the_middle_of_its_build_opens_and_trains():
+    layer, stream = SavesWhileBuilding(), io.BytesIO()
+    model = keraslite.Sequential([layers.Dense(2), layer])
+    model.compile("adam", "mse")
+    layer.save = lambda: model.save(stream)
+    model.fit(X, Y, **FIT)
+    twin = load_model(stream)
+    twin.fit(X, Y, **FIT)
+    assert [x.shape for x in twin.weights] == [(4, 2), (2,), (), ()]
 
 
 def test_reading_weights_in_a_compiled_step_is_still_an_error():
