@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from keraslite import arguments, filesystem
+from keraslite.backend.imports import keeping_random_states
 from keraslite.saving import files
 from keraslite.utils import cache
 from keraslite.utils.archives import extract_archive
@@ -156,7 +157,8 @@ def _chunks(url: str) -> Generator[bytes, None, None]:
     from urllib.error import HTTPError
     from urllib.request import urlopen
 
-    from rich import console, progress
+    with keeping_random_states():
+        from rich import console, progress
 
     display = progress.Progress(
         progress.BarColumn(),

@@ -90,8 +90,9 @@ class Pipeline(PyDataset):
     def cache(self, filename: str = "") -> "Pipeline":
         """Keeps the first epoch's elements in memory, and gives them in every epoch."""
         arguments.refuse("cache", filename=filename or None)
-        stored = functools.cache(lambda index: self._fetch(index, 0))
-        return self._derived(self._length, lambda index, _: stored(index))
+        stored = functools.cache(lambda index: _copied(self._fetch(index, 0)))
+        # A later `map` may work in place, as `x /= 255` does, and would do so again each epoch.
+        return self._derived(self._length, lambda index, _: _copied(stored(index)))
 
     def prefetch(self, buffer_size: Any = None) -> "Pipeline":
         """This dataset: `fit`, `evaluate` and `predict` already load ahead."""
@@ -120,10 +121,15 @@ class Pipeline(PyDataset):
 
         def fetch(index: int, epoch: int) -> Any:
             members = range(self._length)[index * size : (index + 1) * size]
-            return tree.map_structure(_stacked, *(self._fetch(i, epoch) for i in members))
+            return tree.map_structure(_stacked, *(_copied(self._fetch(i, epoch)) for i in members))
 
         rounded = math.floor if drop_remainder else math.ceil
         return self._derived(rounded(self._length / size), fetch)
+
+
+def _copied(element: Any) -> Any:
+    """The element with arrays of its own, which whatever made it cannot overwrite."""
+    return tree.map_structure(lambda x: x.copy() if isinstance(x, np.ndarray) else x, element)
 
 
 def _stacked(*items: Any) -> NDArray[Any]:

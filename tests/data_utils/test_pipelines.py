@@ -183,3 +183,13 @@ def test_windows_and_their_targets():
     np.testing.assert_array_equal(last, [data[17:]])
     with pytest.raises(ValueError, match="span 21 steps, and there are 20"):
         utils.timeseries_dataset_from_array(data, None, 21)
+
+
+def test_functions_that_work_in_place_or_reuse_a_buffer():
+    buffer = np.empty(1)
+    windows = utils.timeseries_dataset_from_array(np.arange(3.0), None, 1, batch_size=None)
+    doubled = windows.map(lambda x: np.multiply(x, 2, out=buffer))
+    assert doubled.batch(3)[0].tolist() == [[0], [2], [4]]
+    shifted = doubled.cache().map(lambda x: np.add(x, 1, out=x))
+    for _ in range(2):
+        assert [x.item() for x in shifted] == [1, 3, 5]
