@@ -109,6 +109,8 @@ def _cast(x: Array, *, dtype: Any) -> Array:
 
 
 def _take(x: Array, indices: Array) -> Array:
+    if not indices.size:  # `jnp.take` would lose the shape of the indices.
+        return jnp.zeros((*indices.shape, *x.shape[1:]), x.dtype)
     # Fused into the gather, each index would be computed again for each element of its row.
     return jnp.take(x, products.held_back(indices), axis=0, mode="clip")
 

@@ -154,6 +154,12 @@ class NumpyBackend(Backend):
     def compile(self, fn: Function, /) -> Function:
         return Executable(fn)
 
+    def kept_bytes(self, compiled: Function, /) -> int:
+        # A subclass's `compile` may have wrapped it.
+        if not isinstance(compiled, Executable):
+            return super().kept_bytes(compiled)
+        return compiled.kept_bytes
+
     def gradient(self, fn: Function, xs: Arrays, /) -> tuple[Arrays, Arrays]:
         sources = [Node("identity", x, [x]) for x in xs]
         for source, x in zip(sources, xs, strict=True):

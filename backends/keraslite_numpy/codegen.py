@@ -40,7 +40,8 @@ def generate(block: Block, threads: int) -> Program:
     pool, tile_pool = Pool(), Pool()
     writer = _Writer(pool, tile_pool)
     template = writer.function(block)
-    return Program(template, pool.size, tile_pool.size, threads, tuple(writer.mirrored))
+    kept = template.kept_bytes + threads * writer.tile_code_bytes
+    return Program(template, pool.size, tile_pool.size, threads, tuple(writer.mirrored), kept)
 
 
 class _Writer:
@@ -49,6 +50,7 @@ class _Writer:
     def __init__(self, pool: Pool, tile_pool: Pool) -> None:
         self._source, self._pool, self._tile_pool = Source(), pool, tile_pool
         self._kernels: dict[Hashable, Kernel] = {}
+        self.tile_code_bytes = 0
         self.mirrored: list[Spec] = []
         # For the buffer of each of those carries, the name of its `Mirror`.
         self._mirrors: dict[str, str] = {}
@@ -292,6 +294,7 @@ class _Writer:
         ]
         template = _Writer(self._tile_pool, Pool()).tile_function(body, replaced)
         tiles = node.params["tiles"]
+        self.tile_code_bytes += template.kept_bytes
 
         def on_threads(memory: Memory) -> Callable[..., None]:
             bodies = [template(Memory(scratch)) for scratch in memory.tile_scratch]

@@ -22,6 +22,10 @@ class Executable:
         self._program: workspace.Program | None = None
         self._lock = threading.Lock()
 
+    @property
+    def kept_bytes(self) -> int:
+        return 0 if self._program is None else self._program.kept_bytes
+
     def __call__(self, arrays: Arrays) -> Arrays:
         program = self._program or self._compile(arrays)
         with np.errstate(all="ignore"):

@@ -64,6 +64,12 @@ def identity_of(x: Value) -> Any:
     return id(x) if x.shape else (x.dtype, x.tobytes())
 
 
+def _is_widened_integer(node: Node) -> bool:
+    """Whether `node` is a cast that changes no value, so that a second cast may skip it."""
+    is_integer_cast = node.op == "cast" and node.dtype.kind in "iu"
+    return is_integer_cast and np.can_cast(node.inputs[0].dtype, node.dtype)
+
+
 def _shortcut(
     node: Node,
     operands: list[Value],
@@ -83,7 +89,7 @@ def _shortcut(
             piece = pieces(first).get(region)
             if piece is not None:
                 return piece
-        if node.op == first.op == "reshape":
+        if node.op == first.op and (node.op == "reshape" or _is_widened_integer(first)):
             first = operands[0] = first.inputs[0]
     if node.op == "multiply":
         for factor, other in (operands, operands[::-1]):

@@ -16,6 +16,10 @@ from keraslite_numpy.workspace import Memory
 Maker: TypeAlias = Callable[[Memory], object]
 
 
+# Measured: a line's code, and its share of the kernels and views.
+_BYTES_A_LINE = 500
+
+
 @dataclass(frozen=True)
 class Template:
     """A compiled function that has no memory yet."""
@@ -23,6 +27,7 @@ class Template:
     code: types.CodeType
     shared: dict[str, object]
     makers: dict[str, Maker]
+    kept_bytes: int
 
     def __call__(self, memory: Memory) -> Callable[..., Any]:
         names = self.shared | {name: make(memory) for name, make in self.makers.items()}
@@ -73,4 +78,7 @@ class Source:
         defined: dict[str, Any] = {}
         exec(compile(text, "<keraslite>", "exec"), defined)
         makers = {name: make for make, name in self._maker_names.items()}
-        return Template(defined["run"].__code__, self._shared, makers)
+        # A broadcast constant has a stride of 0, and takes hardly any memory.
+        constants = (x for x in self._shared.values() if isinstance(x, np.ndarray))
+        size = len(self._lines) * _BYTES_A_LINE + sum(x.nbytes for x in constants if all(x.strides))
+        return Template(defined["run"].__code__, self._shared, makers, size)

@@ -60,6 +60,8 @@ class Program:
     tile_bytes: int
     threads: int
     mirrored: tuple[Spec, ...]
+    # Roughly the memory that the code and its constants take, which is not shared.
+    kept_bytes: int
 
     @property
     def size(self) -> int:

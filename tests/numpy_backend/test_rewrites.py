@@ -11,7 +11,16 @@ from keraslite import layers, ops, optimizers
 from keraslite.backend import tree
 from keraslite.backend.contract import bits
 from keraslite.backend.control_flow import loop
-from keraslite_numpy import blas, narrow_products, packing, randomness, workers
+from keraslite_numpy import (
+    NumpyBackend,
+    blas,
+    graph,
+    narrow_products,
+    packing,
+    randomness,
+    simplify,
+    workers,
+)
 from tests.layer_table import floats
 from tests.support import examples
 
@@ -144,3 +153,19 @@ def test_narrow_products_are_stacked_to_the_same_result(monkeypatch):
     assert {"matmul", "product"} <= set(rewritten)
     assert_array_equal(d_x, g * (x @ w > 0) @ w.T)
     assert_array_equal(d_w, x.T @ (g * (x @ w > 0)))
+
+
+@pytest.mark.parametrize("source", ["bool", "uint8", "int32", "uint64", "float32"])
+@pytest.mark.parametrize("middle", ["int8", "int64"])
+def test_a_second_cast_skips_only_a_cast_that_changes_nothing(source, middle):
+    backend, x = NumpyBackend(), np.array([0, 1, 100.5, 127]).astype(source)
+    x = ~x if x.dtype.kind in "iu" else x
+
+    def twice(x):
+        return backend.cast(backend.cast(x, dtype=np.dtype(middle)), dtype=np.dtype("float64"))
+
+    (result,) = backend.compile(lambda xs: [twice(*xs)])([x])
+    assert_array_equal(result, x.astype(middle).astype("float64"))
+    param = graph.placeholder(x)
+    casts = graph.body_of(simplify.simplify(graph.Block([param], [twice(param)])))
+    assert len(casts) == (1 if np.can_cast(source, middle) else 2)

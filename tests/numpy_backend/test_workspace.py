@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import keraslite
 from keraslite import layers, ops
 from keraslite.backend.control_flow import loop
-from keraslite_numpy import workspace
+from keraslite_numpy import NumpyBackend, workspace
 
 
 @pytest.fixture(autouse=True)
@@ -131,3 +131,23 @@ def test_state_is_copied_in_once_however_shapes_and_other_programs_alternate(mon
         add(np.ones((2, width), "f"))
     assert copies == [True, False, False, False]
     assert_array_equal(total.numpy(), 20)
+
+
+def test_a_program_knows_roughly_how_much_memory_it_keeps():
+    backend, arrays = NumpyBackend(), [np.ones(4), np.ones((300, 4))]
+
+    def step(carry, rows):
+        return [backend.tanh(backend.multiply(*carry, *rows))], []
+
+    def compiled_and_run():
+        compiled = backend.compile(lambda xs: backend.scan(step, xs[:1], xs[1:], reverse=False)[0])
+        compiled(arrays)
+        return compiled
+
+    compiled_and_run()
+    tracemalloc.start()
+    try:
+        compiled, kept = compiled_and_run(), allocated()
+    finally:
+        tracemalloc.stop()
+    assert kept / 3 < backend.kept_bytes(compiled) < kept * 3

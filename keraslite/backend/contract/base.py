@@ -369,3 +369,7 @@ class Backend(Parallel, ABC):
     def compile_inference(self, fn: Function, /) -> Function:
         """`compile`, for steps that train nothing, which several threads may run at once."""
         return self.compile(fn)
+
+    def kept_bytes(self, compiled: Function, /) -> int:
+        """Roughly how much memory of its own a result of `compile` holds, once it has run."""
+        return 1 << 19
