@@ -87,10 +87,6 @@ def write_archive(
     _write(place, overwrite, fill)
 
 
-def write_model(model: Any, config: dict[str, Any], place: Any) -> None:
-    write_archive(model, lambda: config, place)
-
-
 def write_weights(
     model: Any, place: Any, overwrite: bool = True, skip: Any = (), progress: Any = None
 ) -> None:

@@ -16,8 +16,8 @@ from keraslite.backend.frames import Frame, current_frame
 from keraslite.backend.interruptions import isolated
 from keraslite.backend.tensor import Tensor, as_tensor, is_array
 from keraslite.backend.variables import commit, transaction
+from keraslite.threads import Threads
 from keraslite.training import placement
-from keraslite.training.background import Threads
 from keraslite.training.data.blocks import Block, capacity_for, map_arrays, signature
 from keraslite.training.data.triples import Triple, length_of
 from keraslite.training.steps import Step
@@ -106,6 +106,8 @@ class Dispatcher:
                 failure = error
             else:
                 seconds = max(time.perf_counter() - began, 1e-6)
+                if key not in self.known:
+                    self.step.engine.refresh(after_trace=True)
                 self.known[key] = max(1, int(count * SECONDS_A_DISPATCH / seconds))
                 return result
             # Nothing was committed. Close in on the step that fails, which explains itself eagerly.
@@ -129,13 +131,18 @@ class Dispatcher:
         # For one row, walking the whole triple costs as much as a layer.
         is_plain = data[1] is None and data[2] is None and not args
         operands = [placement.place(data[0])] if is_plain else [*placement.place(data), *args]
-        return to_host(self._once(*operands), ... if padded == count else slice(count))
+        compilations, outputs = self._once.compilations, self._once(*operands)
+        if compilations != self._once.compilations:
+            self.step.engine.refresh(after_trace=True)
+        return to_host(outputs, ... if padded == count else slice(count))
 
     def _find(self, key: Hashable, compute: Callable[[], T]) -> T:
         known = self.known
         if key not in known:
             with self._lock:  # The first abstract run builds the model, which threads may race to.
-                known[key] = known[key] if key in known else isolated(compute)()
+                if key not in known:
+                    known[key] = isolated(compute)()
+                    self.step.engine.refresh(after_trace=True)
         found: T = known[key]
         return found
 

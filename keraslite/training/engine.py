@@ -21,13 +21,13 @@ from keraslite.backend.watching import members
 from keraslite.layers.calls import signature_of
 from keraslite.layers.layer import Layer
 from keraslite.metrics import Metric
+from keraslite.optimizers.loss_scaling import LossScale
 from keraslite.training import placement
 from keraslite.training.data.adapter import Adapter, Columns, Needs
 from keraslite.training.data.classes import ClassWeights
 from keraslite.training.data.triples import Triple, length_of
 from keraslite.training.dispatch import Dispatcher
 from keraslite.training.finiteness import NonFiniteError
-from keraslite.training.objectives.loss_scaling import LossScale
 from keraslite.training.objectives.objective import Objective
 from keraslite.training.objectives.outputs import Outputs
 from keraslite.training.sampling import SampleStep
@@ -111,8 +111,11 @@ class Engine:
         found = ((getattr(self.model, name), getattr(self._defaults, name)) for name in methods)
         return any(getattr(own, "__func__", None) is not default for own, default in found)
 
-    def refresh(self) -> Facts:
-        """The facts, after dropping all that was known of the model if it has been edited."""
+    def refresh(self, after_trace: bool = False) -> Facts:
+        """The facts, after dropping all that was known of the model if it has been edited.
+
+        What a trace does to the model, such as adding to a log, leaves what is known true.
+        """
         if self._snapshot is None or not self._snapshot.is_current():
             model, layers = self.model, self.model._flatten_layers()
             inputs = model._graph.inputs if model._graph else []
@@ -127,7 +130,7 @@ class Engine:
             holds_metrics = any(True for layer in layers for _ in members(layer, Metric))
             unbuilt = frozenset(layer for layer in layers if not layer.built)
             self.facts = Facts(needs, unbuilt, self._layer_metrics(), holds_metrics)
-            for dispatcher in list(self._dispatchers.values()):
+            for dispatcher in () if after_trace else list(self._dispatchers.values()):
                 dispatcher.known = {}
             self._snapshot = Snapshot.of(model, self.objective)
         return self.facts

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from keraslite.backend import processes, selection
 from keraslite.backend.tensor import Tensor
-from keraslite.training.background import Threads
+from keraslite.threads import Threads
 from keraslite.training.data.arrays import is_text
 from keraslite.training.data.blocks import Batch, Block, map_arrays
 from keraslite.training.data.triples import Triple, length_of

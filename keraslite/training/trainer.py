@@ -105,7 +105,7 @@ class Trainer(Layer):
     @property
     def loss(self) -> Any:
         """The loss as `compile` was given it. Setting it takes effect at the next step."""
-        return (loss := self._keras_engine.objective.loss) and loss.given
+        return (loss := self._keras_engine.objective.loss) and loss.loss
 
     @loss.setter
     def loss(self, loss: Any) -> None:

@@ -4,18 +4,10 @@ import ast
 
 from tests.support import ROOT, run_python
 
-# Each part may import its own level and those before it.
-LEVELS = [
-    "arguments",
-    "backend",
-    "symbolic serialization mixed_precision",
-    "ops config",
-    "random activations initializers regularizers constraints",
-    "layers optimizers losses metrics callbacks",
-    "training",
-    "models",
-]
-LEVEL = {part: level for level, parts in enumerate(LEVELS) for part in parts.split()}
+# Each part may import those before it.
+ORDER = """arguments threads public backend console symbolic serialization mixed_precision ops config
+    random activations initializers regularizers constraints losses metrics optimizers layers
+    saving callbacks training models distribution utils datasets __init__ __main__""".split()  # noqa: SIM905
 
 
 def imports(path):
@@ -42,12 +34,17 @@ def all_imports(folder):
     return found
 
 
+def test_every_part_has_its_place():
+    parts = {path.relative_to(ROOT).parts[1] for path in (ROOT / "keraslite").rglob("*.py")}
+    assert {part.removesuffix(".py") for part in parts} == set(ORDER)
+
+
 def test_no_part_imports_one_above_it():
     upwards = [
         (source, target)
         for source, target in all_imports("keraslite")
-        if target[0] == "keraslite"
-        and LEVEL.get("".join(target[1:2]), -1) > LEVEL.get(source[0], len(LEVELS))
+        if target[0] == "keraslite" and target[1:2] and target[1] in ORDER
+        if ORDER.index(target[1]) > ORDER.index(source[0])
     ]
     assert upwards == []
 

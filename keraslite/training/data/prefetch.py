@@ -17,7 +17,7 @@ import numpy as np
 
 from keraslite import arguments
 from keraslite.backend import seeds
-from keraslite.training.background import Threads
+from keraslite.threads import Threads
 from keraslite.training.data.triples import Triple
 
 # By the id of a dataset. A load that Ctrl-C left running must end before the next one starts.

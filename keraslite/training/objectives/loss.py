@@ -9,6 +9,7 @@ from keraslite.backend.frames import adding_up_rows, observer
 from keraslite.backend.naming import snake_case
 from keraslite.backend.tensor import Tensor
 from keraslite.backend.watching import Watched
+from keraslite.metrics.inferred import kind_of_targets
 from keraslite.serialization import deserialize_keras_object
 from keraslite.training.objectives.outputs import Outputs, unique
 
@@ -76,14 +77,6 @@ class LossTracker(metrics.Mean):
         return sum((part.result() for part in self._parts), super().result())
 
 
-def kind_of_targets(y_true: Any, y_pred: Any) -> str:
-    """Which of a family, such as the accuracies, fits these shapes."""
-    if y_pred.ndim < 2 or y_pred.shape[-1] == 1:
-        return "binary"
-    sparse = y_true.ndim < y_pred.ndim or y_true.shape[-1] == 1
-    return "sparse_categorical" if sparse else "categorical"
-
-
 def crossentropy(y_true: Any, y_pred: Any) -> Any:
     return getattr(losses, f"{kind_of_targets(y_true, y_pred)}_crossentropy")(y_true, y_pred)
 
@@ -111,23 +104,18 @@ def _resolve(identifier: Any) -> Any:
     return losses.LossFunctionWrapper(loss, name=name_of(identifier))
 
 
-def describes(loss: Any, *words: str) -> bool:
-    """Whether the class or the name of a loss has one of these words."""
-    return any(word in f"{type(loss).__name__} {name_of(loss)}".lower() for word in words)
-
-
 class CompileLoss(Watched):
     """The weighted sum of each output's loss. With several, `means` has a mean of each."""
 
-    def __init__(self, given: Any, weights: Any) -> None:
-        self.given, self._weights = given, weights
+    def __init__(self, loss: Any, loss_weights: Any) -> None:
+        self.loss, self.loss_weights = loss, loss_weights
         self.means: dict[int, metrics.Mean] = {}
         self._resolved: tuple[Any, Any] = (None, None)
 
     def resolve(self) -> Any:
-        """`given` with a Loss for each name or function. It follows edits of a list or a dict."""
-        if (key := tree.split(self.given)) != self._resolved[0]:
-            self._resolved = key, tree.map_structure(_resolve, deserialize_keras_object(self.given))
+        """`loss` with a Loss for each name or function. It follows edits of a list or a dict."""
+        if (key := tree.split(self.loss)) != self._resolved[0]:
+            self._resolved = key, tree.map_structure(_resolve, deserialize_keras_object(self.loss))
         return self._resolved[1]
 
     def build(self, outputs: Outputs) -> dict[int, Any]:
@@ -150,7 +138,7 @@ class CompileLoss(Watched):
 
     def __call__(self, outputs: Outputs, y: Any, sample_weight: Any) -> list[Tensor]:
         scored, targets = self.build(outputs), outputs.targets(y)
-        factors = outputs.spread(self._weights, "loss_weights")
+        factors = outputs.spread(self.loss_weights, "loss_weights")
         weights = outputs.spread(sample_weight, "sample_weight")
         values = []
         for position, loss in scored.items():

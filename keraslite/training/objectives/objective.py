@@ -6,7 +6,8 @@ from typing import Any
 from keraslite.backend import tree
 from keraslite.backend.watching import Watched
 from keraslite.metrics import Metric
-from keraslite.training.objectives.loss import CompileLoss, LossTracker, describes
+from keraslite.metrics.inferred import describes
+from keraslite.training.objectives.loss import CompileLoss, LossTracker
 from keraslite.training.objectives.metrics import CompileMetrics
 from keraslite.training.objectives.outputs import Outputs
 
