@@ -110,7 +110,7 @@ class Driver:
             raise finiteness.explained(error, engine.model, batch, self.step, when) from None
         before, self.logs = self.logs, last_logs(result.outputs | result.logs)
         if self._mode == "train":
-            engine.input_columns = self._source.adapter.columns
+            engine.input_columns = self._source.adapter.columns or None
         elif _is_finite(before) and not _is_finite(self.logs):
             batches = (placement.whole_batch(block, start + i) for i in range(result.steps))
             cause = finiteness.first_bad_value(batches, self.step)

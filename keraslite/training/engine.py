@@ -159,7 +159,7 @@ class Engine:
 
     def adapter(self, class_weight: Any = None, inputs_only: bool = False) -> Adapter:
         weights = None if class_weight is None else ClassWeights(class_weight, self._outputs_for)
-        return Adapter(self.refresh().needs, self.input_columns, weights, inputs_only)
+        return Adapter(self.refresh().needs, list(self.input_columns or ()), weights, inputs_only)
 
     def prepare(self, mode: Mode, sample: Callable[[], Triple]) -> None:
         """Create the variables of the model, its optimizer and its metrics, and change none."""

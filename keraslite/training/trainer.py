@@ -186,8 +186,7 @@ class Trainer(Layer):
             validation_steps=validation_steps,
         )
         engine.prepare("train", source.sample)
-        if validation:  # A mistake in its columns or shapes shows now, not after the first epoch.
-            validation.adapter.columns = validation.adapter.columns or source.adapter.columns
+        if validation:  # A mistake in its shapes shows now, not after the first epoch.
             engine.prepare("test", validation.sample)
         callbacks = loops.callback_list(engine, callbacks, verbose, source, epochs, history=True)
         loops.fit(engine, source, validation, validated, callbacks, span, shuffle)

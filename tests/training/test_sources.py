@@ -250,7 +250,7 @@ class Dying(Stuck):
 
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_a_worker_that_dies_is_an_error_and_workers_leave_numpys_generator():
-    before = np.random.get_state()[1:3]
+    model, before = regressor(), np.random.get_state()[1:3]
     with pytest.raises(RuntimeError, match="batch 3 died"):
-        fit(regressor(), Dying(2, True), shuffle=False)
+        fit(model, Dying(2, True), shuffle=False)
     assert_same(np.random.get_state()[1:3], before)

@@ -32,12 +32,12 @@ class Needs(NamedTuple):
 
 
 class Adapter:
-    """Reads the data of one call. `columns` are those of training, which frames must have."""
+    """Reads the data of one call. Frames must have the `columns`, which the first ones fill in."""
 
     def __init__(
         self,
         needs: Needs,
-        columns: Columns | None,
+        columns: Columns,
         class_weights: ClassWeights | None = None,
         inputs_only: bool = False,
     ) -> None:
@@ -90,9 +90,8 @@ class Adapter:
 
     def _check_columns(self, data: Triple) -> None:
         given = [x.names if isinstance(x, Table) else None for x in tree.flatten(data[:2])]
-        if self.columns is None:
-            self.columns = given
-        for names, known in zip(given, self.columns or (), strict=False):
+        self.columns[:] = self.columns or given
+        for names, known in zip(given, self.columns, strict=False):
             if not names or not known or names == known:
                 continue
             if sorted(names) == sorted(known):

@@ -18,15 +18,14 @@ def sources_for_fit(
     size, steps, own_size, own_steps = (
         count if count is None else arguments.integer(name, count) for name, count in counts.items()
     )
+    inputs, unweighted = adapter.needs.inputs, Adapter(adapter.needs, adapter.columns)
     if split and given is None:
         data, rows, held_out = _split_rows(adapter, data, split, classifies)
         source = ArraySource(adapter, data, rows, size, steps)
-        unweighted = Adapter(adapter.needs, adapter.columns)
         return source, ArraySource(unweighted, data, held_out, own_size or size, own_steps)
     training = open_source(adapter, data, size, steps, carries_on=True)
     if given is None:
         return training, None
-    inputs, unweighted = adapter.needs.inputs, Adapter(adapter.needs, adapter.columns)
     # A list may also stand for the tuple (x, y).
     listed = isinstance(given, list) and len(given) in (2, 3) and type(given[0]) is not tuple
     is_batches = is_stream(given, inputs) and not listed
