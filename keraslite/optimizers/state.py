@@ -98,7 +98,7 @@ class SlotOwner(Configurable):
         if not twin.built:
             twin._remember_unbuilt_state()
         state.update({name: copy.copy(blank) for name, blank in twin._keras_blanks.items()})
-        state.update(_keras_slots=dict(twin._keras_slots), _edits=dict(state["_edits"]))
+        twin._keras_slots = dict(twin._keras_slots)
         twin._keras_owned = {
             variable: False for variable, built in twin._keras_owned.items() if not built
         }

@@ -7,11 +7,12 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from keraslite.backend.naming import snake_case
+from keraslite.backend.probes import all_plain
+from keraslite.backend.watching import CONTAINERS, items_of
 from keraslite.layers.layer import Layer
 from keraslite.optimizers import Optimizer
 from keraslite.serialization import Configurable
 
-_CONTAINERS = (list, tuple, dict)
 # The framework's own attributes. Whatever layers they hold are reached by a public name too.
 _BOOKKEEPING = ("_arguments", "_edits")
 _PRIVATE_PREFIX = "_keras_"
@@ -34,7 +35,7 @@ def walk(
         seen[id(item)] = item
         if isinstance(item, Layer | Optimizer):
             found[path] = item
-        for name, child in _items(item) if isinstance(item, _CONTAINERS) else _attributes(item):
+        for name, child in _items(item) if isinstance(item, CONTAINERS) else _attributes(item):
             visit(child, join(path, name))
 
     visit(root, "")
@@ -42,15 +43,16 @@ def walk(
 
 
 def _may_hold_weights(value: Any) -> bool:
-    return isinstance(value, (Configurable, *_CONTAINERS))
+    return isinstance(value, (Configurable, *CONTAINERS))
 
 
 def _items(container: Any) -> Iterator[tuple[str, Any]]:
     """Items are named by their class and numbered, so that layers' own names do not matter."""
     counts: Counter[str] = Counter()
-    values = container.values() if isinstance(container, dict) else container
-    for item in filter(_may_hold_weights, values):
-        stem = "container" if isinstance(item, _CONTAINERS) else snake_case(type(item).__name__)
+    if isinstance(container, set | frozenset) and all_plain(container):
+        return  # A large set of words is not worth sorting.
+    for item in filter(_may_hold_weights, items_of(container)):
+        stem = "container" if isinstance(item, CONTAINERS) else snake_case(type(item).__name__)
         yield f"{stem}_{counts[stem]}" if counts[stem] else stem, item
         counts[stem] += 1
 

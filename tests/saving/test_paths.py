@@ -1,5 +1,6 @@
 """Remote paths, protected files, and machines that refuse chmod or have no temporary folder."""
 
+import collections
 import copy
 import os
 import stat
@@ -137,6 +138,21 @@ def test_a_users_assets_and_copies_need_no_temporary_folder():
     assert os.listdir() == ["a.keras"]
     model = small_model()
     assert_same(copy.deepcopy(model).weights, model.weights)
+
+
+@pytest.mark.parametrize("container", [set, collections.deque])
+def test_layers_in_any_container_are_saved(container):
+    def make():
+        model = small_model()
+        model.spares = container(spares := [layers.Dense(size) for size in range(1, 9)])
+        for layer in spares:
+            layer.build((None, 2))
+        return model, [layer.kernel for layer in spares]
+
+    (model, kernels), (twin, loaded) = make(), make()
+    model.save_weights("a.weights.h5")
+    twin.load_weights("a.weights.h5")
+    assert_same(loaded, kernels)
 
 
 @pytest.mark.parametrize("name", ["_predictor", "_stack", "_symbols"])
