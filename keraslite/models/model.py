@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
 from keraslite.backend import tree
+from keraslite.backend.interruptions import isolated
 from keraslite.layers import calls
 from keraslite.layers.layer import Layer
 from keraslite.models import feeding, graph_configs
@@ -250,6 +251,7 @@ class Model(Trainer):
         return {"name": self.name, "trainable": self.trainable, **graph}
 
     @classmethod
+    @isolated
     def from_config(
         cls, config: Mapping[str, Any], custom_objects: Mapping[str, Any] | None = None
     ) -> Self:

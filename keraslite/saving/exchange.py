@@ -3,9 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
+from keraslite.backend.interruptions import isolated
 from keraslite.saving import api
 
 
+@isolated
 def to_json(model: Any, **kwargs: Any) -> str:
     """The architecture as text for `model_from_json`. `kwargs` go to `json.dumps`."""
     import json

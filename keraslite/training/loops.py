@@ -75,7 +75,7 @@ def fit(
             logs |= {f"val_{name}": value for name, value in (results or {}).items()}
         callbacks.on_epoch_end(number, logs)
         last = logs
-    if last is not None and hasattr(model.optimizer, "finalize_variable_values"):
+    if (last is not None or resumed) and hasattr(model.optimizer, "finalize_variable_values"):
         model.optimizer.finalize_variable_values(model.trainable_weights)
     callbacks.on_train_end(last)
 
