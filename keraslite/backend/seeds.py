@@ -1,7 +1,7 @@
 """Seeds and generators: the one source of randomness."""
 
+import itertools
 import os
-import threading
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import numpy as np
@@ -16,8 +16,8 @@ if TYPE_CHECKING:
     from numpy.random import Generator
 
 _KEY_STEP = Tensor(np.array(bits.KEY_STEP, np.uint64))
-_lock = threading.Lock()
-_sequence = int.from_bytes(os.urandom(8))
+# `next` on a count is atomic. A lock would deadlock a signal handler that draws a seed.
+_sequence = itertools.count(int.from_bytes(os.urandom(8)), bits.KEY_STEP)
 
 
 def key_of(seed: Any) -> int:
@@ -29,10 +29,7 @@ def key_of(seed: Any) -> int:
 
 def fresh_seed() -> int:
     """The next seed of the global sequence, which `set_random_seed` restarts."""
-    global _sequence
-    with _lock:
-        _sequence = (_sequence + bits.KEY_STEP) & bits.MASK_64
-        return int(bits.scramble(_sequence)) >> 1
+    return int(bits.scramble(next(_sequence) & bits.MASK_64)) >> 1
 
 
 class SeedGenerator:
@@ -79,7 +76,7 @@ def checked(seed: Any) -> Seed:
 def restart(seed: int) -> None:
     """Make every later unseeded layer, initializer and draw follow from `seed`."""
     global _sequence
-    _sequence = key_of(seed)
+    _sequence = itertools.count(key_of(seed) + bits.KEY_STEP, bits.KEY_STEP)
     global_generator.state.assign(np.array(key_of(fresh_seed()), np.uint64))
 
 

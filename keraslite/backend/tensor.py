@@ -210,8 +210,20 @@ def as_tensor(value: Any, dtype: Any = None) -> Tensor:
     if type(value) is Size:
         return tabulate(int, (as_size(value),), (), int if dtype is None else dtype)
     if isinstance(value, list | tuple) and _holds_tensors(value):
-        return as_tensor(OPERATIONS["stack"](value), dtype)
+        return _stacked(value, dtype)
     return Tensor(dtypes.to_array(value, None if dtype is None else dtypes.as_dtype(dtype)))
+
+
+def _stacked(values: Any, dtype: Any) -> Tensor:
+    leaves, structure = tree.split(values)
+    if not all(isinstance(leaf, int) for leaf in leaves):
+        return as_tensor(OPERATIONS["stack"](values), dtype)
+    # A shape with unknown sizes is a constant, as it is with known ones.
+    shape, dtype = (
+        np.shape(tree.join(structure, [0] * len(leaves))),
+        int if dtype is None else dtype,
+    )
+    return tabulate(lambda *sizes: tree.join(structure, sizes), tuple(leaves), shape, dtype)
 
 
 def _holds_tensors(values: Any) -> bool:

@@ -302,7 +302,7 @@ def _unequal(names: list[str]) -> list[dict[str, int]]:
 
 
 def _explained(error: Exception, trial: Trial) -> Exception:
-    if trial.seen and not isinstance(error, TracingError):
+    if trial.seen and isinstance(error, ValueError | IndexError | AssertionError):
         shown = " and ".join(map(str, sorted(set(trial.seen.values()))))
         error.add_note(
             f"Python needed the value of an unknown size (None), and was given {shown}. No other "

@@ -24,7 +24,6 @@ def custom_pair(
     y_true: Tensor,
     y_pred: Tensor,
     sample_weight: Any = None,
-    always_align: bool = False,
 ) -> tuple[Tensor, Tensor]:
     """The pair to give `fn`: as it is if `fn` can take that, or else aligned, or else refused."""
     targets, outputs = aligned(y_true, y_pred, sample_weight)

@@ -146,7 +146,8 @@ def split(x: Any, indices_or_sections: Any, axis: int = 0) -> list[Tensor]:
     if isinstance(indices_or_sections, int) or not np.ndim(indices_or_sections):
         if cuts[0] <= 0 or not fits(length // cuts[0] * cuts[0], length):
             raise ValueError(f"An axis of size {length} does not split into {cuts[0]} equal parts.")
-        cuts = tuple(length // cuts[0] * part for part in range(1, cuts[0]))
+        each = length // cuts[0]
+        return [narrow(x, axis, each * part, each * (part + 1)) for part in range(cuts[0])]
     spans = [span(slice(a, b), length) for a, b in itertools.pairwise((0, *cuts, length))]
     return [narrow(x, axis, part.start, part.stop) for part in spans]
 

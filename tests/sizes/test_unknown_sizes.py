@@ -58,6 +58,7 @@ def split_and_join(x):
         (lambda x: x * ops.convert_to_tensor(x.shape)[1], (None, None, 4)),
         (lambda x: x + ops.array(ones(8, 4))[: x.shape[1]], (None, None, 4)),
         # The rest need the sizes' values.
+        (lambda x: x / np.asarray(ops.convert_to_tensor(x.shape))[1], (None, None, 4)),
         (lambda x: x + ones(8, 4)[: x.shape[1]], (None, None, 4)),
         (lambda x: ops.reshape(x[:, 0], (len(x), -1)), (None, 4)),
         (lambda x: x[:, : min(x.shape[1], 5)], (None, None, 4)),
@@ -173,6 +174,22 @@ def test_one_input_may_be_reshaped_by_the_sizes_of_another():
     assert Calls(like_first, layers.Dense(5))([a, b]).shape == (None, None, 5)
     same_length = [a, layers.Dense(6)(a)]
     assert Calls(like_first, layers.Identity())(same_length).shape == (None, None, 6)
+
+
+def test_an_example_that_could_not_be_varied_is_not_claimed():
+    def tied(pair):
+        a, b = pair
+        if a.shape[1] != b.shape[1] or int(a.shape[1]) not in (5, 1000):
+            raise ValueError("The lengths must both be 5, or both be 1000.")
+        return ops.ones((2, int(a.shape[1]), 4))
+
+    assert Calls(tied)([keras.Input((None, 4)), keras.Input((None, 4))]).shape == (2, None, 4)
+
+
+def test_16_bit_floats_that_cannot_name_every_class_are_refused():
+    assert float(ops.one_hot(np.float16(2048), 2049)[2048]) == 1
+    with pytest.raises(ValueError, match="rounds whole numbers above 2048"):
+        ops.one_hot(np.float16(3), 2050)
 
 
 def test_a_number_of_outputs_that_varies_is_refused():

@@ -4,7 +4,9 @@ The frontend applies these rules before any backend runs, so every backend raise
 In an abstract run a size may be unknown, so the rules compare sizes with the functions of `sizes`.
 """
 
+import functools
 import math
+import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias, cast
 
@@ -108,11 +110,12 @@ def _broadcast_to(x: Spec, *, shape: Shape) -> Spec:
 
 
 def _slice(x: Spec, *, starts: Shape, stops: Shape, steps: Shape) -> Spec:
-    bounds = list(zip(starts, stops, steps, strict=True))
-    for (start, stop, step), size in zip(bounds, x.shape, strict=True):
-        if not (at_most(0, start, stop, size) and step > 0):
-            raise ValueError(f"The slice from {starts} to {stops} does not fit shape {x.shape}.")
-    return Spec(tuple((stop - start + step - 1) // step for start, stop, step in bounds), x.dtype)
+    lengths = tuple(map(operator.sub, stops, starts))
+    margins = (*starts, *lengths, *map(operator.sub, x.shape, stops))
+    if len(lengths) != len(x.shape) or not none_negative(margins) or min(steps, default=1) < 1:
+        raise ValueError(f"The slice from {starts} to {stops} does not fit shape {x.shape}.")
+    counts = [(length + step - 1) // step for length, step in zip(lengths, steps, strict=True)]
+    return Spec(tuple(counts), x.dtype)
 
 
 def _pad(x: Spec, *, widths: tuple[tuple[int, int, int], ...]) -> Spec:
@@ -126,15 +129,18 @@ def _pad(x: Spec, *, widths: tuple[tuple[int, int, int], ...]) -> Spec:
 
 
 def _concatenate(*xs: Spec, axis: int) -> Spec:
-    first, *others = [x.shape[:axis] + x.shape[axis + 1 :] for x in xs]
-    if any(len(x.shape) <= axis for x in xs) or not all(fits(first, other) for other in others):
-        raise ValueError(
-            f"Cannot concatenate shapes {[x.shape for x in xs]} along axis {axis}: "
-            "the other axes must match."
-        )
-    for other in others:
-        first = first if identical(first, other) else tuple(map(simpler, first, other))
-    return Spec((*first[:axis], sum(x.shape[axis] for x in xs), *first[axis:]), xs[0].dtype)
+    # Each shape's rank, then its sizes on the other axes.
+    outlines = [(len(x.shape), *x.shape[:axis], *x.shape[axis + 1 :]) for x in xs]
+    common = outlines[0]
+    if not identical(outlines, [common] * len(xs)):
+        if not all(fits(common, other) for other in outlines):
+            raise ValueError(
+                f"Cannot concatenate shapes {[x.shape for x in xs]} along axis {axis}: "
+                "the other axes must match."
+            )
+        common = tuple(functools.reduce(simpler, sizes) for sizes in zip(*outlines, strict=True))
+    length = sum([x.shape[axis] for x in xs])
+    return Spec((*common[1 : axis + 1], length, *common[axis + 1 :]), xs[0].dtype)
 
 
 def _take(x: Spec, indices: Spec) -> Spec:
