@@ -32,6 +32,7 @@ NO_MASK_AFTER_RECURRENCE = Rule(since=(3, 16))
 MASK_IS_NOT_REVERSED = Rule()
 ZEROS_BEFORE_THE_FIRST_STEP = Rule(until=(3, 0))
 NO_ZEROS_AT_MASKED_STEPS = Rule(until=(2, 4))
+TIME_STEPS_COUNT_AS_SAMPLES = Rule(until=(3, 0))
 TIME_STEPS_RUN_APART = Rule(since=(3, 0))
 
 # Merging layers.

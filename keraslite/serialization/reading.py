@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from keraslite.backend import dtypes
+from keraslite.backend.interruptions import isolated
 from keraslite.backend.seeds import SeedGenerator
-from keraslite.serialization import registry
+from keraslite.serialization import registry, releases
 from keraslite.serialization.writing import SHARED
 
 KERAS_PACKAGES = ("keras", "tf_keras", "tensorflow", "keraslite")
@@ -80,6 +81,7 @@ def refuse_unsafe(safe_mode: bool | None) -> None:
         )
 
 
+@isolated
 def deserialize_keras_object(
     config: Any,
     custom_objects: Mapping[str, Any] | None = None,
@@ -143,6 +145,7 @@ def _instance(config: dict[str, Any], family: str | None) -> Any:
                 "layer a list of tokens, and save the model again."
             )
         obj = cls.from_config(inner or {}) if hasattr(cls, "from_config") else cls(**_read(inner))
+        releases.stamp(obj, config.get(releases.KEY))
         # A user's own way of building may make what a call needs, so it cannot wait.
         if registry.family_of(getattr(cls, "build_from_config", None)) is None:
             _build(obj, config)

@@ -152,12 +152,13 @@ def test_keras_1_is_refused(tmp_path):
         load_model(write(tmp_path / "a.h5", graph(entry("Flatten", inputs=["x"])), version="1.2.2"))
 
 
-def test_added_losses_and_an_unknown_optimizer_are_left_out_with_a_warning(tmp_path):
-    config = graph(entry("Flatten", inputs=["x"]), entry("AddLoss", "extra", ["x"]), output="layer")
+def test_added_metrics_and_an_unknown_optimizer_are_left_out_with_a_warning(tmp_path):
+    extra = entry("AddMetric", "extra", ["x"])
+    config = graph(entry("Flatten", inputs=["x"]), extra, output="layer")
     setup = {"loss": "mse", "optimizer_config": {"class_name": "Ftrl", "config": {}}}
     path = write(tmp_path / "a.h5", config)
     edit_weights(path, lambda file: file.attrs.update(training_config=json.dumps(setup)))
-    with pytest.warns(UserWarning, match="Ftrl"), pytest.warns(UserWarning, match="add_loss"):
+    with pytest.warns(UserWarning, match="Ftrl"), pytest.warns(UserWarning, match="add_metric"):
         assert_same(load_model(path)(X), X)
 
 

@@ -15,12 +15,29 @@ from keraslite.layers.preprocessing import tokenizing
 from keraslite.layers.preprocessing.adapting import batches
 from keraslite.layers.preprocessing.host import HostLayer, host_array, strings_of
 from keraslite.layers.preprocessing.lookup import StringLookup
+from keraslite.layers.preprocessing.options import rechecked
 from keraslite.layers.preprocessing.vocabulary import Vocabulary, arguments_without_paths
 
 # Enough texts at a time to be fast, and few enough that their tokens take little memory.
 _ADAPT_BATCH_SIZE = 256
+_LOOKUP_OPTIONS = ("max_tokens", "output_mode", "pad_to_max_tokens", "encoding")
+_OWN_OPTIONS = ("standardize", "split", "ngrams", "output_sequence_length", "sparse", "ragged")
 
 
+def _pass_to_lookup(layer: "TextVectorization", changed: "TextVectorization") -> None:
+    for name in _LOOKUP_OPTIONS:
+        setattr(layer._lookup_layer, name, getattr(changed, name))
+    layer._rules_for = (None, False)
+
+
+def _of_lookup(name: str) -> property:
+    return property(
+        lambda self: getattr(self._lookup_layer, name),
+        lambda self, value: setattr(self._lookup_layer, name, value),
+    )
+
+
+@rechecked(*_LOOKUP_OPTIONS, *_OWN_OPTIONS, reconcile=_pass_to_lookup)
 class TextVectorization(HostLayer):
     """Standardizes texts, splits them into tokens, and looks those up in a vocabulary.
 
@@ -37,6 +54,8 @@ class TextVectorization(HostLayer):
 
     _config_omits = ("vocabulary", "idf_weights")
     _unwatched = HostLayer._unwatched | {"_rules_for"}
+
+    vocabulary, idf_weights = _of_lookup("vocabulary"), _of_lookup("idf_weights")
 
     def __init__(
         self,

@@ -184,7 +184,8 @@ def _all_steps_at_once(
         return y
 
     rows = joined(inputs).with_mask(None if inner_mask is None else joined(inner_mask))
-    rules.rows_per_sample.set(rules.rows_per_sample.get() * leading[1])
+    if not rules.TIME_STEPS_COUNT_AS_SAMPLES.binds(wrapper):
+        rules.rows_per_sample.set(rules.rows_per_sample.get() * leading[1])
     return tree.map_structure(parted, wrapper.layer(rows, training=training))
 
 

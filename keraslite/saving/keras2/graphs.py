@@ -5,14 +5,16 @@ from collections.abc import Callable
 from typing import Any
 
 from keraslite.saving import guards
-from keraslite.saving.keras2 import layers, operations, training
+from keraslite.saving.keras2 import added_losses, layers, operations, training
 
 _MODELS = ("Sequential", "Functional", "Model", "Network", "Container")
 _CONSTANT = "_CONSTANT_VALUE"
 
 
-def imported(config: dict[str, Any], keras_version: str) -> dict[str, Any]:
-    """The Keras 3 config of the same model."""
+def imported(
+    config: dict[str, Any], keras_version: str, losses_lost_because: str | None = None
+) -> dict[str, Any]:
+    """The Keras 3 config of the same model; given a reason, without the terms of `add_loss`."""
     release = guards.keras_release(keras_version)
     if release < (2,):
         raise guards.ModelFileError(
@@ -21,7 +23,7 @@ def imported(config: dict[str, Any], keras_version: str) -> dict[str, Any]:
         )
     # Keras 2.3.1 and all before it resized images with TensorFlow 1's kernels.
     old_resizing = release < (2, 3) or keras_version in ("2.3.0", "2.3.1")
-    return _Importer(old_resizing).convert(decoded(config))
+    return _Importer(old_resizing, losses_lost_because).convert(decoded(config))
 
 
 def decoded(data: Any) -> Any:
@@ -40,17 +42,15 @@ def decoded(data: Any) -> Any:
 
 
 class _Importer:
-    def __init__(self, old_resizing: bool) -> None:
-        self._old_resizing = old_resizing
+    def __init__(self, old_resizing: bool, losses_lost_because: str | None) -> None:
+        self._old_resizing, self._losses_lost_because = old_resizing, losses_lost_because
 
     def convert(self, entry: dict[str, Any]) -> dict[str, Any]:
         kind, config = entry["class_name"], entry["config"]
         if kind == "Sequential":
             result = {"module": "keras", "class_name": kind, "config": self._sequential(config)}
         elif kind in _MODELS or {"layers", "input_layers"} <= config.keys():
-            graph = self._functional(config)
-            module = "keras.src.models.functional"
-            result = {"module": module, "class_name": "Functional", "config": graph}
+            result = self._functional(config)
         else:
             inner = {key: self._nested(value) for key, value in config.items()}
             result = layers.modernized(entry | {"config": inner}, self._old_resizing)
@@ -105,12 +105,43 @@ class _Importer:
             # Keras 3 still counts the definition, but only here and only for a Functional.
             return [name, call + (saved[reference[0]]["class_name"] in _MODELS[1:]), index]
 
+        terms = [
+            reference
+            for name, entry in saved.items()
+            if entry["class_name"] == "AddLoss"
+            for reference in sources[name]
+        ]
+        kept = [] if self._losses_lost_because else terms
+        needed = _needed(ends + kept, sources)
+        self._warn_of_the_rest([entry for name, entry in saved.items() if name not in needed])
         nodes = []
-        for name in _needed(ends, sources):
+        for name in needed:
             calls = [_call(node, saved, tensor) for node in saved[name]["inbound_nodes"]]
             nodes.append(self._node(saved[name], calls) | {"name": layers.safe_name(name)})
         ports = {key: _map(config[key], saved, end) for key in ("input_layers", "output_layers")}
-        return _identity(config) | {"layers": nodes} | ports
+        graph = _identity(config) | {"layers": nodes} | ports
+        entry = {"module": "keras.src.models.functional", "class_name": "Functional"}
+        if not terms:
+            return entry | {"config": graph}
+        graph["output_layers"] = {"outputs": graph["output_layers"]}
+        if kept:
+            graph["output_layers"]["terms"] = list(map(end, kept))
+        wrapper = {
+            "with_terms": entry | {"config": graph},
+            "lost_because": self._losses_lost_because,
+        }
+        return {"class_name": added_losses.NAME, "config": _identity(config) | wrapper}
+
+    def _warn_of_the_rest(self, left_out: list[dict[str, Any]]) -> None:
+        kinds = {entry["class_name"] for entry in left_out}
+        if "AddMetric" in kinds:
+            warnings.warn("The metrics of Keras 2's `add_metric` were left out.", stacklevel=2)
+        if "AddLoss" in kinds and self._losses_lost_because:
+            warnings.warn(
+                "The model can predict but not train, since the terms of Keras 2's `add_loss` "
+                f"could not be imported. {self._losses_lost_because}",
+                stacklevel=2,
+            )
 
     def _node(self, entry: dict[str, Any], calls: list[Any]) -> dict[str, Any]:
         if entry["class_name"] in operations.WRAPPERS:
@@ -164,16 +195,10 @@ def _call(node: Any, names: Any, tensor: Callable[[list[Any]], Any]) -> tuple[An
 
 
 def _needed(ends: list[list[Any]], sources: dict[str, list[list[Any]]]) -> list[str]:
-    """The layers that the outputs depend on. The others serve `add_loss` and `add_metric`."""
+    """The layers that these tensors depend on."""
     needed, pending = set(), [reference[0] for reference in ends]
     while pending:
         if (name := pending.pop()) not in needed:
             needed.add(name)
             pending += [reference[0] for reference in sources[name]]
-    if others := [name for name in sources if name not in needed]:
-        warnings.warn(
-            f"The layers {others} compute terms of Keras 2's `model.add_loss` or `add_metric`, and "
-            "were left out. Predictions are the same, but training would be without those terms.",
-            stacklevel=2,
-        )
     return [name for name in sources if name in needed]

@@ -165,6 +165,8 @@ def modernized_call(layer: dict[str, Any], inputs: Any, keywords: dict[str, Any]
     """One call of a layer. Keras 2 listed even a lone input, and recurrent states after it."""
     if isinstance(inputs, list) and len(inputs) > 1 and layer["class_name"] in _RECURRENT:
         inputs, keywords = inputs[0], keywords | {"initial_state": inputs[1:]}
+        if keywords.get("constants") is None:
+            keywords.pop("constants", None)
     elif isinstance(inputs, list) and len(inputs) == 1:
         inputs = inputs[0]
     return {"args": [inputs], "kwargs": keywords}

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from keraslite.saving import configs, guards, releases
+from keraslite.saving import configs, guards, optimizer_layouts, releases
 from keraslite.saving.hdf5 import Store
 from keraslite.saving.keras2 import graphs, training, weights
 from keraslite.saving.plans import Plan
@@ -18,7 +18,7 @@ def read_model(store: Store, compile: bool) -> tuple[Any, Plan]:
             "`model.load_weights`."
         )
     version = store.attribute("", "keras_version") or "1.0"
-    model = releases.rebuild(configs.parse(text), version, compile)
+    model = releases.rebuild(configs.parse(text), version, compile, weights.layer_names(store))
     plan = Plan(store)
     weights.match_layers(plan, model, by_name=True, complete=True)
     setup = store.attribute("", "training_config")
@@ -26,17 +26,22 @@ def read_model(store: Store, compile: bool) -> tuple[Any, Plan]:
         with compiling(model):
             saved = configs.parse(setup, "training config")
             model.compile_from_config(training.compile_config(graphs.decoded(saved)))
-            _match_optimizer(plan, model, saved["optimizer_config"]["config"], version)
+            _match_optimizer(plan, model, saved["optimizer_config"], version)
     return model, plan
 
 
-def _match_optimizer(plan: Plan, model: Any, config: dict[str, Any], version: str) -> None:
+def _match_optimizer(plan: Plan, model: Any, entry: dict[str, Any], version: str) -> None:
     optimizer, trained = model.optimizer, model.trainable_variables
     saved = list(weights.listed(plan.store, "optimizer_weights").values())
+    inner = optimizer_layouts.unwrapped(entry)
     if guards.keras_release(version) >= (3,):
+        if inner is not entry:
+            saved = optimizer_layouts.without_loss_scale(plan, model, saved)
+        saved = optimizer_layouts.reordered(model, optimizer, saved, version)
         plan.add_optimizer(optimizer, optimizer.variables_for(trained), saved)
     elif weights.flips_kernels(plan.store):
         plan.skip_optimizer(optimizer, "it is in Theano's layout")
     else:
         # The optimizers of Keras 2.11, which brought `use_ema`, already had Keras 3's order.
-        training.match_optimizer(plan, optimizer, trained, saved, by_slot="use_ema" not in config)
+        by_slot = "use_ema" not in inner["config"]
+        training.match_optimizer(plan, optimizer, trained, saved, by_slot)

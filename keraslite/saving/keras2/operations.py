@@ -2,7 +2,9 @@
 
 from typing import Any
 
+from keraslite import ops
 from keraslite.saving.keras2.layers import safe_name, unsupported
+from keraslite.serialization import register_keras_serializable, serialize_keras_object
 from keraslite.serialization.writing import entries
 
 MODULE = "keras.src.ops.numpy"
@@ -49,17 +51,26 @@ _OPERATIONS = {
     "Stack": ("stack", "axis"),
     "Clip": ("clip_by_value", "clip_value_min clip_value_max"),
     "Cast": ("cast", "dtype"),
+    "ConvertToTensor": ("convert_to_tensor", "dtype"),
+    "BinaryCrossentropy": ("binary_crossentropy", "output from_logits"),
+    "SquaredDifference": ("squared_difference SquaredDifference", "y"),
     "GetItem": ("getitem", "slice_spec"),
 }
 _BY_NAME = {name: kind for kind, (names, _) in _OPERATIONS.items() for name in names.split()}
 # These go to the call. The other arguments are part of the operation's config.
-_OPERANDS = ("y", "b", "slice_spec")
+_OPERANDS = ("y", "b", "output", "slice_spec")
 _RENAMED = {
     "shape": "newshape",
     "perm": "axes",
     "clip_value_min": "x_min",
     "clip_value_max": "x_max",
 }
+
+
+@register_keras_serializable("keraslite")
+def squared_difference(x: Any, y: Any) -> Any:
+    """What Keras 2's `mean_squared_error` is made of. Keras 3 has no op for it."""
+    return ops.square(ops.subtract(x, y))
 
 
 def modernized(entry: dict[str, Any], first: Any, keywords: dict[str, Any]) -> dict[str, Any]:
@@ -86,8 +97,12 @@ def modernized(entry: dict[str, Any], first: Any, keywords: dict[str, Any]) -> d
         _RENAMED.get(k, k): given[k] for k in parameters if k in given and k not in _OPERANDS
     }
     operands = [given[key] for key in parameters if key in _OPERANDS]
+    module = MODULE
+    if kind == "SquaredDifference":
+        module, kind = "keraslite.ops", "Function"
+        settings = {"function": serialize_keras_object(squared_difference)}
     return {
-        "module": MODULE,
+        "module": module,
         "class_name": kind,
         "config": {"name": safe_name(entry["name"])} | settings,
         "inbound_nodes": [{"args": [first, *operands], "kwargs": {}}],

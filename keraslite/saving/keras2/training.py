@@ -3,13 +3,43 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
+from keraslite import ops
+from keraslite.backend.tensor import Tensor, as_tensor
+from keraslite.optimizers import Nadam
+from keraslite.optimizers.rules import with_shared_arguments
+from keraslite.saving import optimizer_layouts
 from keraslite.saving.hdf5 import Stored
 from keraslite.saving.plans import Plan
-from keraslite.serialization import registry
+from keraslite.serialization import register_keras_serializable, registry
 
 _PASSED_ON = ("loss", "loss_weights", "metrics", "weighted_metrics")
+# After so many steps, the product of Nadam's momenta is zero in any dtype.
+_STEPS_TO_VANISH = 1 << 20
 # Keras 3 keeps each weight's first two slots side by side in these.
-_PAIRED_SLOTS = ("Adam", "AdamW", "Adamax", "Adadelta")
+_PAIRED_SLOTS = ("Adam", "AdamW", "Adamax", "Adadelta", "Nadam", "Keras2Nadam")
+
+
+@register_keras_serializable("keraslite")
+class Keras2Nadam(Nadam):
+    """Nadam as it was until Keras 2.11, whose momentum's warm-up is slowed by `schedule_decay`."""
+
+    @with_shared_arguments
+    def __init__(
+        self,
+        learning_rate: Any = 0.001,
+        beta_1: float = 0.9,
+        beta_2: float = 0.999,
+        epsilon: float = 1e-7,
+        schedule_decay: float = 0.004,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(learning_rate, beta_1, beta_2, epsilon, **kwargs)
+        self.schedule_decay = schedule_decay
+
+    def _momentum_at(self, step: Tensor) -> Tensor:
+        return super()._momentum_at(ops.multiply(step, self.schedule_decay))
 
 
 def compile_config(saved: dict[str, Any]) -> dict[str, Any]:
@@ -26,18 +56,21 @@ def compile_config(saved: dict[str, Any]) -> dict[str, Any]:
 
 
 def _optimizer(entry: Any) -> Any:
-    if isinstance(entry, str):
+    if isinstance(entry := optimizer_layouts.unwrapped(entry), str):
         return entry
     kind, config = entry["class_name"], dict(entry["config"])
     if registry.get_registered_object(entry.get("registered_name") or kind):
         return entry
     kind = kind.rpartition(">")[2]
-    for key in ("jit_compile", "is_legacy_optimizer", "schedule_decay"):
+    for key in ("jit_compile", "is_legacy_optimizer"):
         config.pop(key, None)
     if "lr" in config:
         config["learning_rate"] = config.pop("lr")
-    # Nadam's `decay` was that of its momentum. The others' divided the rate by 1 + decay * step.
-    if (decay := config.pop("decay", 0)) and kind != "Nadam":
+    if kind == "Nadam" and "use_ema" not in config:
+        config["schedule_decay"] = config.pop("decay", config.get("schedule_decay", 0.004))
+        return {"class_name": "keraslite>Keras2Nadam", "config": config}
+    # The others' `decay` divided the rate by 1 + decay * step.
+    if decay := config.pop("decay", 0):
         rate = {"initial_learning_rate": config["learning_rate"], "decay_rate": decay}
         schedule = {"class_name": "InverseTimeDecay", "config": rate | {"decay_steps": 1}}
         config["learning_rate"] = schedule
@@ -79,6 +112,11 @@ def match_optimizer(
     counter = [array for array in saved[:1] if not array.shape]
     slots = [v for v in optimizer.variables_for(weights)[1:] if v.name != "learning_rate"]
     count = len(weights)
+    if isinstance(optimizer, Nadam) and counter:
+        # Only some releases saved the product of the momenta so far, but the step count gives it.
+        steps = as_tensor(np.arange(min(int(counter[0].read()), _STEPS_TO_VANISH)) + 1, "float64")
+        plan.add_value(slots.pop(), np.asarray(np.prod(optimizer._momentum_at(steps).numpy())))
+        saved = [*counter, *saved[1 + (by_slot and len(saved) % 2 == 0) :]]
     if by_slot and type(optimizer).__name__ in _PAIRED_SLOTS:
         slots = slots[: 2 * count : 2] + slots[1 : 2 * count : 2] + slots[2 * count :]
     # Slots that were never used, such as momenta at a momentum of 0, come last.

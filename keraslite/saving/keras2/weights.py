@@ -29,9 +29,14 @@ def _names(store: Store, group: str, attribute: str) -> list[str]:
     return store.attribute(group, attribute) or [name for part in parts for name in part]
 
 
+def layer_names(store: Store) -> list[str]:
+    """The layers of the saved model, in order, whether they have weights or not."""
+    return _names(store, _root(store), "layer_names")
+
+
 def holds_weights(store: Store) -> bool:
     """Whether the file has this layout."""
-    return bool(_names(store, _root(store), "layer_names"))
+    return bool(layer_names(store))
 
 
 def flips_kernels(store: Store) -> bool:
@@ -51,8 +56,7 @@ def match_layers(plan: Plan, model: Any, by_name: bool = False, complete: bool =
     """Pair the layers that have weights by order, or by name: all of them, if `complete`."""
     store, root = plan.store, _root(plan.store)
     groups = (
-        (safe_name(name), listed(store, paths.join(root, name)))
-        for name in _names(store, root, "layer_names")
+        (safe_name(name), listed(store, paths.join(root, name))) for name in layer_names(store)
     )
     saved = {name: arrays for name, arrays in groups if arrays}
     layers = {layer.name: layer for layer in model.layers if layer.weights}
