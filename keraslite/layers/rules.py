@@ -46,7 +46,9 @@ ATTENTION_IGNORES_THE_KEYS_MASK = Rule()
 HEADS_IGNORE_CARRIED_MASKS = Rule(until=(2, 10))
 HEADS_CONSUME_CARRIED_MASKS = Rule(since=(3, 8))
 
-# Text.
+# Preprocessing.
+INFERENCE_CROPS_AT_THE_WINDOWS_CORNER = Rule(since=(3, 6), until=(3, 8))
+INFERENCE_DOES_NOT_CROP = Rule(since=(3, 8))
 ASCII_CASE_AND_SPACES = Rule()
 
 

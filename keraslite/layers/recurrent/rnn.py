@@ -6,6 +6,7 @@ from keraslite import ops
 from keraslite.backend import tree
 from keraslite.backend.contract.sizes import fits, identical
 from keraslite.backend.frames import Frame, Mode, outside_frames
+from keraslite.backend.interruptions import isolated
 from keraslite.backend.tensor import Tensor, as_tensor
 from keraslite.backend.variables import Variable, assign_together, commit
 from keraslite.layers import rules
@@ -123,6 +124,7 @@ class RNN(Recurrent):
         if self.stateful:
             self._keep_states(sequences_shape[0])
 
+    @isolated
     def _keep_states(self, batch_size: int | None) -> None:
         """Create the states' Variables, if there are none yet, for batches of this size."""
         if self._states is not None:
