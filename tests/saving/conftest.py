@@ -1,2 +1,2 @@
-# It needs TensorFlow, and so runs in an environment of its own.
-collect_ignore = ["make_keras2_files.py"]
+# They need TensorFlow, and so run in environments of their own.
+collect_ignore = ["make_keras2_files.py", "make_corpus.py"]

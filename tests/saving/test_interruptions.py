@@ -120,7 +120,7 @@ def assert_context_is_clean():
 
 
 @pytest.mark.parametrize("kind", ["built", "eager", "lazy", "subclass"])
-def test_after_ctrl_c_in_the_first_fit_training_goes_on(kind, count=12):
+def test_after_ctrl_c_in_the_first_fit_training_goes_on(kind):
     states = whole_steps(kind)
 
     def trial(moment):
@@ -137,7 +137,7 @@ def test_after_ctrl_c_in_the_first_fit_training_goes_on(kind, count=12):
         assert_same(state(load_model(stream)), state(model))
 
     first = make(kind)
-    for moment in moments(lambda: first.fit(X, Y, **FIT), count):
+    for moment in moments(lambda: first.fit(X, Y, **FIT), 12):
         contextvars.Context().run(trial, moment)
 
 
@@ -155,7 +155,7 @@ ACTIONS = {
 
 
 @pytest.mark.parametrize("name", ACTIONS)
-def test_ctrl_c_outside_fit_changes_all_weights_or_none(name, count=40):
+def test_ctrl_c_outside_fit_changes_all_weights_or_none(name):
     def trial(moment):
         model = make("built")
         with contextlib.suppress(KeyboardInterrupt), at([moment], ctrl_c):
@@ -165,13 +165,22 @@ def test_ctrl_c_outside_fit_changes_all_weights_or_none(name, count=40):
         assert_same(model.weights, before if unchanged else first.weights)
 
     before = (first := make("built")).get_weights()
-    for moment in moments(lambda: ACTIONS[name](first), count):
+    for moment in moments(lambda: ACTIONS[name](first), 40):
         contextvars.Context().run(trial, moment)
 
 
 @pytest.mark.skipif(not hasattr(signal, "SIGUSR1"), reason="needs POSIX signals")
-@pytest.mark.parametrize("kind", ["built", "eager", "lazy", "subclass"])
-def test_a_signal_handler_saves_a_whole_step(backend, kind, count=16):
+@pytest.mark.parametrize("kind", ["eager", "lazy", "subclass"])
+def test_a_signal_handler_saves_a_whole_step(kind):
+    check_handlers_saves(kind)
+
+
+@pytest.mark.skipif(not hasattr(signal, "SIGUSR1"), reason="needs POSIX signals")
+def test_a_signal_handler_saves_while_the_backend_compiles(backend):
+    check_handlers_saves("built")
+
+
+def check_handlers_saves(kind, count=16):
     states, first, saved = whole_steps(kind), make(kind), []
     chosen = moments(lambda: first.fit(X, Y, **FIT), count)
     model = make(kind)
