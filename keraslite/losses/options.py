@@ -82,9 +82,14 @@ CHECKS: Mapping[str, Check] = {
 }
 
 
+def option_names(owner: Configurable) -> frozenset[str]:
+    """The constructor arguments of the built-in classes that `owner` is an instance of."""
+    cls: type = type(owner)
+    return _option_names(cls)
+
+
 @functools.cache
-def option_names(cls: type) -> frozenset[str]:
-    """The constructor arguments of the built-in classes that `cls` derives from."""
+def _option_names(cls: type) -> frozenset[str]:
     built_in = [base for base in cls.__mro__ if base.__module__.startswith("keraslite.")]
     constructors = [vars(base)["__init__"] for base in built_in if "__init__" in vars(base)]
     return frozenset().union(*(inspect.signature(init).parameters for init in constructors))
@@ -98,7 +103,7 @@ class CheckedOptions(Configurable):
     _keras_fixed: ClassVar[tuple[str, ...]] = ()
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name in self._keras_checks and name in option_names(type(self)):
+        if name in self._keras_checks and name in option_names(self):
             value = self._keras_checks[name](name, value)
         is_reset = name in self._keras_fixed and name in vars(self)
         if is_reset and not np.array_equal(constant(name, value), vars(self)[name]):

@@ -75,6 +75,8 @@ def mismatch(owner: str, y_true: Tensor, y_pred: Tensor, remedy: str) -> ValueEr
 
 def matched(owner: str, y_true: Any, y_pred: Any) -> tuple[Tensor, Tensor]:
     """The pair as floats of one dtype and one shape."""
+    targets: Any
+    outputs: Any
     if has_symbolic((y_true, y_pred), {}):
         dtype = wide_dtype(ops.dtype(y_pred))
         targets, outputs = (

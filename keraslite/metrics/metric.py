@@ -174,7 +174,7 @@ class Metric(CheckedOptions):
 
     def _own_variables(self) -> list[Variable]:
         """The state. A Variable that was given as an option belongs to whoever gave it."""
-        names = {*option_names(type(self)), *getattr(self, "_option_names", ())}
+        names = {*option_names(self), *getattr(self, "_option_names", ())}
         options = tree.flatten([self._arguments, [vars(self).get(name) for name in names]])
         given = set(map(id, options))
         held = [variable for variable in members(self, Variable) if id(variable) not in given]

@@ -3,6 +3,8 @@
 import math
 from typing import Any
 
+import numpy as np
+
 from keraslite.backend.contract import shapes
 from keraslite.backend.contract.sizes import fits
 from keraslite.backend.tensor import Tensor, as_tensor, primitive, promote
@@ -32,7 +34,7 @@ def matmul(x1: Any, x2: Any) -> Tensor:
 def tensordot(x1: Any, x2: Any, axes: Any = 2) -> Tensor:
     """Sum products over pairs of axes: two lists, or the last `axes` of `x1` and first of `x2`."""
     a, b = promote(x1, x2)
-    pairs = (range(-axes, 0), range(axes)) if isinstance(axes, int) else axes
+    pairs = (range(-axes, 0), range(axes)) if isinstance(axes, int | np.integer) else axes
     inner_a, inner_b = listed_axes(pairs[0], a.ndim), listed_axes(pairs[1], b.ndim)
     if not fits([a.shape[axis] for axis in inner_a], [b.shape[axis] for axis in inner_b]):
         raise ValueError(f"Axes {inner_a} of {a.shape} do not match axes {inner_b} of {b.shape}.")

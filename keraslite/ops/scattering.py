@@ -60,7 +60,7 @@ def slice_update(inputs: Any, start_indices: Any, updates: Any) -> Tensor:
 
 
 def _count_of(ids: Tensor) -> int:
-    return int(ids.host().max(initial=-1)) + 1
+    return max(int(ids.host().max()) + 1, 0) if ids.size else 0
 
 
 @operation

@@ -90,6 +90,7 @@ def isclose(
     x1: Any, x2: Any, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
 ) -> Tensor:
     """Whether |x1 - x2| <= atol + rtol * |x2|."""
-    a, b = map(widened, promote(x1, x2, at_least=2))
+    # In float32, neighbouring integers above 2 ** 24 would be equal.
+    a, b = (widened(x) if is_float(x.dtype) else as_tensor(x, "float64") for x in promote(x1, x2))
     close = where(isfinite(b), abs(a - b) <= atol + rtol * abs(b), a == b)
     return each.logical_or(close, isnan(a) & isnan(b)) if equal_nan else close

@@ -27,7 +27,7 @@ _entries = st.one_of(
 def test_indexing_is_numpys(key):
     try:
         expected = BLOCK[key]
-    except IndexError:
+    except (IndexError, DeprecationWarning):  # Before 2.3, NumPy only warns if the result is empty.
         with pytest.raises((IndexError, ValueError)):
             ops.array(BLOCK)[key]
         return
@@ -108,6 +108,20 @@ def test_the_remainder_of_floats_is_numpys():
     a, b = np.float32([1, -1, 0.3, 1e6, 5.5, 6]), np.float32([0.1, 0.1, -0.1, 0.7, -2, 3])
     np.testing.assert_array_equal(ops.mod(a, b), a % b)
     np.testing.assert_array_equal(ops.floor_divide(a, b), np.floor(a.astype(float) / b))
+
+
+def test_unsigned_ids_are_counted():
+    ids = np.array([2, 0, 2], "uint8")
+    assert ops.bincount(ids).tolist() == [1, 0, 2]
+    assert ops.bincount(ids, np.full(3, 200, "uint8")).tolist() == [200, 0, 400]
+    assert ops.segment_sum([1, 2, 4], ids).tolist() == [2, 0, 5]
+
+
+def test_large_integers_are_told_apart():
+    x = ops.array([2**24 + 1, 2**24 + 3])
+    assert not ops.isclose(x, x - 1, 0, 0).any()
+    assert float(ops.var(x)) == 1
+    assert ops.tensordot(x, [1, -1], np.int64(1)).item() == -2
 
 
 def test_logarithms_of_exact_powers_are_whole(backend):
