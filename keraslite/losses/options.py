@@ -1,7 +1,5 @@
 """The options of the built-in losses and metrics, which are checked whenever they are set."""
 
-import functools
-import inspect
 import math
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, TypeAlias
@@ -11,6 +9,7 @@ import numpy as np
 from keraslite import arguments
 from keraslite.backend import tree
 from keraslite.backend.frames import outside_frames
+from keraslite.backend.user_code import built_in_arguments
 from keraslite.backend.variables import Variable
 from keraslite.serialization import Configurable
 
@@ -82,19 +81,6 @@ CHECKS: Mapping[str, Check] = {
 }
 
 
-def option_names(owner: Configurable) -> frozenset[str]:
-    """The constructor arguments of the built-in classes that `owner` is an instance of."""
-    cls: type = type(owner)
-    return _option_names(cls)
-
-
-@functools.cache
-def _option_names(cls: type) -> frozenset[str]:
-    built_in = [base for base in cls.__mro__ if base.__module__.startswith("keraslite.")]
-    constructors = [vars(base)["__init__"] for base in built_in if "__init__" in vars(base)]
-    return frozenset().union(*(inspect.signature(init).parameters for init in constructors))
-
-
 class CheckedOptions(Configurable):
     """An option that is set later is checked as in the constructor, and then takes effect."""
 
@@ -103,7 +89,7 @@ class CheckedOptions(Configurable):
     _keras_fixed: ClassVar[tuple[str, ...]] = ()
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name in self._keras_checks and name in option_names(self):
+        if name in self._keras_checks and name in built_in_arguments(type(self)):
             value = self._keras_checks[name](name, value)
         is_reset = name in self._keras_fixed and name in vars(self)
         if is_reset and not np.array_equal(constant(name, value), vars(self)[name]):

@@ -12,15 +12,17 @@ from keraslite import initializers
 from keraslite.backend import tree
 from keraslite.backend.contract import Shape, is_float
 from keraslite.backend.contract.sizes import identical
+from keraslite.backend.frames import Mode, mode
 from keraslite.backend.interruptions import isolated
 from keraslite.backend.naming import unique_name
 from keraslite.backend.tensor import Tensor, as_tensor, is_array
+from keraslite.backend.user_code import built_in_arguments
 from keraslite.backend.variables import Variable, transaction
 from keraslite.backend.watching import members
 from keraslite.losses import targets
 from keraslite.losses.custom import custom_pair
 from keraslite.losses.loss import is_nested
-from keraslite.losses.options import CheckedOptions, option_names
+from keraslite.losses.options import CheckedOptions
 from keraslite.mixed_precision import DTypePolicy
 from keraslite.serialization import registry
 
@@ -71,14 +73,19 @@ def _guarding(update: Callable[..., Any]) -> Callable[..., Any]:
             return update(self, *args, **kwargs)
         given = [*args[:2], *(kwargs.pop(name) for name in names[len(args) : 2])]
         (y_true, y_pred), args = map(widened, given), args[2:]
-        if is_array(y_true) and is_array(y_pred) and not identical(y_true.shape, y_pred.shape):
-            y_true, y_pred = custom_pair(
+        if not (is_array(y_true) and is_array(y_pred)):
+            return update(self, y_true, y_pred, *args, **kwargs)
+        # An eager update may collect values in Python, so it gets no trial that it does not need.
+        is_alike = identical(y_true.shape, y_pred.shape)
+        if not is_alike or mode() is Mode.STAGED:
+            pair = custom_pair(
                 f"Metric {self.name!r}",
                 lambda *pair: update(self._stand_in(), *pair),
                 widened(as_tensor(y_true)),
                 widened(as_tensor(y_pred)),
                 args[0] if args else kwargs.get("sample_weight"),
             )
+            y_true, y_pred = (y_true, y_pred) if is_alike else pair
         return update(self, y_true, y_pred, *args, **kwargs)
 
     return run
@@ -174,7 +181,7 @@ class Metric(CheckedOptions):
 
     def _own_variables(self) -> list[Variable]:
         """The state. A Variable that was given as an option belongs to whoever gave it."""
-        names = {*option_names(self), *getattr(self, "_option_names", ())}
+        names = {*built_in_arguments(type(self)), *getattr(self, "_option_names", ())}
         options = tree.flatten([self._arguments, [vars(self).get(name) for name in names]])
         given = set(map(id, options))
         held = [variable for variable in members(self, Variable) if id(variable) not in given]

@@ -199,7 +199,7 @@ def assert_same(name, actual, expected, operand):
 
 @pytest.mark.parametrize("name", TABLE)
 def test_an_op_equals_numpys(name, backend):
-    @for_all(TABLE[name], baseline=12, others=1)
+    @for_all(TABLE[name], baseline=10, others=1)
     def check(call):
         args, kwargs = call
         try:

@@ -44,7 +44,8 @@ def test_the_gradient_of_a_value_with_many_uses(dtype, backend):
     def slopes(w):
         return {name: ops.grad(lambda w, f=use: total(f(w)))(w) for name, use in USES.items()}
 
-    for run in (eagerly, compiled):
+    # An eager operation on JAX is compiled alone, which makes a long list of them slow.
+    for run in (eagerly, compiled) if backend == "numpy" else (compiled,):
         found = run(slopes, ops.ones(2, dtype))
         assert {name: x.tolist() for name, x in found.items()} == {n: [COUNT] * 2 for n in USES}
         assert all(x.dtype.name == dtype for x in found.values())

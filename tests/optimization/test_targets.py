@@ -105,6 +105,15 @@ def test_a_function_that_drops_the_outputs_last_axis_gets_a_vector_of_targets():
         assert float(wrapper(dropping)(np.arange(3), np.arange(3.0)[:, None])) == 0
 
 
+def test_a_metric_that_would_mix_samples_is_refused_also_for_equal_shapes():
+    class Mixing(metrics.Mean):
+        def update_state(self, y_true, y_pred, sample_weight=None):
+            super().update_state(y_true - y_pred[:, 0])
+
+    with pytest.raises(ValueError, match="mix each sample"):
+        keraslite.jit(Mixing().update_state)(BYTES, OTHERS)
+
+
 @pytest.mark.parametrize(
     "function",
     [
