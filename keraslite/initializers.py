@@ -11,7 +11,9 @@ from keraslite import arguments
 from keraslite.backend import dtypes, seeds
 from keraslite.backend.contract import Shape
 from keraslite.backend.operators import OPERATIONS
+from keraslite.backend.passes import current_layer, current_pass
 from keraslite.backend.tensor import Tensor, as_tensor, is_array
+from keraslite.backend.variables import initializing
 from keraslite.ops.axes import listed_axes, sizes
 from keraslite.serialization import Configurable, lookup_functions
 
@@ -92,14 +94,23 @@ class Identity(Initializer):
 
 
 class _Random(Initializer):
-    """As in Keras, one instance repeats its values unless its seed is a SeedGenerator."""
+    """With no seed, each weight gets a draw of its own. An integer seed gives all the same one."""
+
+    _unwatched = Initializer._unwatched | {"_weights_drawn"}
 
     def __init__(self, seed: seeds.Seed = None) -> None:
         self.seed = seeds.checked(seed)
-        self._default_seed = seeds.fresh_seed()
+        self._default_seed, self._weights_drawn = seeds.fresh_seed(), 0
 
     def _generator(self) -> "Generator":
-        return seeds.host_generator(self._default_seed if self.seed is None else self.seed)
+        if self.seed is not None:
+            return seeds.host_generator(self.seed)
+        is_building = current_layer.get() is not None and current_pass.get() is None
+        if not (initializing.get() or is_building):
+            # Calls that make no weight repeat their values, so that `call` and its traces agree.
+            return seeds.host_generator(self._default_seed)
+        self._weights_drawn += 1
+        return seeds.host_generator(self._default_seed + self._weights_drawn - 1)
 
     def _truncated_normal(self, shape: Shape, mean: float, stddev: float) -> NDArray[Any]:
         generator = self._generator()

@@ -32,6 +32,8 @@ class Pass:
 
 
 current_pass: ContextVar[Pass | None] = ContextVar("pass", default=None)
+# The innermost layer that is building or running. While it builds, there is no pass.
+current_layer: ContextVar[Any] = ContextVar("layer", default=None)
 
 
 def latest_pass(layer: Any) -> Pass | None:

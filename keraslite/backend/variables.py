@@ -25,6 +25,8 @@ T = TypeVar("T")
 
 # Under mixed precision, the dtype in which the running layer reads its weights.
 autocast_dtype: ContextVar[DType | None] = ContextVar("autocast", default=None)
+# True while an initializer makes the first value of a Variable.
+initializing: ContextVar[bool] = ContextVar("initializing", default=False)
 # While a model loads, `(variable, initializer, shape, dtype)` gives a new Variable's first value.
 stand_in: ContextVar[Callable[..., NDArray[Any]] | None] = ContextVar("stand_in", default=None)
 
@@ -73,6 +75,7 @@ class Variable(HasValue, Watched):
                 if hook := stand_in.get():
                     initializer = Tensor(hook(self, initializer, shape, dtype))
                 else:
+                    initializing.set(True)
                     initializer = initializer(shape, dtype=dtype)
             self._cell: Cell = [Tensor(as_tensor(initializer, dtype).host())]
         if shape is not None and shape != self.shape:

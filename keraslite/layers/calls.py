@@ -3,7 +3,6 @@
 import functools
 import inspect
 from collections.abc import Callable
-from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +10,7 @@ import numpy as np
 from keraslite.backend import tree
 from keraslite.backend.contract import DType, is_float
 from keraslite.backend.passes import Pass as Pass
+from keraslite.backend.passes import current_layer as current_layer
 from keraslite.backend.passes import current_pass as current_pass
 from keraslite.backend.tensor import HasValue, Tensor, as_tensor, is_array
 
@@ -46,10 +46,6 @@ def _signature(function: Callable[..., Any], skip_self: bool) -> Signature:
     return Signature(
         tuple(p.name for p in named), {p.name: p.default for p in named if p.default is not p.empty}
     )
-
-
-# The innermost layer that is building or running.
-current_layer: ContextVar[Any] = ContextVar("layer", default=None)
 
 
 def as_input(value: Any) -> Any:

@@ -7,7 +7,7 @@ from keraslite import regularizers
 from keraslite.backend.interruptions import isolated
 from keraslite.backend.naming import unique_name
 from keraslite.backend.watching import members
-from keraslite.layers import calls, running
+from keraslite.layers import calls, running, settings
 from keraslite.layers.added_losses import LossOwner
 from keraslite.layers.building import Buildable
 from keraslite.metrics import Metric
@@ -81,6 +81,12 @@ class Layer(Buildable, LossOwner):
         # What a Sequential model that starts with this layer takes.
         self._declared_input_shape = shape if size is None else (size,)
         self._inbound_nodes: list[Node] = []
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        was_set, old = name in vars(self), vars(self).get(name)
+        super().__setattr__(name, settings.checked(self, name, value))
+        if was_set:
+            settings.pass_on(self, name, old)
 
     @property
     def dtype_policy(self) -> DTypePolicy:

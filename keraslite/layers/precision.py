@@ -23,30 +23,27 @@ Argument: TypeAlias = tuple[Any, int]
 
 # After these, values are features and no longer the ids that went in.
 _MIXING_PRIMITIVES = ("matmul", "conv")
+_INT64: DType = np.dtype("int64")
 
 
-def wide_dtype(dtype: DType) -> DType:
-    """The dtype in which a model computes on integer data: signed, with room for sums of squares.
+def widened(value: Any, booleans: bool = False, int32: bool = False) -> Any:
+    """An array of narrow or unsigned integers as int64, in which arithmetic on data cannot wrap.
 
-    int32 and int64 stay, since they are what indices and counters are meant to be.
+    Args:
+        value: Anything. What is not such an array is returned as it is.
+        booleans: Whether booleans are data too, and not a mask.
+        int32: Whether to widen what would otherwise be int32, the dtype of indices.
     """
-    if dtype.kind not in "biu" or (dtype.kind == "i" and dtype.itemsize >= 4):
-        return dtype
-    return dtype if dtype == np.uint64 else np.dtype("int32" if dtype.itemsize == 1 else "int64")
-
-
-def widened(value: Any, booleans: bool = False) -> Any:
-    """An array of integers in its `wide_dtype`. Booleans are masks, unless said to be data."""
     if not is_array(value) or isinstance(value, np.generic):
         return value
     array = value if isinstance(value, np.ndarray | Tensor) else as_tensor(value)
-    kind = array.dtype.kind
-    if kind == "u" and isinstance(array, np.ndarray) and array.itemsize == 8:
-        fits = not array.size or array.max() <= np.iinfo("int64").max
-        return as_tensor(array, "int64") if fits else value
-    if kind not in ("biu" if booleans else "iu") or wide_dtype(array.dtype) == array.dtype:
-        return value
-    return calls.cast(array, wide_dtype(array.dtype))
+    kind, size = array.dtype.kind, array.dtype.itemsize
+    if kind == "u" and size == 8:
+        # Tensors of this dtype are random keys or hashes, as are host data beyond int64.
+        is_data = isinstance(array, np.ndarray) and array.max(initial=0) <= np.iinfo(_INT64).max
+    else:
+        is_data = kind == "u" or (kind == "i" and (size < 4 or int32)) or (kind == "b" and booleans)
+    return calls.cast(array, _INT64) if is_data else value
 
 
 class _IndexSearch:

@@ -66,7 +66,8 @@ def _converted(
     dtype = dtype if dtype is not None and is_float(dtype) else None
     leaves, structure = tree.split(((*map(calls.as_input, args[:1]), *args[1:]), kwargs))
     if is_outermost:
-        is_alone = len(args) == 1 and not tree.is_nested(args[0])
+        # Booleans are a mask, unless they are all that a model is given.
+        is_alone = len(args) == 1 and not tree.is_nested(args[0]) and hasattr(layer, "predict")
         leaves = [
             precision.widened(leaf, booleans=is_alone and not position)
             for position, leaf in enumerate(leaves)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from keraslite import arguments, constraints, initializers, regularizers
 from keraslite.backend import dtypes
 from keraslite.backend.contract import is_float
+from keraslite.backend.passes import current_pass
 from keraslite.backend.seeds import SeedGenerator
 from keraslite.backend.variables import Variable, assign_together, snapshot
 from keraslite.backend.watching import members
@@ -17,7 +18,7 @@ from keraslite.serialization import Configurable
 
 
 class WeightOwner(Configurable):
-    """Finds Variables and sublayers among its attributes, also inside lists, tuples and dicts."""
+    """Finds Variables and sublayers among its attributes, also inside lists, dicts and sets."""
 
     _unwatched = Configurable._unwatched | {"_adopted", "_parent_names", "built"}
 
@@ -60,6 +61,11 @@ class WeightOwner(Configurable):
             raise ValueError(
                 f"The first argument of add_weight is the shape. Write name={shape!r}."
             )
+        if self.built and current_pass.get() is not None:
+            raise ValueError(
+                f"Layer {self.name!r} calls add_weight within `call`, which would make a new "
+                "weight each time. Create weights in `build` or `__init__`."
+            )
         dtype = dtype or self._dtype_policy.variable_dtype
         if initializer is None:
             initializer = "glorot_uniform" if is_float(dtypes.as_dtype(dtype)) else "zeros"
@@ -78,7 +84,9 @@ class WeightOwner(Configurable):
         """`add_weight` with the layer's `<role>_initializer`, `_regularizer` and `_constraint`."""
         for kind in ("initializer", "regularizer", "constraint"):
             options.setdefault(kind, getattr(self, f"{role or name}_{kind}", None))
-        return self.add_weight(shape, name=name, **options)
+        weight = self.add_weight(shape, name=name, **options)
+        vars(weight)["_keras_role"] = role or name
+        return weight
 
     def _adopt(self, variable: Variable) -> None:
         self._adopted[variable] = variable.trainable

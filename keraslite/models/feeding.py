@@ -7,7 +7,9 @@ import numpy as np
 
 from keraslite.backend import checks, dtypes, tree
 from keraslite.backend.contract import is_float
+from keraslite.backend.contract.sizes import fits, identical
 from keraslite.backend.tensor import HasValue, Tensor, as_tensor, is_array
+from keraslite.layers.precision import widened
 from keraslite.symbolic import KerasTensor
 
 
@@ -70,6 +72,16 @@ def as_arrays(value: Any) -> Any:
     return np.asarray(value, object if is_text else None)
 
 
+def as_undeclared(value: Any, first_layer: Any) -> Any:
+    """The input of a Sequential model with no Input, whose integers stay exact and cannot wrap."""
+    x = as_arrays(value)
+    if first_layer is None or first_layer._runs_on_host:
+        return x
+    if tree.is_nested(x):
+        return tree.map_structure(lambda leaf: widened(leaf, int32=True), x)
+    return widened(x, booleans=True, int32=True)
+
+
 def input_dtype_for(x: Any) -> str:
     """The dtype of an Input for data like `x`: its own, but floatx for any floats."""
     if x.dtype == "string" if isinstance(x, KerasTensor) else x.dtype.kind in "OSTU":
@@ -85,10 +97,17 @@ def conform(value: Any, symbol: KerasTensor, check_sizes: bool = True) -> Any:
         shape = _fitting_shape(value.shape, symbol, check_sizes)
         result = KerasTensor(shape, symbol.dtype)
         result.mask_shape = value.mask_shape
+        if len(shape) == len(value.shape):
+            result.axis_names = value.axis_names
         return result
-    x = _as_text(value, symbol) if symbol.dtype == "string" else _as_numbers(value, symbol)
+    if symbol.dtype == "string":
+        x = _as_text(value, symbol)
+    else:
+        x = _as_numbers(value, symbol)
+        # A narrow Input says what the data hold. Arithmetic on them must still not wrap.
+        x = widened(x) if x.dtype.kind in "iu" else x
     shape = _fitting_shape(x.shape, symbol, check_sizes)
-    if shape == x.shape:
+    if len(shape) == len(x.shape):
         return x
     return x.reshape(shape).with_mask(x._keras_mask) if isinstance(x, Tensor) else x.reshape(shape)
 
@@ -112,10 +131,10 @@ def _fitting_shape(given: tuple[Any, ...], symbol: KerasTensor, check_sizes: boo
 
 def sizes_differ(shape: tuple[Any, ...], symbol: KerasTensor) -> bool:
     """Whether a known size, other than the batch's, differs from the Input's."""
-    if shape[1:] == symbol.shape[1:]:
+    if identical(shape[1:], symbol.shape[1:]):
         return False
     pairs = zip(shape[1:], symbol.shape[1:], strict=True)
-    return any(None not in pair and pair[0] != pair[1] for pair in pairs)
+    return any(a is not None and b is not None and not fits(a, b) for a, b in pairs)
 
 
 def shape_mismatch(shape: tuple[Any, ...], symbol: KerasTensor) -> str:

@@ -177,7 +177,7 @@ class Sequential(Model):
 
     def _feed(self, inputs: Any, mask: Any = None) -> list[Any]:
         if self._declared is None:
-            x = feeding.as_arrays(inputs)
+            x = feeding.as_undeclared(inputs, next(iter(self._stack), None))
         else:
             (x,) = feeding.match(self._declared, inputs)
             x = feeding.conform(x, self._declared, check_sizes=False)

@@ -5,7 +5,10 @@ import inspect
 from collections.abc import Callable, Mapping
 from typing import Any, Self, TypeVar
 
+from keraslite.backend import tree
 from keraslite.backend.interruptions import isolated
+from keraslite.backend.probes import same
+from keraslite.backend.user_code import is_built_in
 from keraslite.backend.watching import Watched
 from keraslite.serialization import reading, registry, releases
 from keraslite.serialization.reading import deserialize_keras_object
@@ -14,6 +17,7 @@ from keraslite.serialization.writing import recording, serialize_keras_object
 T = TypeVar("T")
 
 _NAMED = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
+_LOOKED_UP = ("activation", "initializer", "regularizer", "constraint")
 
 
 @functools.cache
@@ -26,7 +30,8 @@ class Configurable(Watched):
     """Gives `get_config` and `from_config` to any class, from its constructor's arguments.
 
     A built-in class keeps each named argument in an attribute of that name, and its config has
-    their present values. A user's class gets the arguments that it was constructed with.
+    their present values. A user's class gets the arguments that it was constructed with. Where it
+    keeps one in an attribute of the same name, setting that later changes the config too.
     """
 
     # Attributes that belong in the config although the constructor takes them as **kwargs.
@@ -40,6 +45,11 @@ class Configurable(Watched):
         instance = super().__new__(cls)
         instance._arguments = (args, kwargs)
         return instance
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in vars(self) and not is_built_in(type(self)):
+            _update_argument(self, name, value)
+        super().__setattr__(name, value)
 
     def get_config(self) -> dict[str, Any]:
         """The arguments that make an equal object, without its weights."""
@@ -81,6 +91,44 @@ class Configurable(Watched):
                 if name != releases.KEY
             }
             return releases.stamp(cls(**arguments), config.get(releases.KEY))
+
+
+def _update_argument(obj: Configurable, name: str, value: Any) -> None:
+    """Make `value` the recorded argument `name`, if the attribute stands for that argument."""
+    (args, kwargs), constructor = obj._arguments, type(obj).__init__
+    names = _parameters(constructor)
+    if name not in names and name not in kwargs:
+        return
+    given = dict(zip(names, args, strict=False)) | kwargs
+    argument = (
+        given[name] if name in given else inspect.signature(constructor).parameters[name].default
+    )
+    if _stands_for(vars(obj)[name], argument, name) and not _is_changing_itself(obj):
+        obj._arguments = (args, kwargs | {name: value})
+
+
+def _stands_for(attribute: Any, argument: Any, name: str) -> bool:
+    """Whether a constructor kept its argument as it came, at most copied or looked up by name."""
+    if attribute is argument or name.endswith(_LOOKED_UP):
+        return True
+    if isinstance(attribute, int | float | str) and isinstance(argument, int | float | str):
+        return attribute == argument
+    if not (tree.is_nested(attribute) and tree.is_nested(argument)):
+        return False
+    kept, given = tree.flatten(attribute), tree.flatten(argument)
+    return len(kept) == len(given) and all(map(same, kept, given))
+
+
+def _is_changing_itself(obj: object) -> bool:
+    """Whether a method that a loaded copy would run too is under way, and is making the edit."""
+    frame = inspect.currentframe()
+    while frame is not None:
+        if frame.f_code.co_name in ("__init__", "build", "call"):
+            names, _, _, values = inspect.getargvalues(frame)
+            if names and values.get(names[0]) is obj:
+                return True
+        frame = frame.f_back
+    return False
 
 
 def _abbreviated(value: Any) -> Any:

@@ -22,6 +22,19 @@ class Identity(Layer):
         return inputs
 
 
+def _factor(name: str) -> property:
+    """One factor of a layer's `L1L2` activity regularizer, as an attribute of the layer."""
+
+    def read(layer: Layer) -> float:
+        return float(getattr(layer.activity_regularizer, name, 0.0))
+
+    def write(layer: Any, value: float) -> None:
+        factors = {"l1": layer.l1, "l2": layer.l2, name: value}
+        layer.activity_regularizer = regularizers.L1L2(**factors)
+
+    return property(read, write)
+
+
 class ActivityRegularization(Identity):
     """Returns its input, and adds `l1 * sum(|x|) + l2 * sum(x ** 2)` a sample to the loss.
 
@@ -33,7 +46,8 @@ class ActivityRegularization(Identity):
 
     def __init__(self, l1: float = 0.0, l2: float = 0.0, **kwargs: Any) -> None:
         super().__init__(activity_regularizer=regularizers.L1L2(l1, l2), **kwargs)
-        self.l1, self.l2 = l1, l2
+
+    l1, l2 = _factor("l1"), _factor("l2")
 
     def get_config(self) -> dict[str, Any]:
         config = super().get_config()

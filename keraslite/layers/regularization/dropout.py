@@ -47,7 +47,7 @@ class Dropout(RateLayer):
         super().__init__(p if rate is None else rate, seed, **kwargs)
         if not isinstance(noise_shape, list | tuple | None):
             raise ValueError(f"`noise_shape` must be a tuple or None; received {noise_shape!r}.")
-        self.noise_shape = noise_shape and tuple(
+        self.noise_shape: Any = noise_shape and tuple(
             size if size is None else arguments.integer("noise_shape", size) for size in noise_shape
         )
 
@@ -71,13 +71,20 @@ class SpatialDropout(Dropout):
     def __init__(
         self, rank: int, rate: float, data_format: str | None, seed: int | None, **kwargs: Any
     ) -> None:
-        self.data_format = standardize_data_format(data_format)
-        space = (1,) * rank
-        channels_last = self.data_format == "channels_last"
-        super().__init__(
-            rate, (None, *space, None) if channels_last else (None, None, *space), seed, **kwargs
-        )
+        super().__init__(rate, (1,) * (rank + 2), seed, **kwargs)
+        self.data_format = data_format
         self.input_spec = InputSpec(ndim=rank + 2)
+
+    @property
+    def data_format(self) -> Any:
+        """Where the channels are: "channels_last" or "channels_first"."""
+        return "channels_last" if self.noise_shape[1] == 1 else "channels_first"
+
+    @data_format.setter
+    def data_format(self, data_format: str | None) -> None:
+        space = (1,) * (len(self.noise_shape) - 2)
+        channels_last = standardize_data_format(data_format) == "channels_last"
+        self.noise_shape = (None, *space, None) if channels_last else (None, None, *space)
 
 
 class SpatialDropout1D(SpatialDropout):
