@@ -1,6 +1,7 @@
 """Compiling stateful functions."""
 
 import functools
+import random
 import threading
 from collections.abc import Callable, Hashable
 from typing import Any, TypeAlias
@@ -23,8 +24,11 @@ from keraslite.backend.variables import Variable, autocast_dtype, commit, commit
 # A function's result, and what it would assign.
 Proposal: TypeAlias = tuple[Any, dict[Variable, Tensor]]
 
-MAX_SIGNATURES = 64
+# What one function's traces may hold. That is thousands of batch shapes for most models.
+MAX_KEPT_BYTES = 2 << 30
 MAX_TRACES_A_SIGNATURE = 4
+# Roughly what a trace holds beside the backend's program.
+_TRACE_BYTES = 1 << 14
 
 
 class CheckFailed(RuntimeError):
@@ -101,6 +105,7 @@ class _Trace:
         self.snapshot = earlier
         self._executable = compile_pure(self._pure)
         self._has_run = False
+        self.kept_bytes = _TRACE_BYTES
 
     @isolated
     def _run_abstractly(self) -> Frame:
@@ -129,6 +134,7 @@ class _Trace:
         outputs = wrap(self._executable(state + unwrap(tensors)))
         if not self._has_run:
             self._has_run = True
+            self.kept_bytes += backend.kept_bytes(self._executable)
             # The backend has traced the function again, which shows what it does to its own lists.
             self.snapshot.ignore_writes_of(self._run_abstractly)
         writes = dict(zip(self._writes, outputs, strict=False))
@@ -212,8 +218,21 @@ class Compiled:
             return trace
 
     def _make_room(self) -> None:
-        if len(self._traces) >= MAX_SIGNATURES:
-            del self._traces[next(iter(self._traces))]
+        """Forget signatures until the rest fit their budget.
+
+        They are chosen at random. Epochs repeat their shapes in a cycle, so forgetting the least
+        recent would always forget the one that is needed next.
+        """
+        sizes = {
+            key: sum(trace.kept_bytes for trace in traces) for key, traces in self._traces.items()
+        }
+        excess = sum(sizes.values()) - MAX_KEPT_BYTES
+        # A generator of its own, so that nobody's seeded sequence moves.
+        chooser = random.Random(self.compilations)
+        while excess > 0:
+            key = chooser.choice(list(sizes))
+            excess -= sizes.pop(key)
+            self._traces.pop(key, None)
 
 
 def jit(fn: Callable[..., Any]) -> Compiled:

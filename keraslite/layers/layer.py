@@ -6,6 +6,7 @@ from typing import Any
 from keraslite import regularizers
 from keraslite.backend.interruptions import isolated
 from keraslite.backend.naming import unique_name
+from keraslite.backend.user_code import is_built_in
 from keraslite.backend.watching import members
 from keraslite.layers import calls, running, settings
 from keraslite.layers.added_losses import LossOwner
@@ -43,6 +44,8 @@ class Layer(Buildable, LossOwner):
     _runs_on_host = False
     # True for layers that Monte Carlo prediction must leave in inference mode.
     _inference_when_sampling = False
+    # True for layers that take narrow integers as they are, since they cannot make them wrap.
+    _keras_keeps_integers = False
     # Whether the class overrides `compute_mask`.
     _keras_computes_mask = False
     # The release of Keras whose rules the layer follows, if it came from one of its files.
@@ -50,6 +53,8 @@ class Layer(Buildable, LossOwner):
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
+        if "call" in vars(cls) and not is_built_in(cls):
+            cls._keras_keeps_integers = False
         cls._keras_computes_mask = cls.compute_mask is not Layer.compute_mask
         if "compute_mask" in vars(cls) and "supports_masking" not in vars(cls):
             cls.supports_masking = True

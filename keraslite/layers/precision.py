@@ -1,5 +1,8 @@
 """Keeping whole numbers exact: integer data must not wrap, and indices must not be rounded.
 
+Integer data are widened where they enter a model. Layers that keep an image's dtype, and the
+caller, get such data back in the dtype that they came in.
+
 A 16-bit layer casts its float arguments, which would round token ids that came through a float
 `Input`. So the first such cast in a model runs the model abstractly, to find the arguments that
 end up as integers. Those are left as they are.
@@ -11,7 +14,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from keraslite.backend import phase
+from keraslite.backend import phase, tree
 from keraslite.backend.contract import DType, Spec, is_float
 from keraslite.backend.frames import Frame, Mode, current_frame, observer
 from keraslite.backend.interruptions import isolated
@@ -43,7 +46,27 @@ def widened(value: Any, booleans: bool = False, int32: bool = False) -> Any:
         is_data = isinstance(array, np.ndarray) and array.max(initial=0) <= np.iinfo(_INT64).max
     else:
         is_data = kind == "u" or (kind == "i" and (size < 4 or int32)) or (kind == "b" and booleans)
-    return calls.cast(array, _INT64) if is_data else value
+    if not is_data:
+        return value
+    wide = calls.cast(array, _INT64)
+    if (kind != "i" or size < 4) and (call := _outermost.get(None)):
+        call.given_dtypes[id(wide.raw)] = wide, array.dtype
+    return wide
+
+
+def narrowed(nested: Any) -> Any:
+    """`nested`, with each tensor that `widened` made in this call back in the dtype it came in.
+
+    If there is no such tensor, the result is `nested` itself.
+    """
+    if not (given := _outermost.get().given_dtypes):
+        return nested
+    leaves, structure = tree.split(nested)
+    found = [given.get(id(leaf.raw)) if isinstance(leaf, Tensor) else None for leaf in leaves]
+    if not any(found):
+        return nested
+    pairs = zip(leaves, found, strict=True)
+    return tree.join(structure, [calls.cast(x, entry[1]) if entry else x for x, entry in pairs])
 
 
 class _IndexSearch:
@@ -91,6 +114,8 @@ class _Call:
     def __init__(self, layer: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         self.layer, self.args, self.kwargs = layer, args, dict(kwargs)
         self.phase = phase.current_phase.get()
+        # By the id of a widened tensor's array: the tensor, kept alive, and its dtype before.
+        self.given_dtypes: dict[int, tuple[Tensor, DType]] = {}
 
 
 _outermost: ContextVar[_Call] = ContextVar("outermost_call")

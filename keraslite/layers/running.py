@@ -28,8 +28,13 @@ def run(layer: "Layer", args: Args, kwargs: Kwargs) -> Any:
     is_outermost = this_pass is None
     if is_outermost:
         precision.begin_call(layer, args, kwargs)
+    was_widened = False
+    if layer._keras_keeps_integers:
+        narrow = precision.narrowed(args)
+        was_widened, args = narrow is not args, narrow
     if layer._converts_inputs:
-        args, kwargs = _converted(layer, args, kwargs, is_outermost)
+        widens = is_outermost and not layer._keras_keeps_integers
+        args, kwargs = _converted(layer, args, kwargs, widens)
     layer._watch()
     try:
         layer._prepare(args, kwargs)
@@ -52,20 +57,20 @@ def run(layer: "Layer", args: Args, kwargs: Kwargs) -> Any:
         if layer.activity_regularizer is not None:
             tensors = [output for output in tree.flatten(outputs) if isinstance(output, Tensor)]
             layer.add_loss([_activity_penalty(layer, output) for output in tensors])
-        return outputs
+        if was_widened:
+            return tree.map_structure(precision.widened, outputs)
+        return precision.narrowed(outputs) if is_outermost else outputs
     except Exception as error:
         calls.name_layer_in(error, layer, (args, kwargs))
         raise
 
 
-def _converted(
-    layer: "Layer", args: Args, kwargs: Kwargs, is_outermost: bool
-) -> tuple[Args, Kwargs]:
+def _converted(layer: "Layer", args: Args, kwargs: Kwargs, widens: bool) -> tuple[Args, Kwargs]:
     """The arguments with arrays as tensors, and floats in the layer's dtype."""
     dtype = dtypes.as_dtype(layer.compute_dtype) if layer.autocast else None
     dtype = dtype if dtype is not None and is_float(dtype) else None
     leaves, structure = tree.split(((*map(calls.as_input, args[:1]), *args[1:]), kwargs))
-    if is_outermost:
+    if widens:
         # Booleans are a mask, unless they are all that a model is given.
         is_alone = len(args) == 1 and not tree.is_nested(args[0]) and hasattr(layer, "predict")
         leaves = [

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
 from keraslite.backend import tree
+from keraslite.backend.interruptions import isolated
 from keraslite.backend.tensor import TracingError
 from keraslite.layers import calls
 from keraslite.layers.input import Input, InputLayer
@@ -220,6 +221,7 @@ class Sequential(Model):
         return config
 
     @classmethod
+    @isolated
     def from_config(
         cls, config: Mapping[str, Any], custom_objects: Mapping[str, Any] | None = None
     ) -> Self:

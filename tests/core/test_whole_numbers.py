@@ -58,6 +58,17 @@ def test_booleans_beside_other_inputs_stay_masks_and_ids_stay_indices():
     assert layer([np.array([3, 255], "uint8"), np.array([False, True])]).tolist() == [510]
 
 
+def test_an_image_layer_clips_to_the_images_dtype_and_what_follows_does_not_wrap():
+    image = np.array([[0, 255, 255, 0]] * 4, "uint8")[None, :, :, None]
+    resizing = layers.Resizing(4, 8, "bicubic")
+    resized = np.asarray(resizing(image))
+    inputs = keras.Input((4, 4, 1), dtype="uint8")
+    alone = keras.Model(inputs, resizing(inputs)).predict(image, verbose=0)
+    np.testing.assert_array_equal(alone, resized, strict=True)
+    centred = keras.Sequential([resizing, layers.Lambda(lambda x: x - 128)])
+    np.testing.assert_array_equal(centred.predict(image, verbose=0), resized - 128.0)
+
+
 COUNT = 3000
 IDS = np.array([[255, 257], [2049, 2997]])
 

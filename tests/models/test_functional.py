@@ -126,7 +126,7 @@ def test_no_value_is_changed_by_the_inputs_dtype(backend, compiled, dtype, given
     model = Model(x, ops.copy(x))
     run = keraslite.jit(model) if compiled else model
     result = run(np.array([[good]], given_dtype))
-    assert result.dtype == ("int64" if dtype.startswith("u") else dtype) and result.item() == good
+    assert result.dtype == dtype and result.item() == good
     with pytest.raises(ValueError, match=f"Input 'x' is {dtype}, which cannot hold"):
         run(np.array([[bad]], given_dtype))
 

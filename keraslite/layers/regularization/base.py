@@ -13,6 +13,7 @@ class NoiseLayer(Layer):
     """Has a generator of its own, and keeps its input's shape, mask and dtype."""
 
     supports_masking = True
+    _keras_keeps_integers = True
 
     def __init__(self, seed: int | None = None, **kwargs: Any) -> None:
         super().__init__(**{"autocast": False, **kwargs})
