@@ -10,8 +10,8 @@ from keraslite.backend import dtypes
 from keraslite.backend.contract import Shape
 from keraslite.backend.contract.sizes import all_known, larger
 from keraslite.backend.tensor import HasValue, Tensor, as_tensor, promote, tabulate
-from keraslite.ops.elementwise import greater_equal, where
-from keraslite.ops.shaping import broadcast_to, moveaxis
+from keraslite.ops.elementwise import floor, greater_equal, where
+from keraslite.ops.shaping import broadcast_to, moveaxis, reshape
 from keraslite.symbolic import KerasTensor, operation
 
 
@@ -130,22 +130,17 @@ def linspace(
     axis: int = 0,
 ) -> Any:
     """`num` evenly spaced values from `start` to `stop`, along a new `axis`."""
-    first, last = promote(start, stop, at_least=2)
-    intervals = larger(num - 1 if endpoint else num, 1)
-    column = (num, *(1,) * max(first.ndim, last.ndim))
-
-    def shares(of_last: bool) -> Tensor:
-        def table(num: int, intervals: int) -> NDArray[Any]:
-            share = (np.arange(num) / intervals).reshape(num, *column[1:])
-            return share if of_last else 1 - share
-
-        return tabulate(table, (num, intervals), column, first.dtype)
-
-    values = moveaxis(first * shares(False) + last * shares(True), 0, axis)
-    if dtype is not None:
-        whole = dtypes.as_dtype(dtype).kind in "iu"
-        values = cast(values // 1 if whole else values, dtype)
-    return (values, (last - first) / intervals) if retstep else values
+    ends_dtype = promote(start, stop, at_least=2)[0].dtype
+    dtype = ends_dtype if dtype is None else dtypes.as_dtype(dtype)
+    # In float64, so that a value which is whole does not fall just short and get rounded down.
+    first, last = as_tensor(start, "float64"), as_tensor(stop, "float64")
+    step = (last - first) / larger(num - 1 if endpoint else num, 1)
+    counts = reshape(arange(num, dtype="float64"), (num, *(1,) * step.ndim))
+    values = counts * step + first
+    if endpoint:
+        values = where(counts == larger(num - 1, 1), last, values)
+    values = cast(moveaxis(floor(values) if dtype.kind in "iu" else values, 0, axis), dtype)
+    return (values, cast(step, ends_dtype)) if retstep else values
 
 
 def _diagonal_offsets(rows: int, columns: int | None) -> Tensor:
