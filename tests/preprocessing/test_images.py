@@ -1,5 +1,6 @@
 """What is random in the image layers. The layer table holds their geometry to Keras's."""
 
+import keras
 import numpy as np
 import pytest
 
@@ -120,3 +121,11 @@ def test_masks_move_with_their_images_and_keep_whole_classes():
 def test_mistakes(mistake, message):
     with pytest.raises(ValueError, match=message):
         mistake()
+
+
+def test_random_crop_from_keras_infers_as_it_does_there(tmp_path):
+    x = np.arange(2 * 6 * 8, dtype="float32").reshape(2, 6, 8, 1)
+    theirs = keras.Sequential([keras.Input((6, 8, 1)), keras.layers.RandomCrop(3, 3)])
+    theirs.save(tmp_path / "a.keras")
+    ours = keraslite.models.load_model(tmp_path / "a.keras")
+    np.testing.assert_array_equal(ours.predict(x), theirs(x, training=False))

@@ -9,6 +9,7 @@ from keraslite import backend as K
 from keraslite.backend.seeds import SeedGenerator
 from keraslite.backend.settings import standardize_data_format
 from keraslite.backend.tensor import Tensor
+from keraslite.layers import rules
 from keraslite.layers.layer import Layer
 from keraslite.layers.preprocessing.options import rechecked
 from keraslite.layers.preprocessing.precision import as_output, working_dtype
@@ -222,11 +223,21 @@ class RandomCrop(RandomImageLayer):
         self.width = arguments.integer("width", width)
 
     def _transform(self, images: Tensor, are_masks: bool) -> Tensor:
-        return _largest_window(images, (self.height, self.width), are_masks)
+        size = self.height, self.width
+        if rules.INFERENCE_DOES_NOT_CROP.binds(self):
+            return images
+        if rules.INFERENCE_CROPS_AT_THE_WINDOWS_CORNER.binds(self):
+            height, width = images.shape[1:3]
+            top = (height - max(min(height, width * self.height // self.width), 1)) // 2
+            left = (width - max(min(width, height * self.width // self.height), 1)) // 2
+            corner = images[:, top : top + self.height, left : left + self.width]
+            method = "nearest" if are_masks else "bilinear"
+            return ops.image.resize(corner, size, method, data_format="channels_last")
+        return _largest_window(images, size, are_masks)
 
     def _augment(self, images: Tensor, are_masks: bool, draws: list[Tensor]) -> Tensor:
         if images.shape[1] < self.height or images.shape[2] < self.width:
-            return self._transform(images, are_masks)
+            return _largest_window(images, (self.height, self.width), are_masks)
         for axis, size, draw in zip((1, 2), (self.height, self.width), draws, strict=True):
             spare = images.shape[axis] - size
             start = ops.minimum(ops.cast(draw[0, 0, 0] * (spare + 1), "int32"), spare)
