@@ -5,6 +5,7 @@ from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 from keraslite.backend import tree
+from keraslite.backend.contract import is_float
 from keraslite.backend.tensor import Tensor
 from keraslite.layers import calls
 from keraslite.serialization.releases import Release
@@ -25,6 +26,7 @@ class Rule(NamedTuple):
 NO_MASK_BESIDE_OTHER_TENSORS = Rule(since=(3, 0))
 NO_MASK_PASSED_ON_FROM_A_LIST = Rule(since=(3, 0), until=(3, 4))
 GIVEN_MASK_IS_NOT_PASSED_ON = Rule(since=(3, 0), until=(3, 11))
+A_CAST_DROPS_THE_MASK = Rule(since=(3, 5), until=(3, 14))
 UNDIVIDED_ACTIVITY_PENALTY = (Rule(until=(2, 4)), Rule(since=(3, 0), until=(3, 14)))
 
 # Recurrent layers and their wrappers.
@@ -50,6 +52,17 @@ HEADS_CONSUME_CARRIED_MASKS = Rule(since=(3, 8))
 INFERENCE_CROPS_AT_THE_WINDOWS_CORNER = Rule(since=(3, 6), until=(3, 8))
 INFERENCE_DOES_NOT_CROP = Rule(since=(3, 8))
 ASCII_CASE_AND_SPACES = Rule()
+
+
+def before_casting(layer: Any, args: tuple[Any, ...]) -> Any:
+    """The arguments of a call, without the masks that a cast to the layer's dtype loses."""
+
+    def kept(x: Any) -> Any:
+        is_cast = isinstance(x, Tensor) and is_float(x.dtype) and x.dtype != layer.compute_dtype
+        return x.with_mask(None) if is_cast else x
+
+    drops = layer.autocast and A_CAST_DROPS_THE_MASK.binds(layer)
+    return tree.map_structure(kept, args) if drops else args
 
 
 def masks(layer: Any, given: dict[str, Any], first: Any, mask: Any) -> tuple[Any, Any]:

@@ -14,7 +14,7 @@ _WRAPPER_SIZE = 4
 def unwrapped(optimizer: Any) -> Any:
     """The config within that of Keras's loss-scaling wrapper. Here the model scales the loss."""
     is_config = isinstance(optimizer, dict) and isinstance(optimizer.get("config"), dict)
-    if is_config and "LossScaleOptimizer" in optimizer["class_name"]:
+    if is_config and "LossScaleOptimizer" in str(optimizer.get("class_name")):
         return optimizer["config"].get("inner_optimizer") or optimizer["config"]["optimizer"]
     return optimizer
 

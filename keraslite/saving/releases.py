@@ -6,7 +6,7 @@ from typing import Any
 
 from keraslite.saving import configs, guards, optimizer_layouts
 from keraslite.saving.keras2 import graphs, operations
-from keraslite.serialization import registry, releases
+from keraslite.serialization import reading, registry, releases
 from keraslite.serialization.writing import entries
 
 # Their layers are stamped one by one, so that a layer which is added later stays a new one.
@@ -50,7 +50,7 @@ def _stamped_model(config: dict[str, Any], keras_version: str, compile: bool) ->
         if is_object and entry["class_name"] not in _GRAPHS:
             entry[releases.KEY] = ".".join(map(str, release))
         if setup := entry.get("compile_config"):
-            setup["optimizer"] = optimizer_layouts.unwrapped(setup.get("optimizer"))
+            setup.update({key: optimizer_layouts.unwrapped(item) for key, item in setup.items()})
     _find_functions(config, release)
     return configs.rebuild(config, compile)
 
@@ -72,7 +72,7 @@ def _find_functions(config: dict[str, Any], release: releases.Release) -> None:
             continue
         keys = sorted(key for item, key in registered.items() if item.__name__ == name)
         # A Lambda's `normalize` is far more likely to be the user's than the op of that name.
-        is_op = registry.family_of(registry.find_builtin(name, None)) in ("ops", "layers")
+        is_op = reading.family_of_function(name) == "ops"
         if len(keys) == 1:
             entry["config"] = keys[0]
         elif keys or (is_op and id(entry) in in_lambdas):

@@ -126,8 +126,14 @@ def _read(config: Any, family: str | None = None) -> Any:
         case "SeedGenerator":
             return SeedGenerator(inner["seed"])
         case "function":
-            return _find(inner, inner, config, family)
+            return _find(inner, inner, config, family or family_of_function(inner))
     return _instance(config, family)
+
+
+def family_of_function(name: Any) -> str | None:
+    """The first family that has a function of this name. So `relu` is never the layer `ReLU`."""
+    found = (f for f in registry.FAMILIES if inspect.isfunction(registry.builtins_of(f).get(name)))
+    return next(found, None) if isinstance(name, str) else None
 
 
 def _instance(config: dict[str, Any], family: str | None) -> Any:

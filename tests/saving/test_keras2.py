@@ -55,6 +55,11 @@ def test_training_goes_on_as_it_would_have(name, folder):
     np.testing.assert_allclose(model.get_weights()[0], kernel, atol=1e-6)
 
 
+def test_merges_that_version_1_of_the_format_saved_again_keep_their_rules(folder):
+    model = load_model(Path(__file__).with_name("keras2_masks_format_1.keras"))
+    assert_predicts(model, folder / "masks.npz")
+
+
 def test_a_keras_file_from_windows_opens(folder, tmp_path):
     def with_backslashes(file):
         for name in list(file["layers"]):

@@ -119,13 +119,12 @@ class _Importer:
             calls = [_call(node, saved, tensor) for node in saved[name]["inbound_nodes"]]
             nodes.append(self._node(saved[name], calls) | {"name": layers.safe_name(name)})
         ports = {key: _map(config[key], saved, end) for key in ("input_layers", "output_layers")}
-        graph = _identity(config) | {"layers": nodes} | ports
+        graph: dict[str, Any] = _identity(config) | {"layers": nodes} | ports
         entry = {"module": "keras.src.models.functional", "class_name": "Functional"}
         if not terms:
             return entry | {"config": graph}
-        graph["output_layers"] = {"outputs": graph["output_layers"]}
-        if kept:
-            graph["output_layers"]["terms"] = list(map(end, kept))
+        outputs = {"outputs": ports["output_layers"]}
+        graph["output_layers"] = outputs | ({"terms": list(map(end, kept))} if kept else {})
         wrapper = {
             "with_terms": entry | {"config": graph},
             "lost_because": self._losses_lost_because,
