@@ -16,6 +16,8 @@ from numpy.typing import NDArray
 
 PLAIN_TYPES = frozenset({bool, int, float, complex, str, bytes, type(None)})
 MISSING = object()
+# What reading or comparing a place raises once it is gone, or while another thread changes it.
+_READ_ERRORS = (LookupError, RuntimeError, TypeError, ValueError)
 
 # A longer container of plain values is compared as a whole, and not item by item.
 _MOST_SINGLE_ITEMS = 64
@@ -39,14 +41,14 @@ class Probe(NamedTuple):
         try:
             found = self.read()
             return bool(found == self.expected) if self.is_summary else same(found, self.expected)
-        except (LookupError, TypeError, ValueError):
+        except _READ_ERRORS:
             return False
 
     def renewed(self) -> "Probe":
         """A probe of the same place that expects what is there now."""
         try:
             found = self.read()
-        except (LookupError, ValueError):
+        except _READ_ERRORS:
             return self
         return self._replace(expected=copy.copy(found) if self.is_summary else found)
 
@@ -121,7 +123,7 @@ class Probes:
             if all(map(operator.is_, map(operator.call, self._read_values), self._values)):
                 return True
             found = list(map(operator.call, self._read_values))
-        except (LookupError, TypeError, ValueError):
+        except _READ_ERRORS:
             return False
         if not all(map(same, found, self._values)):
             return False

@@ -1,9 +1,10 @@
 """Whether anything that a trace depends on was edited after the trace was made."""
 
 import functools
+import itertools
 import types
 from collections import UserDict, UserList
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -24,6 +25,8 @@ _OTHER_METHODS = frozenset({
     "compile_from_config", "fit", "evaluate", "predict", "adapt", "summary", "save",
     "save_own_variables", "load_own_variables", "save_assets", "load_assets",
 })  # fmt: skip
+# This many items tell a list of layers from a log, however long that grows.
+_FIRST_ITEMS = 8
 
 
 class Snapshot:
@@ -162,11 +165,12 @@ class _Survey:
                 continue
             within = list(watching.search(value, Watched))
             self._pending += within
-            # Layers count even where no code names them, and an empty container may get some.
-            if is_users_own and (within or (isinstance(value, CONTAINERS) and not value)):
+            if is_users_own and within:  # Layers count even where no code names them.
                 self._pending.append(value)
             elif is_users_own:
                 self._unread.append(_Field(name, partial(getattr, owner, name), is_users, owner))
+                if isinstance(value, CONTAINERS) and not value:
+                    self.probes.append(probes.of_value(partial(_has_got_layers, value)))
 
     def _visit_function(self, function: types.FunctionType) -> None:
         self._pending.append(vars(function).get("__wrapped__"))
@@ -230,6 +234,14 @@ class _Survey:
                 for name, member in vars(base).items()
                 if isinstance(member, types.MemberDescriptorType) and "__slots__" in vars(base)
             ]
+
+
+def _has_got_layers(container: Collection[object]) -> bool:
+    """Whether a container that was empty is being filled with layers, and not with a log."""
+    if not container:
+        return False
+    items = container.values() if isinstance(container, dict) else container
+    return any(True for _ in watching.search(list(itertools.islice(items, _FIRST_ITEMS)), Watched))
 
 
 def _fields(namespace: Mapping[str, object], is_data: bool) -> list[_Field]:

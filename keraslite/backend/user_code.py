@@ -50,7 +50,7 @@ def names_in(code: CodeType) -> Names:
     steps = [x for x in dis.get_instructions(code) if x.opname not in ("PRECALL", "EXTENDED_ARG")]
     global_names = {x.argval for x in steps if x.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
     attributes = {x for x in code.co_consts if isinstance(x, str) and x.isidentifier()}
-    measured = set()
+    measured: set[str] = set()
     for position, step in enumerate(steps):
         if step.opname in ("LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR"):
             (measured if _is_measured(steps, position) else attributes).add(step.argval)
@@ -71,10 +71,14 @@ def _is_measured(steps: list[dis.Instruction], position: int) -> bool:
     )
 
 
-@functools.lru_cache(maxsize=1024)
 def built_in_arguments(cls: type) -> frozenset[str]:
     """The names of the constructor arguments of the built-in classes among the bases of `cls`."""
-    constructors = [vars(base).get("__init__") for base in cls.__mro__ if is_built_in(base)]
+    return _built_in_arguments(cls.__mro__)
+
+
+@functools.lru_cache(maxsize=1024)
+def _built_in_arguments(bases: tuple[type, ...]) -> frozenset[str]:
+    constructors = [vars(base).get("__init__") for base in bases if is_built_in(base)]
     codes = [code for x in constructors if (code := getattr(x, "__code__", None))]
     return frozenset(
         name for x in codes for name in x.co_varnames[1 : x.co_argcount + x.co_kwonlyargcount]

@@ -238,7 +238,7 @@ def test_only_what_a_step_reads_is_compared():
     class Encoder(layers.Layer):
         def __init__(self):
             super().__init__()
-            self.words, self.log = [str(n) for n in range(1000)], [0.5]
+            self.words, self.log = [str(n) for n in range(1000)], []
 
         def encode(self, word):
             return self.words.index(word)
@@ -252,4 +252,8 @@ def test_only_what_a_step_reads_is_compared():
     layer.words[0] = "zero"
     assert snapshot.is_current()
     layer.words.append("more")
+    assert not snapshot.is_current()
+    layer.log.clear()
+    snapshot = Snapshot.of(layer)
+    layer.log.append(layers.Dense(1))
     assert not snapshot.is_current()
