@@ -13,6 +13,7 @@ from keraslite.symbolic import KerasTensor
 if TYPE_CHECKING:  # These load when first used.
     from keraslite import (
         activations,
+        applications,
         callbacks,
         config,
         constraints,
