@@ -3,7 +3,7 @@
 A masked step's gradient is 0, but 0 times NaN is NaN, and one such term spoils a weight's sum.
 """
 
-from keraslite.backend.contract.sizes import fits
+from keraslite.backend.contract.sizes import stretches
 from keraslite.backend.gradients import with_gradient
 from keraslite.backend.tensor import Tensor, as_tensor
 from keraslite.ops.elementwise import isfinite, logical_or, where
@@ -12,7 +12,7 @@ from keraslite.ops.shaping import reshape
 
 def mask_over(x: Tensor, mask: Tensor | None) -> Tensor | None:
     """A mask of the leading axes of `x`, shaped to broadcast. None if it is no such mask."""
-    if mask is None or not fits(mask.shape, x.shape[: mask.ndim]):
+    if mask is None or mask.ndim > x.ndim or not all(map(stretches, mask.shape, x.shape)):
         return None
     return reshape(as_tensor(mask, "bool"), mask.shape + (1,) * (x.ndim - mask.ndim))
 
