@@ -33,6 +33,8 @@ def run(layer: "Layer", args: Args, kwargs: Kwargs) -> Any:
         narrow = precision.narrowed(args)
         was_widened, args = narrow is not args, narrow
     if layer._converts_inputs:
+        if layer._keras_release:
+            args = rules.before_casting(layer, args)
         widens = is_outermost and not layer._keras_keeps_integers
         args, kwargs = _converted(layer, args, kwargs, widens)
     layer._watch()
