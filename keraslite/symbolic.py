@@ -14,7 +14,7 @@ from keraslite.backend.contract.sizes import identical
 from keraslite.backend.naming import unique_name
 from keraslite.backend.operators import OPERATIONS, Operators
 from keraslite.backend.tensor import HasValue, Tensor, as_tensor
-from keraslite.backend.trials import Search, Trial, agreed, without_symbols
+from keraslite.backend.trials import Search, Trial, agreed, capped, without_symbols
 from keraslite.backend.watching import Watched
 
 P = ParamSpec("P")
@@ -51,6 +51,8 @@ class KerasTensor(Operators):
         self.history: History | None = None
         # The shape of the mask that the data will carry, if any.
         self.mask_shape: tuple[int | None, ...] | None = None
+        # The shape for all long enough inputs. For `x[:, :5]`, it has the 5 that `shape` lacks.
+        self.capped_shape = self._shape
         # Axes of unknown size that have the same name, in any tensors, have the same size.
         self.axis_names = tuple(object() if axis else BATCH for axis in range(len(self._shape)))
 
@@ -62,6 +64,7 @@ class KerasTensor(Operators):
         """A new tensor of this shape, dtype and mask, which no call has made yet."""
         other = KerasTensor(self.shape, self.dtype)
         other.mask_shape, other.axis_names = self.mask_shape, self.axis_names
+        other.capped_shape = self.capped_shape
         return other
 
     def refine(self, shape: tuple[int | None, ...]) -> None:
@@ -202,6 +205,7 @@ class _Outline:
     """What one trial found out about an output."""
 
     shape: tuple[int | None, ...]
+    capped_shape: tuple[int | None, ...]
     dtype: str
     mask_shape: tuple[int | None, ...] | None
     # For each axis, the names of the inputs' axes that had the same size.
@@ -213,18 +217,19 @@ def _outline_call(function: Callable[..., Any], call: Any, by_position: bool, tr
     symbols: dict[object, int] = {}
     has_several_inputs = len(set(symbolic_leaves(call))) > 1
 
-    def symbol(name: object) -> int:
+    def symbol(name: object, cap: int | None) -> int:
         if name not in symbols:
             # Where axes are only presumed to be one, what fits one says nothing of the rest.
-            symbols[name] = trial.unknown(by_position or (has_several_inputs and name == BATCH))
+            is_presumed = by_position or (has_several_inputs and name == BATCH)
+            symbols[name] = trial.unknown(is_presumed, cap)
         return symbols[name]
 
     def stand_in(leaf: Any) -> Any:
         if not isinstance(leaf, KerasTensor):
             return leaf
         names = (BATCH, *range(1, leaf.ndim)) if by_position else leaf.axis_names
-        named = zip(leaf.shape, names, strict=False)
-        shape = tuple(symbol(name) if size is None else size for size, name in named)
+        named = zip(leaf.shape, names, leaf.capped_shape, strict=False)
+        shape = tuple(symbol(name, cap) if size is None else size for size, name, cap in named)
         mask = None
         if leaf.mask_shape is not None:
             pairs = zip(leaf.mask_shape, shape, strict=False)
@@ -241,7 +246,7 @@ def _outline_call(function: Callable[..., Any], call: Any, by_position: bool, tr
         if by_position:
             equals = [[name for name in names if name == BATCH] for names in equals]
         mask_shape = None if mask is None else without_symbols(mask.shape)
-        return _Outline(shape, tensor.dtype.name, mask_shape, equals)
+        return _Outline(shape, capped(tensor.shape), tensor.dtype.name, mask_shape, equals)
 
     args, kwargs = tree.map_structure(stand_in, call)
     return tree.map_structure(outline, function(*args, **kwargs))
@@ -268,6 +273,7 @@ def _common(unvaried: set[int], first: Any, *others: Any) -> Any:
     # spared, since features of that number are likelier, and the next layer needs to know them.
     shape = (*(None if size in unvaried else size for size in shape[:-1]), *shape[-1:])
     result = KerasTensor(shape, first.dtype)
+    result.capped_shape = agreed(first.capped_shape, *(x.capped_shape for x in alike))
     result.axis_names = tuple(
         next((name for name in names if all(name in x.equals[axis] for x in alike)), object())
         for axis, names in enumerate(first.equals)

@@ -63,6 +63,7 @@ class Trial(Scope):
         self.ambiguous: set[str] = set()
         # The bindings that hold whatever the examples are.
         self._refinements: dict[str, Expression] = {}
+        self._caps: dict[str, Expression] = {}
         self._zeros: list[Expression] = []
         self._naturals: list[Expression] = []
         self._is_open = True
@@ -71,15 +72,25 @@ class Trial(Scope):
         self.attributes.forget(self)
         self._is_open, self.bindings = False, self._refinements
 
-    def unknown(self, ambiguous: bool = False) -> int:
-        """A new symbol."""
+    def unknown(self, ambiguous: bool = False, cap: int | None = None) -> int:
+        """A new symbol. `cap` is its value for all long enough inputs, if it has one."""
         name = f"n{len(self.examples)}"
         if ambiguous:
             self.ambiguous.add(name)
+        if cap is not None:
+            self._caps[name] = algebra.constant(cap)
         return self.symbol(name, self._own_examples.get(name, self._example))
 
     def certain(self, size: Size) -> int | None:
         return algebra.value_of(algebra.substitute(size.original, self._refinements))
+
+    def cap(self, size: Size) -> int | None:
+        expression = algebra.substitute(size.original, self._caps | self._refinements)
+        long = {
+            name: algebra.add(algebra.symbol(f"{name}_excess"), algebra.constant(2**31))
+            for name in algebra.names_in(expression)
+        }
+        return algebra.value_of(algebra.substitute(expression, long))
 
     def show(self, size: Size) -> str:
         return str(self.certain(size))
@@ -200,6 +211,11 @@ def _can_be_zero(expression: Expression) -> bool:
 def without_symbols(nested: Any) -> Any:
     """`nested` with None for each symbolic size that is not certain."""
     return tree.map_structure(lambda x: x.scope.certain(x) if type(x) is Size else x, nested)
+
+
+def capped(nested: Any) -> Any:
+    """`nested` with the cap of each symbolic size, or None for one that has no cap."""
+    return tree.map_structure(lambda x: x.scope.cap(x) if type(x) is Size else x, nested)
 
 
 def agreed(first: Sequence[Any], *others: Sequence[Any]) -> tuple[Any, ...]:

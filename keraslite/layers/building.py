@@ -2,20 +2,22 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 from keraslite.backend import tree
 from keraslite.backend.contract.sizes import open_scopes
 from keraslite.backend.frames import current_frame, observer
 from keraslite.backend.interruptions import isolated
 from keraslite.backend.tensor import Tensor
-from keraslite.backend.trials import current_trial, without_symbols
+from keraslite.backend.trials import capped, current_trial, without_symbols
 from keraslite.layers import calls
 from keraslite.layers.declared_outputs import fill_in_sizes
 from keraslite.layers.input_spec import check_inputs
 from keraslite.layers.weights import WeightOwner
 from keraslite.serialization.registry import family_of
 from keraslite.symbolic import KerasTensor, infer
+
+Arguments: TypeAlias = tuple[tuple[Any, ...], dict[str, Any]]
 
 
 def _tracked_build(build: Callable[..., None]) -> Callable[..., None]:
@@ -24,8 +26,10 @@ def _tracked_build(build: Callable[..., None]) -> Callable[..., None]:
     @isolated
     @functools.wraps(build)
     def run(self: "Buildable", *args: Any, **kwargs: Any) -> None:
-        args, kwargs = _lasting(self, (args, kwargs))
-        before, parent = dict(self._adopted), calls.current_layer.get()
+        options = (args, kwargs), (args, kwargs)
+        if open_scopes:
+            options = _lasting(self, (options[0], capped(options[1])))
+        parent = calls.current_layer.get()
         if parent is not None and parent is not self:
             self._parent_names = (*parent._parent_names, parent.name)
             # A sublayer of a layer from one of Keras's files follows the same release's rules.
@@ -35,12 +39,17 @@ def _tracked_build(build: Callable[..., None]) -> Callable[..., None]:
         for variable in (calls.current_pass, current_trial, current_frame, observer):
             variable.set(None)
         calls.current_layer.set(self)
-        try:
-            build(self, *args, **kwargs)
-        except BaseException:
-            self._adopted, self.built = before, False
-            raise
-        self._build_shapes = calls.signature_of(run.__get__(self)).bind(args, kwargs)
+
+        def attempt(*args: Any, **kwargs: Any) -> None:
+            before = dict(self._adopted)
+            try:
+                build(self, *args, **kwargs)
+            except BaseException:
+                self._adopted, self.built = before, False
+                raise
+            self._build_shapes = calls.signature_of(run.__get__(self)).bind(args, kwargs)
+
+        _build_with_either(attempt, *options)
         self.built = True
         if self._frozen_from_the_start:
             self.trainable = False
@@ -48,6 +57,25 @@ def _tracked_build(build: Callable[..., None]) -> Callable[..., None]:
             trial.attributes.add(self._flatten_layers())
 
     return run
+
+
+def _build_with_either(build: Callable[..., None], certain: Arguments, at_caps: Arguments) -> None:
+    """Build for the sizes that are certain or, if the layer needs more, for long inputs.
+
+    `x[:, :5]` has an unknown length, but weights that depend on it can only be meant for 5.
+    """
+    try:
+        build(*certain[0], **certain[1])
+    except (ValueError, TypeError):
+        if at_caps == certain:
+            raise
+        build(*at_caps[0], **at_caps[1])
+
+
+def _capped_shapes_of(value: Any) -> Any:
+    return tree.map_structure(
+        lambda x: x.capped_shape if isinstance(x, KerasTensor) else calls.shapes_of(x), value
+    )
 
 
 def _lasting(layer: "Buildable", shapes: Any) -> Any:
@@ -111,12 +139,13 @@ class Buildable(WeightOwner):
         if self.built:
             return
         wanted = calls.signature_of(self.build).names
-        if len(wanted) > 1:
-            self.build(
-                **{name: calls.shapes_of(given.get(name.removesuffix("_shape"))) for name in wanted}
-            )
-        else:
-            self.build(*[calls.shapes_of(first) for _ in wanted])
+
+        def arguments(shapes_of: Callable[[Any], Any]) -> Arguments:
+            if len(wanted) <= 1:
+                return tuple(shapes_of(first) for _ in wanted), {}
+            return (), {name: shapes_of(given.get(name.removesuffix("_shape"))) for name in wanted}
+
+        _build_with_either(self.build, arguments(calls.shapes_of), arguments(_capped_shapes_of))
 
     def compute_output_shape(self, input_shape: Any, *others: Any) -> Any:
         """The output's shape, found by running `call` on shapes alone.

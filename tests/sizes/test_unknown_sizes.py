@@ -139,6 +139,36 @@ def test_a_weight_never_takes_an_example_for_its_size():
         model_of(flat)
 
 
+def first_five(x):
+    return x[:, :5]
+
+
+@pytest.mark.parametrize(
+    "apply",
+    [
+        lambda x, flatten, dense: dense(flatten(first_five(x))),
+        lambda x, *tail: keras.Sequential([Calls(first_five), *tail])(x),
+        lambda x, *tail: keras.Sequential(tail)(first_five(x)),
+        lambda x, *tail: Calls(lambda x, f, d: d(f(first_five(x))), *tail)(x),
+        lambda x, *tail: Calls(lambda x, f, d: d(f(first_five(x * len(x)) / len(x))), *tail)(x),
+    ],
+)
+def test_weights_that_need_the_length_of_a_slice_are_built_for_all_of_it(apply):
+    inputs, dense = keras.Input((None, 4)), layers.Dense(2)
+    model, x = keras.Model(inputs, apply(inputs, layers.Flatten(), dense)), floats(2, 7, 4)
+    assert_allclose(model(x), x[:, :5].reshape(2, 20) @ dense.get_weights()[0], atol=1e-5)
+    with pytest.raises(ValueError, match="size 20"):
+        model(x[:, :3])
+
+
+def test_a_layer_that_can_do_without_the_length_of_a_slice_is_not_told_it():
+    model_of(Calls(lambda x, inner: inner(first_five(x)), inner := Told()))
+    assert inner.told == [(None, None, 4)]
+    by_batch = Calls(lambda x, dense: dense(x[:, : len(x), 0]), layers.Dense(1))
+    with pytest.raises(ValueError, match="known number of features"):
+        model_of(by_batch)
+
+
 class Remembers(layers.Layer):
     def __init__(self, **kwargs):
         super().__init__(**kwargs)

@@ -86,6 +86,10 @@ class Scope:
         """The value that `size` has whatever the examples are, if there is one."""
         return None
 
+    def cap(self, size: "Size") -> int | None:
+        """The value that `size` has for all long enough inputs, as `min(n, 5)` has, if any."""
+        return None
+
     def show(self, size: "Size") -> str:
         return str(operator.index(size))
 
@@ -106,7 +110,7 @@ def _arithmetic(
         if exact is not None and isinstance(other, int | np.integer):
             return self.scope.size(exact(*(self.expression, self.beside(other))[::order]))
         if isinstance(other, int | float | complex | np.generic | np.ndarray | Fraction):
-            other = operator.index(other) if _symbolic(other) is not None else other
+            other = other if (size := _symbolic(other)) is None else operator.index(size)
             return plain(*(operator.index(self), other)[::order])
         return NotImplemented
 

@@ -19,6 +19,8 @@ class GlobalPooling(Spatial):
 
 
 class GlobalMaxPooling(GlobalPooling):
+    _keras_keeps_integers = True
+
     def call(self, inputs: Any) -> Any:
         return ops.max(inputs, self._spatial_axes, self.keepdims)
 

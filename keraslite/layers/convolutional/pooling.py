@@ -28,6 +28,8 @@ class Pooling(Spatial):
 
 
 class MaxPooling(Pooling):
+    _keras_keeps_integers = True
+
     def call(self, inputs: Any) -> Any:
         return ops.max_pool(inputs, self.pool_size, self.strides, self.padding, self.data_format)
 

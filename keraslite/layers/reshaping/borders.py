@@ -27,6 +27,8 @@ def _by_axis(margins: Any, axes: tuple[int, ...]) -> dict[int, tuple[int, int]]:
 class ZeroPadding(Spatial):
     """Adds zeros. `padding` is one number, one for each axis, or (before, after) for each."""
 
+    _keras_keeps_integers = True
+
     def __init__(self, padding: Any = 1, data_format: str | None = None, **kwargs: Any) -> None:
         super().__init__(data_format, **kwargs)
         self.padding = _margins("padding", padding, self.rank)
@@ -62,6 +64,8 @@ class ZeroPadding3D(ZeroPadding, rank=3, padding=((1, 1), (1, 1), (1, 1))):
 
 class Cropping(Spatial):
     """Cuts borders. `cropping` is one number, one for each axis, or (before, after) for each."""
+
+    _keras_keeps_integers = True
 
     def __init__(self, cropping: Any, data_format: str | None = None, **kwargs: Any) -> None:
         super().__init__(data_format, **kwargs)

@@ -20,6 +20,8 @@ class Flatten(Layer):
     (2, 12)
     """
 
+    _keras_keeps_integers = True
+
     def __init__(self, data_format: str | None = None, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.data_format = standardize_data_format(data_format)
@@ -37,6 +39,8 @@ class Reshape(Layer):
     >>> Reshape((-1, 2))(ops.ones((5, 6))).shape
     (5, 3, 2)
     """
+
+    _keras_keeps_integers = True
 
     def __init__(self, target_shape: Any, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -65,6 +69,8 @@ class Permute(Layer):
     (5, 4, 3)
     """
 
+    _keras_keeps_integers = True
+
     def __init__(self, dims: Any, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.dims = sizes(dims)
@@ -82,6 +88,8 @@ class RepeatVector(Layer):
     >>> RepeatVector(2)([[1.0, 2.0]]).tolist()
     [[[1.0, 2.0], [1.0, 2.0]]]
     """
+
+    _keras_keeps_integers = True
 
     def __init__(self, n: int, **kwargs: Any) -> None:
         super().__init__(**kwargs)

@@ -10,6 +10,8 @@ from keraslite.ops.axes import sizes
 class UpSampling(Spatial):
     """Repeats each element `size` times along each spatial axis."""
 
+    _keras_keeps_integers = True
+
     def __init__(self, size: Any, data_format: str | None = None, **kwargs: Any) -> None:
         super().__init__(data_format, **kwargs)
         factors = arguments.integers("size", size, self.rank)
