@@ -120,7 +120,7 @@ def _is_intact(path: Path, checksum: _Checksum | None) -> bool:
         with path.open("rb") as file:
             if checksum is None:
                 return True
-            return hashlib.file_digest(file, checksum.start).hexdigest() == checksum.digits
+            return bool(hashlib.file_digest(file, checksum.start).hexdigest() == checksum.digits)
     except OSError:
         return False
 
