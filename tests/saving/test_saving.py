@@ -320,7 +320,7 @@ def test_a_file_from_a_later_keras_3_still_opens(path):
         load_model(path)
 
 
-@pytest.mark.parametrize("number", [1])
+@pytest.mark.parametrize("number", range(1, saving.guards.FORMAT_VERSION + 1))
 def test_files_of_every_format_version_open(number):
     """These files are never made again: they stand for what users have saved."""
     version = Path(__file__).parent / f"format_{number}"
@@ -336,6 +336,21 @@ def test_files_of_every_format_version_open(number):
         assert_same(state, [expected[f"arr_{index}"] for index in range(len(expected) - 2)])
     text = load_model(version / "text.keras")
     np.testing.assert_allclose(np.asarray(text(np.array(["c b z"]))), expected["text"], atol=1e-5)
+
+
+def test_what_format_version_2_added_opens():
+    version = Path(__file__).parent / "format_2"
+    with np.load(version / "additions.npz") as file:
+        expected = dict(file)
+    model = load_model(version / "training_state.keras")
+    optimizer, scale = model.optimizer, model._keras_engine.loss_scale
+    # Four of these are the slots of a frozen layer.
+    assert_same(optimizer.variables, [expected[f"arr_{index}"] for index in range(10)])
+    assert_same([scale.factor, scale.good_steps], list(expected["loss_scale"]))
+    assert list(map(optimizer._use_weight_decay, model.weights)) == [True, False, False, False]
+    assert optimizer.beta_1 == 0.5
+    predicted = load_model(version / "keras_release.keras")(expected["ids"])
+    np.testing.assert_allclose(np.asarray(predicted), expected["predicted"], atol=1e-5)
 
 
 class Autoencoder(keraslite.Model):
