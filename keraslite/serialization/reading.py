@@ -143,6 +143,9 @@ def _instance(config: dict[str, Any], family: str | None) -> Any:
         name, inner = config["class_name"], config["config"]
         cls = _find(name, config.get("registered_name") or name, config, family)
         if not inspect.isclass(cls):
+            # Names are looked up loosely, and a user's class `Normalize` is not `ops.normalize`.
+            if family is None and registry.family_of(cls) == "ops":
+                raise registry.unknown_name(name, None)
             return cls
         if hasattr(cls, "set_vocabulary") and isinstance(inner.get("vocabulary"), str):
             raise ValueError(

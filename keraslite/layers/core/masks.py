@@ -8,6 +8,7 @@ from keraslite.backend.contract import is_float
 from keraslite.backend.contract.sizes import stretches
 from keraslite.backend.gradients import with_gradient
 from keraslite.backend.tensor import Tensor
+from keraslite.ops.padding import finite_padding
 
 
 def aligned_mask(mask: Any, x: Tensor) -> Tensor:
@@ -20,13 +21,10 @@ def aligned_mask(mask: Any, x: Tensor) -> Tensor:
 
 
 def finite_where_masked(x: Tensor, mask: Tensor | None) -> Tensor:
-    """`x` with zeros for the NaNs and infinities of its masked steps.
-
-    A weight of zero does not hide such a value: their product is NaN, in the gradient too.
-    """
+    """`x` with zeros for the NaNs and infinities of its masked steps."""
     if mask is None or not is_float(x.dtype):
         return x
-    return ops.where(ops.logical_or(aligned_mask(mask, x), ops.isfinite(x)), x, 0)
+    return finite_padding(x, aligned_mask(mask, x))
 
 
 def _softmax(scores: Tensor, axis: Any) -> Tensor:
