@@ -88,19 +88,8 @@ class RandomImageLayer(ImageLayer):
 
     def __init__(self, seed: int | None = None, **kwargs: Any) -> None:
         super().__init__(**kwargs)
+        self.seed = seed
         self.seed_generator = SeedGenerator(seed)
-
-    @property
-    def seed(self) -> int | None:
-        """Setting it starts the draws again, as in a new layer with that seed."""
-        return self.seed_generator.seed
-
-    @seed.setter
-    def seed(self, seed: int | None) -> None:
-        # A subclass's constructor may store its seed, before or after it calls this class's.
-        if "seed_generator" in vars(self) and (seed, self.seed) != (None, None):
-            self.seed_generator.state.assign(SeedGenerator(seed).state)
-            self.seed_generator.seed = seed
 
     def _augment(self, images: Tensor, are_masks: bool, draws: list[Tensor]) -> Tensor:
         """`draws` are two tensors (N, 1, 1) of independent uniform numbers in [0, 1)."""
