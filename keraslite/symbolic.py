@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, ParamSpec, TypeVar
 
+import numpy as np
+
 from keraslite import arguments
 from keraslite.backend import dtypes, tree
 from keraslite.backend.contract import Shape, Spec
@@ -95,8 +97,10 @@ class Node:
 
     def __init__(self, operation: Any, args: Any, kwargs: dict[str, Any], outputs: Any) -> None:
         self.operation, self.outputs = operation, outputs
-        # Rebuilt, so that a list which the caller goes on changing does not change the graph.
-        self.args, self.kwargs = tree.map_structure(lambda leaf: leaf, (args, kwargs))
+        # Copied, so that the caller's later edits to a list or an array leave the graph alone.
+        self.args, self.kwargs = tree.map_structure(
+            lambda leaf: leaf.copy() if isinstance(leaf, np.ndarray) else leaf, (args, kwargs)
+        )
         self.serial = next(self._serials)
         self.input_tensors = symbolic_leaves((args, kwargs))
         self.output_tensors = symbolic_leaves(outputs)

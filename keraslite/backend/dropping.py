@@ -57,6 +57,11 @@ class DropRate(Watched):
         self.set(rate)
 
     def set(self, rate: float) -> None:
+        if isinstance(rate, Variable):
+            raise ValueError(
+                f"`{self.name}` must be a number, since a layer would not follow later changes to "
+                f"a Variable. To change it in training, set the layer's `{self.name}`."
+            )
         if not 0 <= _number(rate) <= 1:
             raise ValueError(f"`{self.name}` must be a number from 0 to 1; received {rate!r}.")
         self._rate = _number(rate)

@@ -90,7 +90,7 @@ class Layer(Buildable, LossOwner):
     def __setattr__(self, name: str, value: Any) -> None:
         was_set, old = name in vars(self), vars(self).get(name)
         super().__setattr__(name, settings.checked(self, name, value))
-        if was_set:
+        if was_set and "built" in vars(self):
             settings.pass_on(self, name, old)
 
     @property

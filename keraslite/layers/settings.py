@@ -58,7 +58,12 @@ def checked(layer: "Layer", name: str, value: Any) -> Any:
         return _LOOKUPS[kind](value)
     is_fixed = name in _FIXED_BY_BUILD or _FIXED_BESIDE.get(name) in arguments
     is_building = current_layer.get() is layer
-    if is_fixed and layer.built and not is_building and not same(value, vars(layer)[name]):
+    if (
+        is_fixed
+        and vars(layer).get("built")
+        and not is_building
+        and not same(value, vars(layer)[name])
+    ):
         raise AttributeError(
             f"Layer {layer.name!r} has made its weights for {name}={vars(layer)[name]!r}, so it "
             f"cannot take {value!r}. Make another layer, as with "
@@ -93,7 +98,7 @@ def pass_on(layer: "Layer", name: str, old: Any) -> None:
     """Give the new value of an attribute, which held `old`, to what was made from the old one."""
     role, _, kind = name.rpartition("_")
     value, is_built_in = vars(layer)[name], name in user_code.built_in_arguments(type(layer))
-    if name == "seed" and is_built_in and not same(value, old):
+    if name == "seed" and is_built_in and isinstance(value, int | None) and not same(value, old):
         if "seed_generator" in vars(layer):
             vars(layer)["seed_generator"].state.assign(SeedGenerator(value).state)
     elif kind not in _KINDS_ON_WEIGHTS or role == "activity":

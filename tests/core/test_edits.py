@@ -257,3 +257,11 @@ def test_only_what_a_step_reads_is_compared():
     snapshot = Snapshot.of(layer)
     layer.log.append(layers.Dense(1))
     assert not snapshot.is_current()
+
+
+def test_a_graph_keeps_its_own_copy_of_a_constant(backend):
+    inputs, factor = keras.Input((1,)), np.float32([2])
+    model = keras.Model(inputs, inputs * factor)
+    assert predicted(model) == 2
+    factor *= 5
+    assert predicted(model) == 2

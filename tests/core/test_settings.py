@@ -152,3 +152,9 @@ def test_an_initializer_gives_call_the_same_values_each_time(backend):
     draw = initializers.RandomNormal()
     model = keras.Sequential([layers.Lambda(lambda x: ops.multiply(x, draw((2,))))])
     np.testing.assert_array_equal(model.predict(X, verbose=0), model(X))
+
+
+@pytest.mark.parametrize("make", [layers.Dropout, lambda rate: layers.GRU(1, dropout=rate)])
+def test_a_variable_is_refused_as_a_dropout_rate(make):
+    with pytest.raises(ValueError, match="would not follow later changes"):
+        make(keras.Variable(0.5))
