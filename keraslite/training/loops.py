@@ -16,7 +16,14 @@ from keraslite.backend.tensor import Tensor
 from keraslite.callbacks import CallbackList
 from keraslite.training import placement, sampling
 from keraslite.training.data.blocks import Batch, lone, map_arrays
-from keraslite.training.data.sources import NO_BATCH, ArraySource, Epoch, Source, open_source
+from keraslite.training.data.sources import (
+    DEFAULT_BATCH_SIZE,
+    NO_BATCH,
+    ArraySource,
+    Epoch,
+    Source,
+    open_source,
+)
 from keraslite.training.data.triples import Triple, length_of
 from keraslite.training.dispatch import to_host
 from keraslite.training.driver import Driver, last_logs
@@ -168,11 +175,18 @@ def listed(engine: Engine, logs: Logs) -> Any:
 def predict(
     engine: Engine, x: Any, batch_size: int | None, verbose: Any, steps: int | None, callbacks: Any
 ) -> Any:
-    source = _prediction_source(engine, x, batch_size, steps)
     is_quiet = not callbacks and verbose in (0, "auto")
+    is_default = is_quiet and batch_size is None and steps is None
+    if is_default and type(x) is np.ndarray and x.ndim and len(x) <= DEFAULT_BATCH_SIZE:
+        return predict_batch(engine, x)
+    source = _prediction_source(engine, x, batch_size, steps)
     if is_quiet and isinstance(source, ArraySource) and source.steps == 1:
         return engine.dispatcher("predict").run_batch(source.sample())
     return map_arrays(_joined, *_predictions(engine, "predict", source, callbacks, verbose))
+
+
+def predict_batch(engine: Engine, x: Any) -> Any:
+    return engine.dispatcher("predict").run_batch(engine.adapter().one_batch(x))
 
 
 def sample(

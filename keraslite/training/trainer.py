@@ -310,8 +310,7 @@ class Trainer(Layer):
 
     def predict_on_batch(self, x: Any) -> Any:
         """The model's outputs for `x`, which is one batch of arrays."""
-        adapter = self._keras_engine.adapter()
-        return self._keras_engine.dispatcher("predict").run_batch(adapter.take(adapter.read(x)))
+        return loops.predict_batch(self._keras_engine, x)
 
     def train_step(self, data: Any) -> dict[str, Any]:
         """Update the weights from `data`, which is one batch, and return the logs.

@@ -105,6 +105,13 @@ class Adapter:
                 "their order, or pass frame.to_numpy() to go by position."
             )
 
+    def one_batch(self, x: Any) -> Triple:
+        """`take(read(x))`. For one row of ready numbers, those would cost more than the model."""
+        is_ready = type(x) is np.ndarray and x.dtype in (dtypes.FLOAT32, dtypes.INT32)
+        if is_ready and x.ndim and len(x) and not self.needs.host_stage:
+            return x.copy(), None, None
+        return self.take(self.read(x))
+
     def take(self, data: Triple, rows: Any = slice(None), padded: int = 0) -> Triple:
         """What a step takes: a private copy of `rows`, with room for `padded` rows."""
         return self.finish(self.copy(data, rows, padded))
