@@ -60,5 +60,6 @@ ResNet50 = application("ResNet50", build, _ResNet("resnet50", BLOCKS[50]))
 ResNet101 = application("ResNet101", build, _ResNet("resnet101", BLOCKS[101]))
 ResNet152 = application("ResNet152", build, _ResNet("resnet152", BLOCKS[152]))
 
-preprocess_input = imagenet_utils.preprocessing(__name__, "caffe")
+# Keras opens a saved model only if it names this function by the module `resnet50`.
+preprocess_input = imagenet_utils.preprocessing("keraslite.applications.resnet50", "caffe")
 decode_predictions = imagenet_utils.decode_predictions
