@@ -68,7 +68,7 @@ class Ones(Initializer):
 class Constant(Initializer):
     """One number everywhere, or an array that broadcasts to the shape."""
 
-    _unwatched = Initializer._unwatched | {"value"}
+    _keras_unwatched = Initializer._keras_unwatched | {"value"}
 
     def __init__(self, value: Any = 0.0) -> None:
         self.value = value
@@ -96,7 +96,7 @@ class Identity(Initializer):
 class _Random(Initializer):
     """With no seed, each weight gets a draw of its own. An integer seed gives all the same one."""
 
-    _unwatched = Initializer._unwatched | {"_weights_drawn"}
+    _keras_unwatched = Initializer._keras_unwatched | {"_weights_drawn"}
 
     def __init__(self, seed: seeds.Seed = None) -> None:
         self.seed = seeds.checked(seed)

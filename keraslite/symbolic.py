@@ -124,9 +124,9 @@ class Operation:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if not has_symbolic(args, kwargs):
             return self.function(*args, **kwargs)
-        return Node(self, args, kwargs, self._symbolic_outputs(args, kwargs)).outputs
+        return Node(self, args, kwargs, self._keras_symbolic_outputs(args, kwargs)).outputs
 
-    def _symbolic_outputs(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def _keras_symbolic_outputs(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         return infer(self.function, args, kwargs)
 
 

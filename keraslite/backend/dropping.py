@@ -48,7 +48,7 @@ class DropRate(Watched):
     Only a change to or from zero, where dropout is left out altogether, traces again.
     """
 
-    _unwatched = frozenset({"_rate"})
+    _keras_unwatched = frozenset({"_rate"})
 
     def __init__(self, rate: float, name: str = "rate") -> None:
         self.name = name
@@ -102,7 +102,7 @@ def dropout(
     [0.0, 2.0]
     """
     if isinstance(level, DropRate):
-        level._watch()
+        level._keras_watch()
         threshold, scale, is_zero = level.threshold.read(), level.scale.read(), not level.active
     elif isinstance(level, HasValue) and not level.shape:
         (threshold, scale), is_zero = _traced_threshold_and_scale(level), False

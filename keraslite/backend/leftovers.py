@@ -55,7 +55,9 @@ def _own(owner: Watched) -> dict[str, object]:
     return {
         name: value
         for name, value in vars(owner).items()
-        if not (name in owner._unwatched or name == "_edits" or name.startswith("_keras_"))
+        if not (
+            name in owner._keras_unwatched or name == "_keras_edits" or name.startswith("_keras_")
+        )
     }
 
 

@@ -26,7 +26,7 @@ class Pass:
         """Make this the latest pass of `layer`."""
         self.losses.setdefault(layer, [])
         if self.frame is None:
-            vars(layer)["_last_pass"] = self
+            vars(layer)["_keras_last_pass"] = self
         else:
             self.frame.notes[layer] = self
 
@@ -40,7 +40,7 @@ def latest_pass(layer: Any) -> Pass | None:
     """The last pass in which `layer` ran, among those whose tensors can be used here."""
     frame = current_frame.get()
     if frame is None:
-        last: Pass | None = layer._last_pass
+        last: Pass | None = layer._keras_last_pass
         return last
     while frame is not None and layer not in frame.notes:
         frame = frame.parent

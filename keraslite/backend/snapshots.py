@@ -158,7 +158,7 @@ class _Survey:
         if is_users and cls not in self._extended:
             self._follow_overrides(cls)
         for name, value in watching.attributes(owner):
-            is_setting = name not in owner._unwatched and not name.startswith("_keras_")
+            is_setting = name not in owner._keras_unwatched and not name.startswith("_keras_")
             is_users_own = is_setting and (is_users or not name.startswith("_"))
             if callable(value) or (is_setting and name in arguments):
                 self._pending.append(value)

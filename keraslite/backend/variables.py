@@ -45,7 +45,7 @@ class Variable(HasValue, Watched):
     [2.0, 3.0]
     """
 
-    _unwatched = frozenset({"_cell", "name", "path"})
+    _keras_unwatched = frozenset({"_cell", "name", "path"})
 
     @isolated
     def __init__(

@@ -25,7 +25,7 @@ class Watched:
 
     # Attributes whose value no traced code depends on. The private ones among them are
     # keraslite's own records, and are not searched for layers or variables.
-    _unwatched: ClassVar[frozenset[str]] = frozenset()
+    _keras_unwatched: ClassVar[frozenset[str]] = frozenset()
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -39,22 +39,22 @@ class Watched:
     def __setattr__(self, name: str, value: Any) -> None:
         object.__setattr__(self, name, value)
         # A property's setter records whichever attributes it sets.
-        if name not in self._unwatched and name in vars(self) and mode() is Mode.EAGER:
-            self._record_edit(name, value)
+        if name not in self._keras_unwatched and name in vars(self) and mode() is Mode.EAGER:
+            self._keras_record_edit(name, value)
 
     def __delattr__(self, name: str) -> None:
         object.__delattr__(self, name)
-        if name not in self._unwatched and mode() is Mode.EAGER:
-            self._record_edit(name, object())
+        if name not in self._keras_unwatched and mode() is Mode.EAGER:
+            self._keras_record_edit(name, object())
 
-    def _record_edit(self, name: str, value: Any) -> None:
+    def _keras_record_edit(self, name: str, value: Any) -> None:
         global edit_count
         mark = (type(value), value) if type(value) in PLAIN_TYPES else object()
         # The record is replaced and never changed, so snapshots and copies can share it.
-        vars(self)["_edits"] = edits(self) | {name: mark}
+        vars(self)["_keras_edits"] = edits(self) | {name: mark}
         edit_count = next(_serials)
 
-    def _watch(self) -> None:
+    def _keras_watch(self) -> None:
         """Make the function being traced depend on this object and all that it holds."""
         frame = current_frame.get()
         pending: list[Watched] = [self]
@@ -67,7 +67,7 @@ class Watched:
 
 def edits(item: Watched) -> dict[str, object]:
     """For each attribute of `item`, a mark that differs unless its value is surely the same."""
-    recorded: dict[str, object] = vars(item).get("_edits", {})
+    recorded: dict[str, object] = vars(item).get("_keras_edits", {})
     return recorded
 
 
@@ -77,7 +77,9 @@ def attributes(owner: Watched) -> list[tuple[str, Any]]:
         (name, value)
         for name, value in list(vars(owner).items())
         if type(value) not in PLAIN_TYPES
-        and not (name == "_edits" or (name in owner._unwatched and name.startswith("_")))
+        and not (
+            name == "_keras_edits" or (name in owner._keras_unwatched and name.startswith("_"))
+        )
     ]
 
 

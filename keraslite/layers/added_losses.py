@@ -13,7 +13,7 @@ from keraslite.layers.weights import WeightOwner
 class LossOwner(WeightOwner):
     """Gathers the losses that layers add, and the penalties of their weights."""
 
-    _last_pass: Pass | None = None
+    _keras_last_pass: Pass | None = None
 
     def add_loss(self, loss: Any) -> None:
         """From within `call`, add a term to the training loss."""

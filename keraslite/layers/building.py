@@ -31,7 +31,7 @@ def _tracked_build(build: Callable[..., None]) -> Callable[..., None]:
             options = _lasting(self, (options[0], capped(options[1])))
         parent = calls.current_layer.get()
         if parent is not None and parent is not self:
-            self._parent_names = (*parent._parent_names, parent.name)
+            self._keras_parent_names = (*parent._keras_parent_names, parent.name)
             # A sublayer of a layer from one of Keras's files follows the same release's rules.
             if parent._keras_release:
                 self._keras_release = parent._keras_release
@@ -41,17 +41,17 @@ def _tracked_build(build: Callable[..., None]) -> Callable[..., None]:
         calls.current_layer.set(self)
 
         def attempt(*args: Any, **kwargs: Any) -> None:
-            before = dict(self._adopted)
+            before = dict(self._keras_adopted)
             try:
                 build(self, *args, **kwargs)
             except BaseException:
-                self._adopted, self.built = before, False
+                self._keras_adopted, self.built = before, False
                 raise
-            self._build_shapes = calls.signature_of(run.__get__(self)).bind(args, kwargs)
+            self._keras_build_shapes = calls.signature_of(run.__get__(self)).bind(args, kwargs)
 
         _build_with_either(attempt, *options)
         self.built = True
-        if self._frozen_from_the_start:
+        if self._keras_frozen_from_the_start:
             self.trainable = False
         if trial is not None:
             trial.attributes.add(self._flatten_layers())
@@ -85,7 +85,7 @@ def _lasting(layer: "Buildable", shapes: Any) -> Any:
     trial = current_trial.get()
     if trial is None:
         return without_symbols(shapes)
-    if type(layer).build is not Buildable.build or layer._builds_by_calling():
+    if type(layer).build is not Buildable.build or layer._keras_builds_by_calling():
         return trial.shapes_for(layer, shapes)
     # A built-in layer with nothing to build needs no sizes, so no further trials are spent on it.
     return tree.map_structure(lambda _: None, shapes) if trial.looked else without_symbols(shapes)
@@ -104,14 +104,14 @@ def _tensor_shapes(arguments: dict[str, Any]) -> dict[str, Any]:
 class Buildable(WeightOwner):
     """Runs `build` once, and remembers enough to build a copy without any data."""
 
-    _unwatched = WeightOwner._unwatched | {"_build_shapes", "_call_shapes"}
+    _keras_unwatched = WeightOwner._keras_unwatched | {"_keras_build_shapes", "_keras_call_shapes"}
 
     input_spec: Any = None
     call: Any
-    _run: Any
+    _keras_run: Any
     compute_dtype: Any
-    _build_shapes: dict[str, Any] | None = None
-    _call_shapes: dict[str, Any] | None = None
+    _keras_build_shapes: dict[str, Any] | None = None
+    _keras_call_shapes: dict[str, Any] | None = None
     # The release of Keras whose rules the layer follows, if it came from one of its files.
     _keras_release: tuple[int, ...] | None = None
 
@@ -124,16 +124,18 @@ class Buildable(WeightOwner):
     def build(self, input_shape: Any) -> None:
         """Create the weights that depend on the input's shape."""
 
-    def _prepare(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    def _keras_prepare(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         """Check the inputs, and build on the first call."""
-        if self.built and self.input_spec is None and self._call_shapes is not None:
+        if self.built and self.input_spec is None and self._keras_call_shapes is not None:
             return
         given = calls.signature_of(self.call).bind(args, kwargs)
         first = args[0] if args else next(iter(given.values()), None)
-        if self._call_shapes is None:
+        if self._keras_call_shapes is None:
             shapes = _tensor_shapes(given)
             # Only such a layer is ever built from these.
-            self._call_shapes = _lasting(self, shapes) if self._builds_by_calling() else {}
+            self._keras_call_shapes = (
+                _lasting(self, shapes) if self._keras_builds_by_calling() else {}
+            )
         if self.input_spec is not None:
             check_inputs(self.input_spec, first, self.name)
         if self.built:
@@ -159,8 +161,8 @@ class Buildable(WeightOwner):
         args = calls.map_shapes(
             lambda shape: KerasTensor(shape, self.compute_dtype), [input_shape, *others]
         )
-        self._prepare(tuple(args), {})
-        return calls.shapes_of(infer(self._run, tuple(args), {}, self._flatten_layers))
+        self._keras_prepare(tuple(args), {})
+        return calls.shapes_of(infer(self._keras_run, tuple(args), {}, self._flatten_layers))
 
     def compute_output_spec(self, *args: Any, **kwargs: Any) -> Any:
         """The symbolic outputs of a call, which is not recorded in any graph.
@@ -171,21 +173,25 @@ class Buildable(WeightOwner):
             *args: The arguments of `call`, with a `KerasTensor` for each tensor.
             **kwargs: Its keyword arguments, likewise.
         """
-        self._prepare(args, kwargs)
-        return self._symbolic_outputs(args, kwargs)
+        self._keras_prepare(args, kwargs)
+        return self._keras_symbolic_outputs(args, kwargs)
 
-    def _symbolic_outputs(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        outputs = infer(self._run, args, kwargs, self._flatten_layers)
+    def _keras_symbolic_outputs(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        outputs = infer(self._keras_run, args, kwargs, self._flatten_layers)
         fill_in_sizes(self, args, kwargs, outputs)
         return outputs
 
-    def _builds_by_calling(self) -> bool:
+    def _keras_builds_by_calling(self) -> bool:
         """Whether this is a user's class with no `build`, whose sublayers only a call builds."""
         return family_of(type(self)) is None and family_of(type(self).build) is not None
 
     def get_build_config(self) -> dict[str, Any] | None:
         """The shapes that the layer was built for, as `build_from_config` takes them."""
-        known = (self._builds_by_calling() and self._call_shapes) or self._build_shapes or {}
+        known = (
+            (self._keras_builds_by_calling() and self._keras_call_shapes)
+            or self._keras_build_shapes
+            or {}
+        )
         shapes = {name: shape for name, shape in known.items() if shape is not None}
         if len(shapes) > 1:
             return {"shapes_dict": shapes}
@@ -198,7 +204,7 @@ class Buildable(WeightOwner):
         given = config.get("shapes_dict") or {"input_shape": config["input_shape"]}
         shapes = {name: s for name, s in calls.map_shapes(tuple, given).items() if s is not None}
         wanted = calls.signature_of(self.build).names
-        if self._builds_by_calling():
+        if self._keras_builds_by_calling():
             Buildable.build(self, next(iter(shapes.values()), None))
         elif len(shapes) > 1 and len(wanted) > 1:
             self.build(**{name: shape for name, shape in shapes.items() if name in wanted})
@@ -206,14 +212,14 @@ class Buildable(WeightOwner):
             self.build(*[*shapes.values(), None][: min(len(wanted), 1)])
         if shapes and not all(layer.built for layer in self._flatten_layers()):
             try:
-                self._call_on_shapes(shapes, self._dtype_policy.compute_dtype)
+                self._keras_call_on_shapes(shapes, self._dtype_policy.compute_dtype)
             except TypeError:
                 # The format records no dtypes, and this layer takes indices.
-                self._call_on_shapes(shapes, "int32")
+                self._keras_call_on_shapes(shapes, "int32")
 
-    def _call_on_shapes(self, shapes: dict[str, Any], dtype: str) -> None:
+    def _keras_call_on_shapes(self, shapes: dict[str, Any], dtype: str) -> None:
         symbols = calls.map_shapes(lambda shape: KerasTensor(shape, dtype), shapes)
         named = {name.removesuffix("_shape"): x for name, x in symbols.items()}
         first = calls.signature_of(self.call).names[0]
         args = (named.pop(first if first in named else next(iter(named))),)
-        infer(self._run, args, named, self._flatten_layers)
+        infer(self._keras_run, args, named, self._flatten_layers)

@@ -32,18 +32,18 @@ class Layer(Buildable, LossOwner):
     (2, 3)
     """
 
-    _config_extras: tuple[str, ...] = ("name", "trainable", "dtype")
-    _config_omits: tuple[str, ...] = ("autocast",)
-    _unwatched = Buildable._unwatched | {"_inbound_nodes", "_last_pass"}
+    _keras_config_extras: tuple[str, ...] = ("name", "trainable", "dtype")
+    _keras_config_omits: tuple[str, ...] = ("autocast",)
+    _keras_unwatched = Buildable._keras_unwatched | {"_inbound_nodes", "_keras_last_pass"}
 
     # Whether the input's mask also fits the output. Override `compute_mask` to change the mask.
     supports_masking = False
     # False for layers that take host data, such as strings or 64-bit integers, as it comes.
-    _converts_inputs = True
+    _keras_converts_inputs = True
     # True for layers that compute in Python, and so must run before a compiled step.
-    _runs_on_host = False
+    _keras_runs_on_host = False
     # True for layers that Monte Carlo prediction must leave in inference mode.
-    _inference_when_sampling = False
+    _keras_inference_when_sampling = False
     # True for layers that take narrow integers as they are, since they cannot make them wrap.
     _keras_keeps_integers = False
     # Whether the class overrides `compute_mask`.
@@ -84,7 +84,7 @@ class Layer(Buildable, LossOwner):
         self.dtype_policy = global_policy() if dtype is None else dtype
         self.activity_regularizer = regularizers.get(activity_regularizer)
         # What a Sequential model that starts with this layer takes.
-        self._declared_input_shape = shape if size is None else (size,)
+        self._keras_declared_input_shape = shape if size is None else (size,)
         self._inbound_nodes: list[Node] = []
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -134,12 +134,12 @@ class Layer(Buildable, LossOwner):
             args = (kwargs.pop(names[0]),)
         if has_symbolic(args, kwargs):
             return _symbolic_call(self, args, kwargs)
-        return self._run(*args, **kwargs)
+        return self._keras_run(*args, **kwargs)
 
-    def _run(self, *args: Any, **kwargs: Any) -> Any:
+    def _keras_run(self, *args: Any, **kwargs: Any) -> Any:
         return copy_context().run(running.run, self, args, kwargs)
 
-    def _first_node(self) -> Node:
+    def _keras_first_node(self) -> Node:
         if not self._inbound_nodes:
             raise AttributeError(f"Layer {self.name!r} has not been called on a symbolic input.")
         return self._inbound_nodes[0]
@@ -147,13 +147,13 @@ class Layer(Buildable, LossOwner):
     @property
     def input(self) -> Any:
         """The symbolic input, or list of them, of the first symbolic call."""
-        tensors = self._first_node().input_tensors
+        tensors = self._keras_first_node().input_tensors
         return tensors[0] if len(tensors) == 1 else tensors
 
     @property
     def output(self) -> Any:
         """The symbolic output, or list of them, of the first symbolic call."""
-        tensors = self._first_node().output_tensors
+        tensors = self._keras_first_node().output_tensors
         return tensors[0] if len(tensors) == 1 else tensors
 
     def get_config(self) -> dict[str, Any]:
@@ -172,5 +172,5 @@ class Layer(Buildable, LossOwner):
 
 @isolated
 def _symbolic_call(layer: Layer, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    layer._prepare(args, kwargs)
-    return Node(layer, args, kwargs, layer._symbolic_outputs(args, kwargs)).outputs
+    layer._keras_prepare(args, kwargs)
+    return Node(layer, args, kwargs, layer._keras_symbolic_outputs(args, kwargs)).outputs

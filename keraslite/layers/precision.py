@@ -150,14 +150,14 @@ def _is_index(argument: Argument) -> bool:
         found = {argument: False} | _searched(call)
         known |= {key: is_index or known.get(key, False) for key, is_index in found.items()}
         # The search may have built the layer, and so made sublayers.
-        findings.sublayers = call.layer._sublayers()
+        findings.sublayers = call.layer._keras_sublayers()
         vars(call.layer)["_keras_indices"] = findings
     return known[argument]
 
 
 def _findings_of(layer: Any) -> _Findings:
     findings: _Findings | None = vars(layer).get("_keras_indices")
-    sublayers = layer._sublayers()
+    sublayers = layer._keras_sublayers()
     return findings if findings and findings.sublayers == sublayers else _Findings(sublayers)
 
 
@@ -172,5 +172,5 @@ def _searched(call: _Call) -> dict[Argument, bool]:
     # A layer that needs values ends the search early. The real call reports any true error, and
     # a lookup refuses indices that 16 bits may have rounded.
     with contextlib.suppress(Exception), Frame(Mode.ABSTRACT):
-        call.layer._run(*call.args, **call.kwargs)
+        call.layer._keras_run(*call.args, **call.kwargs)
     return search.is_index

@@ -32,14 +32,14 @@ def run(layer: "Layer", args: Args, kwargs: Kwargs) -> Any:
     if layer._keras_keeps_integers:
         narrow = precision.narrowed(args)
         was_widened, args = narrow is not args, narrow
-    if layer._converts_inputs:
+    if layer._keras_converts_inputs:
         if layer._keras_release:
             args = rules.before_casting(layer, args)
         widens = is_outermost and not layer._keras_keeps_integers
         args, kwargs = _converted(layer, args, kwargs, widens)
-    layer._watch()
+    layer._keras_watch()
     try:
-        layer._prepare(args, kwargs)
+        layer._keras_prepare(args, kwargs)
         args, training = _with_training(layer, args, kwargs, is_outermost)
         args, mask = _with_masks(layer, args, kwargs)
         if this_pass is None:
@@ -100,7 +100,7 @@ def _with_training(
     training = next((option for option in options if option is not None), None)
     if phase.sampling.get():
         # Monte Carlo prediction overrules the `training=False` of a `predict_step`.
-        training = False if layer._inference_when_sampling else is_outermost or training
+        training = False if layer._keras_inference_when_sampling else is_outermost or training
     kwargs.pop("training", None)
     if "training" in signature.names and training is not None:
         args = signature.replace(args, kwargs, "training", training)
@@ -134,7 +134,7 @@ def _masked(layer: "Layer", outputs: Any, inputs: Any, mask: Any) -> Any:
         outputs, layer.compute_mask(inputs, mask), keep_own=not has_own_rule
     )
     lost = mask is not None and not layer.supports_masking and calls.masks_of(outputs) is None
-    if lost and not layer._sublayers() and "mask" not in calls.signature_of(layer.call).names:
+    if lost and not layer._keras_sublayers() and "mask" not in calls.signature_of(layer.call).names:
         warnings.warn(
             f"Layer {layer.name!r} ({type(layer).__name__}) does not support masking, so the "
             "layers after it will not see the mask of its input.",

@@ -84,10 +84,10 @@ def _refuse_if_unread(layer: "Layer", name: str, kind: str) -> None:
     if not user_code.is_built_in(cls) or hasattr(cls, name):
         return
     arguments = user_code.built_in_arguments(cls)
-    has_weights = any(x.endswith("_initializer") for x in arguments) or layer._sublayers()
+    has_weights = any(x.endswith("_initializer") for x in arguments) or layer._keras_sublayers()
     if kind == "activation" or has_weights:
         others = sorted(x for x in arguments if x.endswith(kind))
-        remedy = "Set it on the layers within." if layer._sublayers() else f"It has {others}."
+        remedy = "Set it on the layers within." if layer._keras_sublayers() else f"It has {others}."
         raise AttributeError(
             f"Layer {layer.name!r} ({cls.__name__}) has no `{name}`, so setting one would do "
             f"nothing. {remedy}"
@@ -107,7 +107,7 @@ def pass_on(layer: "Layer", name: str, old: Any) -> None:
         for weight in _weights_for(layer, role, kind, old, is_built_in):
             setattr(weight, kind, _LOOKUPS[kind](value))
     # A layer such as MultiHeadAttention has handed its arguments to the layers within it.
-    for sublayer in layer._sublayers() if is_built_in and not layer._adopted else ():
+    for sublayer in layer._keras_sublayers() if is_built_in and not layer._keras_adopted else ():
         if name in user_code.built_in_arguments(type(sublayer)):
             setattr(sublayer, name, value)
 
@@ -121,7 +121,7 @@ def _weights_for(
     layer: "Layer", role: str, kind: str, old: Any, is_built_in: bool
 ) -> list[Variable]:
     """The weights that got their regularizer or constraint from the attribute `<role>_<kind>`."""
-    own = layer._own_weights()
+    own = layer._keras_own_weights()
     if is_built_in:
         return [weight for weight in own if vars(weight).get("_keras_role") == role]
     named = [weight for weight in own if weight.name == role or weight is vars(layer).get(role)]

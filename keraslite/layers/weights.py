@@ -20,24 +20,28 @@ from keraslite.serialization import Configurable
 class WeightOwner(Configurable):
     """Finds Variables and sublayers among its attributes, also inside lists, dicts and sets."""
 
-    _unwatched = Configurable._unwatched | {"_adopted", "_parent_names", "built"}
+    _keras_unwatched = Configurable._keras_unwatched | {
+        "_keras_adopted",
+        "_keras_parent_names",
+        "built",
+    }
 
     name: str
     built: bool
     _dtype_policy: DTypePolicy
-    _parent_names: tuple[str, ...] = ()
+    _keras_parent_names: tuple[str, ...] = ()
 
     def __init__(self, trainable: bool) -> None:
         # Each own Variable, and whether it trains when the layer does.
-        self._adopted: dict[Variable, bool] = {}
+        self._keras_adopted: dict[Variable, bool] = {}
         self._trainable = bool(trainable)
         # The sublayers come later, so `build` passes this on to them.
-        self._frozen_from_the_start = not trainable
+        self._keras_frozen_from_the_start = not trainable
 
     @property
     def path(self) -> str:
         """The name, after those of the layers within whose `build` or `call` this one was built."""
-        return "/".join([*self._parent_names, self.name])
+        return "/".join([*self._keras_parent_names, self.name])
 
     def add_weight(
         self,
@@ -75,10 +79,10 @@ class WeightOwner(Configurable):
         )
         variable.regularizer = regularizers.get(regularizer)
         variable.constraint = constraints.get(constraint)
-        self._adopt(variable)
+        self._keras_adopt(variable)
         return variable
 
-    def _add_configured_weight(
+    def _keras_add_configured_weight(
         self, name: str, shape: Any, role: str | None = None, **options: Any
     ) -> Variable:
         """`add_weight` with the layer's `<role>_initializer`, `_regularizer` and `_constraint`."""
@@ -88,21 +92,21 @@ class WeightOwner(Configurable):
         vars(weight)["_keras_role"] = role or name
         return weight
 
-    def _adopt(self, variable: Variable) -> None:
-        self._adopted[variable] = variable.trainable
+    def _keras_adopt(self, variable: Variable) -> None:
+        self._keras_adopted[variable] = variable.trainable
         if variable.path == variable.name:
             variable.path = f"{self.path}/{variable.name}"
         if not self._trainable:
             variable.trainable = False
 
-    def _own_weights(self) -> list[Variable]:
+    def _keras_own_weights(self) -> list[Variable]:
         """In Keras's order: those made trainable, then the others."""
         for variable in members(self, Variable):
-            if variable not in self._adopted:
-                self._adopt(variable)
-        return sorted(self._adopted, key=lambda variable: not self._adopted[variable])
+            if variable not in self._keras_adopted:
+                self._keras_adopt(variable)
+        return sorted(self._keras_adopted, key=lambda variable: not self._keras_adopted[variable])
 
-    def _sublayers(self) -> list[Any]:
+    def _keras_sublayers(self) -> list[Any]:
         return list(dict.fromkeys(members(self, WeightOwner)))
 
     def _flatten_layers(self, include_self: bool = True) -> list[Self]:
@@ -113,14 +117,16 @@ class WeightOwner(Configurable):
             layer = pending.pop()
             if layer not in found:
                 found[layer] = None
-                pending.extend(reversed(layer._sublayers()))
+                pending.extend(reversed(layer._keras_sublayers()))
         return list(found)[0 if include_self else 1 :]
 
     @property
     def weights(self) -> list[Variable]:
         """The weights of this layer, then those of its sublayers."""
-        self._watch()
-        return list({w: None for layer in self._flatten_layers() for w in layer._own_weights()})
+        self._keras_watch()
+        return list(
+            {w: None for layer in self._flatten_layers() for w in layer._keras_own_weights()}
+        )
 
     @property
     def trainable_weights(self) -> list[Variable]:
@@ -156,10 +162,10 @@ class WeightOwner(Configurable):
     @trainable.setter
     def trainable(self, value: bool) -> None:
         for layer in self._flatten_layers():
-            for weight in layer._own_weights():
-                weight.trainable = bool(value) and layer._adopted[weight]
+            for weight in layer._keras_own_weights():
+                weight.trainable = bool(value) and layer._keras_adopted[weight]
             layer._trainable = bool(value)
-            layer._frozen_from_the_start = not value and not layer.built
+            layer._keras_frozen_from_the_start = not value and not layer.built
 
     def get_weights(self) -> list[NDArray[Any]]:
         """NumPy copies of `weights`."""
@@ -176,12 +182,12 @@ class WeightOwner(Configurable):
 
     def save_own_variables(self, store: Any) -> None:
         """Put this layer's own weights into a file's dict-like `store`. Override to add more."""
-        for position, weight in enumerate(self._own_weights()):
+        for position, weight in enumerate(self._keras_own_weights()):
             store[str(position)] = weight.numpy()
 
     def load_own_variables(self, store: Any) -> None:
         """The inverse of `save_own_variables`."""
-        own = self._own_weights()
+        own = self._keras_own_weights()
         if len(store) != len(own):
             raise ValueError(
                 f"Layer {self.name!r} has {len(own)} weights, but the file has {len(store)}."

@@ -81,7 +81,7 @@ class Loss(CheckedOptions):
         """The loss and its count. The mean, if there is one, is taken within `averaging()`."""
         if "reduction" not in vars(self):
             raise RuntimeError(f"{type(self).__name__}.__init__ must call super().__init__().")
-        self._watch()
+        self._keras_watch()
         reported = self.dtype
         if isinstance(y_pred, Tensor):
             _refuse_constant_softmax(y_pred)

@@ -28,7 +28,7 @@ class Inferred(metrics.MeanMetricWrapper):
     """
 
     _checks_itself = True
-    _unwatched = metrics.MeanMetricWrapper._unwatched | {"loss"}
+    _keras_unwatched = metrics.MeanMetricWrapper._keras_unwatched | {"loss"}
     loss: Any = None
 
     def __init__(self, name: str) -> None:

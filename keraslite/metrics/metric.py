@@ -37,7 +37,7 @@ def _atomic(method: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(method)
     def run(self: "Metric", *args: Any, **kwargs: Any) -> Any:
         self._require_init()
-        self._watch()
+        self._keras_watch()
         with transaction():
             return method(self, *args, **kwargs)
 
@@ -108,7 +108,7 @@ class Metric(CheckedOptions):
     2.0
     """
 
-    _unwatched = CheckedOptions._unwatched | {"_added"}
+    _keras_unwatched = CheckedOptions._keras_unwatched | {"_added"}
     # "up" if a higher result is better, "down" if a lower one is. Callbacks read it.
     _direction: str | None = None
 
@@ -182,7 +182,7 @@ class Metric(CheckedOptions):
     def _own_variables(self) -> list[Variable]:
         """The state. A Variable that was given as an option belongs to whoever gave it."""
         names = {*built_in_arguments(type(self)), *getattr(self, "_option_names", ())}
-        options = tree.flatten([self._arguments, [vars(self).get(name) for name in names]])
+        options = tree.flatten([self._keras_arguments, [vars(self).get(name) for name in names]])
         given = set(map(id, options))
         held = [variable for variable in members(self, Variable) if id(variable) not in given]
         return list(dict.fromkeys([*self._added, *held]))

@@ -34,7 +34,7 @@ def clone_model(
     arguments.refuse("clone_model", **kwargs)
     if not isinstance(model, Model):
         raise ValueError(f"clone_model takes a model; received {model!r:.80}.")
-    if call_function is not None and not model._is_functional:
+    if call_function is not None and not model._keras_is_functional:
         raise ValueError("Only a functional model can be cloned with a `call_function`.")
     if _has_structure(model):
         clone = _Cloner(clone_function, call_function, recursive).model(model, input_tensors)
@@ -55,7 +55,7 @@ def clone_model(
 
 
 def _has_structure(layer: Any) -> bool:
-    return isinstance(layer, Sequential) or getattr(layer, "_is_functional", False)
+    return isinstance(layer, Sequential) or getattr(layer, "_keras_is_functional", False)
 
 
 class _Cloner:
@@ -85,12 +85,12 @@ class _Cloner:
         return clone
 
     def _sequential(self, model: Sequential, inputs: Any) -> Sequential:
-        if inputs is None and model._declared is not None:
-            inputs = _input_like(model._declared)
+        if inputs is None and model._keras_declared is not None:
+            inputs = _input_like(model._keras_declared)
         first = [] if inputs is None else tree.flatten(inputs)
         clone = Sequential([*first, *map(self.layer, model.layers)], name=model.name)
-        if model._graph is not None and not clone.built:
-            clone._prepare((model._graph.input,), {})
+        if model._keras_graph is not None and not clone.built:
+            clone._keras_prepare((model._keras_graph.input,), {})
         return clone
 
     def _functional(self, model: Any, inputs: Any, call_function: Any) -> Model:
@@ -107,14 +107,14 @@ class _Cloner:
                 call_function(layer, *args, **kwargs) if call_function else layer(*args, **kwargs)
             )
 
-        graph = model._graph
+        graph = model._keras_graph
         new = (
             map(_input_like, graph.inputs) if inputs is None else feeding.match(graph.input, inputs)
         )
         inputs = tree.pack_sequence_as(graph.input, new)
         outputs = tree.flatten(graph.plan.run(tree.flatten(inputs), call))
         # A subclass that makes its own graph cannot be given another.
-        kind = type(model) if has_symbolic(*model._arguments) else Model
+        kind = type(model) if has_symbolic(*model._keras_arguments) else Model
         outputs = tree.pack_sequence_as(graph.output, outputs)
         clone: Model = kind(inputs=inputs, outputs=outputs, name=model.name)
         return clone

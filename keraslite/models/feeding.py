@@ -75,7 +75,7 @@ def as_arrays(value: Any) -> Any:
 def as_undeclared(value: Any, first_layer: Any) -> Any:
     """The input of a Sequential model with no Input, whose integers stay exact and cannot wrap."""
     x = as_arrays(value)
-    if first_layer is None or first_layer._runs_on_host:
+    if first_layer is None or first_layer._keras_runs_on_host:
         return x
     if tree.is_nested(x):
         return tree.map_structure(lambda leaf: widened(leaf, int32=True), x)

@@ -18,7 +18,7 @@ _TENSOR = "__keras_tensor__"
 
 def _first_call_number(operation: Any) -> int:
     """Among a model's outputs, though nowhere else, Keras numbers a Functional's calls from 1."""
-    return int(getattr(operation, "_is_functional", False))
+    return int(getattr(operation, "_keras_is_functional", False))
 
 
 def graph_to_config(graph: Graph) -> dict[str, Any]:

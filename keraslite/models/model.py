@@ -31,12 +31,12 @@ class _FromGraph:
     def __get__(self, model: "Model | None", owner: type) -> Any:
         if model is None:
             return self
-        if model._graph is None:
+        if model._keras_graph is None:
             raise AttributeError(
                 f"Model {model.name!r} has no `{self.name}`: only a functional model has, or a "
                 "Sequential one that starts with an Input or has been built."
             )
-        return self.read(model._graph)
+        return self.read(model._keras_graph)
 
 
 def _shapes(tensors: list[KerasTensor]) -> Any:
@@ -53,10 +53,10 @@ class Model(Trainer):
     (None, 3)
     """
 
-    _config_omits: tuple[str, ...] = ("inputs", "outputs")
-    _graph: Graph | None = None
+    _keras_config_omits: tuple[str, ...] = ("inputs", "outputs")
+    _keras_graph: Graph | None = None
     # True for a model made from symbolic inputs and outputs, whatever its class.
-    _is_functional = False
+    _keras_is_functional = False
 
     inputs = _FromGraph(lambda graph: list(graph.inputs))
     outputs = _FromGraph(lambda graph: list(graph.outputs))
@@ -81,24 +81,28 @@ class Model(Trainer):
         trainable = kwargs.pop("trainable", True)
         super().__init__(name=name, **kwargs)
         if graph is not None:
-            self._graph, self._graph_layers, self._is_functional = graph, graph.layers, True
+            self._keras_graph, self._keras_graph_layers, self._keras_is_functional = (
+                graph,
+                graph.layers,
+                True,
+            )
             # The graph casts each input to the dtype that it declared.
-            self._converts_inputs = type(self).call is not Model.call
-            self.autocast, self.built, self._build_shapes = False, True, {"input_shape": None}
+            self._keras_converts_inputs = type(self).call is not Model.call
+            self.autocast, self.built, self._keras_build_shapes = False, True, {"input_shape": None}
             SeedCheck().add(graph.layers)
         if trainable is not None and not trainable:
             self.trainable = False
 
     def build(self, input_shape: Any) -> None:
         """Create the weights of all layers for inputs of this shape, batch axis included."""
-        with self._all_or_none_built():
+        with self._keras_all_or_none_built():
             self.built = True
             # A subclass with its own `build` may call this one before it is ready to be called.
             if type(self).build is Model.build and not all(x.built for x in self._flatten_layers()):
                 self.compute_output_shape(input_shape)
 
     @contextlib.contextmanager
-    def _all_or_none_built(self) -> Iterator[None]:
+    def _keras_all_or_none_built(self) -> Iterator[None]:
         """Data that a later layer refuses must not fix the shapes of the earlier ones."""
         unbuilt = [layer for layer in self._flatten_layers() if not layer.built]
         states = [
@@ -115,95 +119,105 @@ class Model(Trainer):
                 layer.__dict__ = state
             raise
 
-    def _run(self, *args: Any, **kwargs: Any) -> Any:
+    def _keras_run(self, *args: Any, **kwargs: Any) -> Any:
         if self.built:
-            return super()._run(*args, **kwargs)
-        with self._all_or_none_built():
-            return super()._run(*args, **kwargs)
+            return super()._keras_run(*args, **kwargs)
+        with self._keras_all_or_none_built():
+            return super()._keras_run(*args, **kwargs)
 
-    def _prepare(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    def _keras_prepare(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         first_call = not self.built
         if first_call and type(self).build is Model.build:
             # The call under way builds the layers, with the dtypes that `build` could only guess.
             Layer.build(self, calls.shapes_of(_first(args, kwargs)))
-        super()._prepare(args, kwargs)
+        super()._keras_prepare(args, kwargs)
         if first_call:
             SeedCheck().add(self.layers)
 
     def call(self, inputs: Any, training: Any = None, mask: Any = None) -> Any:
         """Run the graph. A model without one overrides this."""
-        if (plan := self._plan()) is None:
+        if (plan := self._keras_plan()) is None:
             raise NotImplementedError(f"{type(self).__name__} must implement `call`.")
         if type(inputs) is dict and STAGED in inputs and plan.host_split:
             return plan.host_split.rest.run(inputs[STAGED])
-        return self._run_plan(plan, self._feed(inputs, mask))
+        return self._keras_run_plan(plan, self._keras_feed(inputs, mask))
 
-    def _plan(self) -> Plan | None:
-        return None if self._graph is None else self._graph.plan
+    def _keras_plan(self) -> Plan | None:
+        return None if self._keras_graph is None else self._keras_graph.plan
 
-    def _feed(self, inputs: Any, mask: Any = None) -> list[Any]:
+    def _keras_feed(self, inputs: Any, mask: Any = None) -> list[Any]:
         """The values of the plan's inputs."""
-        assert self._graph is not None
-        declared = self._graph.input
-        values = list(map(feeding.conform, feeding.match(declared, inputs), self._graph.inputs))
+        assert self._keras_graph is not None
+        declared = self._keras_graph.input
+        values = list(
+            map(feeding.conform, feeding.match(declared, inputs), self._keras_graph.inputs)
+        )
         if mask is None:
             return values
         return list(map(feeding.with_mask, values, feeding.match(declared, mask)))
 
-    def _run_plan(self, plan: Plan, values: list[Any], call: Any = None) -> Any:
+    def _keras_run_plan(self, plan: Plan, values: list[Any], call: Any = None) -> Any:
         return plan.run(values, call)
 
-    def _host_stage(self) -> Callable[[Any], Any] | None:
+    def _keras_host_stage(self) -> Callable[[Any], Any] | None:
         """None, or a function that runs the text and lookup layers on one batch of raw inputs.
 
         It returns arrays of numbers, which the model takes in place of the raw inputs.
         """
-        plan = self._plan()
+        plan = self._keras_plan()
         if plan is None or (split := plan.host_split) is None:
             return None
 
         def stage(inputs: Any) -> Any:
-            self._prepare((inputs,), {})
-            return split.stage(self._feed(inputs))
+            self._keras_prepare((inputs,), {})
+            return split.stage(self._keras_feed(inputs))
 
         return stage
 
-    def _symbolic_outputs(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def _keras_symbolic_outputs(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Asks each layer in turn, since some, such as text layers, cannot run on shapes alone."""
-        plan = self._plan()
+        plan = self._keras_plan()
         if plan is None or type(self).call is not Model.call or len(args) > 1 or "mask" in kwargs:
-            return super()._symbolic_outputs(args, kwargs)
-        outputs = self._run_plan(plan, self._feed(_first(args, kwargs)), _infer_call)
+            return super()._keras_symbolic_outputs(args, kwargs)
+        outputs = self._keras_run_plan(plan, self._keras_feed(_first(args, kwargs)), _infer_call)
         return tree.map_structure(lambda x: x.like() if isinstance(x, KerasTensor) else x, outputs)
 
     def compute_output_shape(self, input_shape: Any, *others: Any) -> Any:
-        if self._graph is None:
+        if self._keras_graph is None:
             return super().compute_output_shape(input_shape, *others)
-        shaped = feeding.match(self._graph.input, calls.map_shapes(KerasTensor, input_shape))
-        inputs = tree.pack_sequence_as(self._graph.input, shaped)
+        shaped = feeding.match(self._keras_graph.input, calls.map_shapes(KerasTensor, input_shape))
+        inputs = tree.pack_sequence_as(self._keras_graph.input, shaped)
         typed = tree.map_structure(lambda x, y: KerasTensor(x.shape, y.dtype), inputs, self.inputs)
-        return calls.shapes_of(self._symbolic_outputs((typed,), {}))
+        return calls.shapes_of(self._keras_symbolic_outputs((typed,), {}))
 
     @property
     def input(self) -> Any:
         """The symbolic inputs, nested as they were given."""
-        return self._graph.input if self._graph and self._shows_own_graph() else super().input
+        return (
+            self._keras_graph.input
+            if self._keras_graph and self._keras_shows_own_graph()
+            else super().input
+        )
 
     @property
     def output(self) -> Any:
         """The symbolic outputs, nested as they were given."""
-        return self._graph.output if self._graph and self._shows_own_graph() else super().output
+        return (
+            self._keras_graph.output
+            if self._keras_graph and self._keras_shows_own_graph()
+            else super().output
+        )
 
-    def _shows_own_graph(self) -> bool:
+    def _keras_shows_own_graph(self) -> bool:
         # As in Keras, a Sequential model that is part of another shows its place in that one.
-        return self._is_functional or not self._inbound_nodes
+        return self._keras_is_functional or not self._inbound_nodes
 
     @property
     def layers(self) -> list[Layer]:
         """The layers directly within the model, in the order of Keras's weight files."""
-        if self._graph is not None:
-            return list(self._graph.layers)
-        return [layer for layer in self._sublayers() if isinstance(layer, Layer)]
+        if self._keras_graph is not None:
+            return list(self._keras_graph.layers)
+        return [layer for layer in self._keras_sublayers() if isinstance(layer, Layer)]
 
     @layers.setter
     def layers(self, _: Any) -> None:
@@ -245,9 +259,9 @@ class Model(Trainer):
 
     def get_config(self) -> dict[str, Any]:
         """The graph, if the constructor was given one; otherwise the constructor's arguments."""
-        if self._graph is None or not has_symbolic(*self._arguments):
+        if self._keras_graph is None or not has_symbolic(*self._keras_arguments):
             return super().get_config()
-        graph = graph_configs.graph_to_config(self._graph)
+        graph = graph_configs.graph_to_config(self._keras_graph)
         return {"name": self.name, "trainable": self.trainable, **graph}
 
     @classmethod
@@ -277,5 +291,5 @@ def _first(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
 
 def _infer_call(operation: Any, /, *args: Any, **kwargs: Any) -> Any:
     if isinstance(operation, Layer):
-        operation._prepare(args, kwargs)
-    return operation._symbolic_outputs(args, kwargs)
+        operation._keras_prepare(args, kwargs)
+    return operation._keras_symbolic_outputs(args, kwargs)

@@ -69,7 +69,7 @@ class Plan:
         steps: list[Step] = []
         on_host: list[Step] = []
         for step in self.steps:
-            stage = getattr(step.operation, "_host_stage", lambda: None)()
+            stage = getattr(step.operation, "_keras_host_stage", lambda: None)()
             if stage is not None and step.args:
                 staged = placeholder()
                 on_host.append(Step(stage, step.args[:1], {}, staged))
@@ -77,7 +77,7 @@ class Plan:
                 steps += [on_host[-1], rest]
             else:
                 steps.append(step)
-                on_host += [step] if getattr(step.operation, "_runs_on_host", False) else []
+                on_host += [step] if getattr(step.operation, "_keras_runs_on_host", False) else []
         return HostSplit(self, steps, set(on_host)) if on_host else None
 
 

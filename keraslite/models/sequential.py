@@ -37,37 +37,42 @@ class Sequential(Model):
     (None, 3)
     """
 
-    _config_omits = ("layers",)
+    _keras_config_omits = ("layers",)
     _keras_is_sequential = True
-    _unwatched = Model._unwatched | {"_symbols", "_declared", "_names", "_first_dtype"}
+    _keras_unwatched = Model._keras_unwatched | {
+        "_keras_symbols",
+        "_keras_declared",
+        "_keras_names",
+        "_keras_first_dtype",
+    }
 
     def __init__(
         self, layers: Iterable[Any] | None = None, trainable: bool = True, name: str | None = None
     ) -> None:
         super().__init__(name=name)
-        self.autocast, self._converts_inputs = False, type(self).call is not Model.call
-        self._stack: list[Layer] = []
+        self.autocast, self._keras_converts_inputs = False, type(self).call is not Model.call
+        self._keras_stack: list[Layer] = []
         # The symbolic input, then each layer's output; empty until the input's shape is known.
-        self._symbols: list[Any] = []
+        self._keras_symbols: list[Any] = []
         # The Input that the user gave. One that was inferred from data binds no later data.
-        self._declared: KerasTensor | None = None
-        self._first_dtype: Any = None
-        self._names: dict[str, Layer] = {}
-        self._seed_check = SeedCheck()
+        self._keras_declared: KerasTensor | None = None
+        self._keras_first_dtype: Any = None
+        self._keras_names: dict[str, Layer] = {}
+        self._keras_seed_check = SeedCheck()
         if isinstance(layers, Layer | KerasTensor):
             raise TypeError(f"Sequential takes a list of layers; received {layers!r}.")
         for layer in layers or ():
-            self._push(layer)
-        self._seed_check.add(self._stack)
+            self._keras_push(layer)
+        self._keras_seed_check.add(self._keras_stack)
         if not trainable:
             self.trainable = False
 
     def add(self, layer: Any, rebuild: bool = True) -> None:
         """Put a layer on top, or start with an `Input`. `rebuild` only tunes Keras's speed."""
-        self._push(layer)
-        self._seed_check.add(self._stack[-1:])
+        self._keras_push(layer)
+        self._keras_seed_check.add(self._keras_stack[-1:])
 
-    def _push(self, layer: Any) -> None:
+    def _keras_push(self, layer: Any) -> None:
         if isinstance(layer, KerasTensor) and layer.history:
             made_by = layer.history.node.operation
             layer = made_by if isinstance(made_by, InputLayer) else layer
@@ -75,125 +80,141 @@ class Sequential(Model):
             raise ValueError(
                 f"A Sequential model holds layers, such as Dense(1); received {layer!r:.80}."
             )
-        if self._names.get(layer.name, layer) is not layer:
+        if self._keras_names.get(layer.name, layer) is not layer:
             raise ValueError(f"The model has a layer named {layer.name!r}. Names must be unique.")
         if isinstance(layer, InputLayer):
-            if self._stack or self._symbols:
+            if self._keras_stack or self._keras_symbols:
                 raise ValueError("A Sequential model takes one Input, before all its layers.")
-            self._declared, self._symbols = layer.output, [layer.output]
-            self._names[layer.name] = layer
+            self._keras_declared, self._keras_symbols = layer.output, [layer.output]
+            self._keras_names[layer.name] = layer
             return
-        symbols, declared = self._symbols, self._declared
-        if not symbols and not self._stack:
-            if layer._declared_input_shape is not None:
+        symbols, declared = self._keras_symbols, self._keras_declared
+        if not symbols and not self._keras_stack:
+            if layer._keras_declared_input_shape is not None:
                 dtype = "float64" if layer.dtype == "float64" else None
-                symbols = [Input(layer._declared_input_shape, dtype=dtype)]
+                symbols = [Input(layer._keras_declared_input_shape, dtype=dtype)]
                 # A text or lookup layer takes strings or wide integers as they come.
-                declared = None if layer._runs_on_host else symbols[0]
-            elif isinstance(layer, Model) and layer._graph and len(layer._graph.inputs) == 1:
-                (inner,) = layer._graph.inputs
+                declared = None if layer._keras_runs_on_host else symbols[0]
+            elif (
+                isinstance(layer, Model)
+                and layer._keras_graph
+                and len(layer._keras_graph.inputs) == 1
+            ):
+                (inner,) = layer._keras_graph.inputs
                 symbols = [Input(batch_shape=inner.shape, dtype=inner.dtype)]
         if symbols:
             symbols.append(layer(symbols[-1]))
-        self._symbols, self._declared, self._names[layer.name] = symbols, declared, layer
-        self._stack.append(layer)
-        self._changed()
+        self._keras_symbols, self._keras_declared, self._keras_names[layer.name] = (
+            symbols,
+            declared,
+            layer,
+        )
+        self._keras_stack.append(layer)
+        self._keras_changed()
 
     def pop(self, rebuild: bool = True) -> Layer:
         """Remove the top layer and return it."""
-        if not self._stack:
+        if not self._keras_stack:
             raise ValueError("The model has no layer to pop.")
-        layer = self._stack.pop()
-        del self._symbols[len(self._stack) + 1 :]
-        if not self._stack and self._declared is None:
-            self._symbols = []
-        if layer not in self._stack:
-            del self._names[layer.name]
-        self._seed_check = SeedCheck()
-        self._seed_check.add(self._stack)
-        self._changed()
+        layer = self._keras_stack.pop()
+        del self._keras_symbols[len(self._keras_stack) + 1 :]
+        if not self._keras_stack and self._keras_declared is None:
+            self._keras_symbols = []
+        if layer not in self._keras_stack:
+            del self._keras_names[layer.name]
+        self._keras_seed_check = SeedCheck()
+        self._keras_seed_check.add(self._keras_stack)
+        self._keras_changed()
         return layer
 
-    def _changed(self) -> None:
-        self.built = len(self._symbols) > 1
-        self._build_shapes = {"input_shape": self._symbols[0].shape} if self.built else None
+    def _keras_changed(self) -> None:
+        self.built = len(self._keras_symbols) > 1
+        self._keras_build_shapes = (
+            {"input_shape": self._keras_symbols[0].shape} if self.built else None
+        )
         # Setting an attribute is what makes compiled steps trace again.
-        self._stack = self._stack
-        for cached in ("_graph", "_chain"):
+        self._keras_stack = self._keras_stack
+        for cached in ("_keras_graph", "_keras_chain"):
             vars(self).pop(cached, None)
 
     # Both are made when first needed, so that adding a layer takes constant time.
     @functools.cached_property
-    def _graph(self) -> Graph | None:  # type: ignore[override]
-        return Graph(self._symbols[0], self._symbols[-1]) if len(self._symbols) > 1 else None
+    def _keras_graph(self) -> Graph | None:  # type: ignore[override]
+        return (
+            Graph(self._keras_symbols[0], self._keras_symbols[-1])
+            if len(self._keras_symbols) > 1
+            else None
+        )
 
     @functools.cached_property
-    def _chain(self) -> Plan:
-        return chain(self._stack)
+    def _keras_chain(self) -> Plan:
+        return chain(self._keras_stack)
 
-    def _plan(self) -> Plan:
-        return self._chain
+    def _keras_plan(self) -> Plan:
+        return self._keras_chain
 
     @property  # type: ignore[misc]
     def layers(self) -> list[Layer]:
         """The layers in order, without the Input."""
-        return list(self._stack)
+        return list(self._keras_stack)
 
     def build(self, input_shape: Any = None) -> None:
         """Create the weights for inputs of this shape, batch axis included."""
-        if not self._stack:
+        if not self._keras_stack:
             raise ValueError(f"Model {self.name!r} has no layers. Add some with `add`.")
-        if self._declared is not None:
+        if self._keras_declared is not None:
             if input_shape is not None:
-                feeding.conform(KerasTensor(input_shape), self._declared)
+                feeding.conform(KerasTensor(input_shape), self._keras_declared)
         elif input_shape is None:
-            if not self._symbols:
+            if not self._keras_symbols:
                 raise ValueError("A model that starts with no Input needs an `input_shape`.")
         elif calls.is_shape(input_shape):
             # Python that branches on values has no symbolic output; the first call builds it.
-            with contextlib.suppress(TracingError), self._all_or_none_built():
-                symbols = [Input(batch_shape=input_shape, dtype=self._first_dtype)]
-                for layer in self._stack:
+            with contextlib.suppress(TracingError), self._keras_all_or_none_built():
+                symbols = [Input(batch_shape=input_shape, dtype=self._keras_first_dtype)]
+                for layer in self._keras_stack:
                     symbols.append(layer(symbols[-1]))
-                self._symbols = symbols
-                self._changed()
-                self._seed_check.add(self._stack)
+                self._keras_symbols = symbols
+                self._keras_changed()
+                self._keras_seed_check.add(self._keras_stack)
         elif isinstance(input_shape, list | tuple | dict):
             # Several inputs: the layers are built, but the model gets no graph.
             self.built = True
-            if self._first_dtype is None:
+            if self._keras_first_dtype is None:
                 self.compute_output_shape(input_shape)
         else:
             raise ValueError(f"`input_shape` must be a tuple of sizes; received {input_shape!r}.")
 
-    def _prepare(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    def _keras_prepare(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         if self.built:
-            return Layer._prepare(self, args, kwargs)
-        (first,) = self._feed(args[0] if args else kwargs.get("inputs"))
-        self._first_dtype = feeding.input_dtype_for(tree.flatten(first)[0])
+            return Layer._keras_prepare(self, args, kwargs)
+        (first,) = self._keras_feed(args[0] if args else kwargs.get("inputs"))
+        self._keras_first_dtype = feeding.input_dtype_for(tree.flatten(first)[0])
         try:
-            return Layer._prepare(self, (first, *args[1:]), kwargs)
+            return Layer._keras_prepare(self, (first, *args[1:]), kwargs)
         finally:
-            self._first_dtype = None
+            self._keras_first_dtype = None
 
-    def _feed(self, inputs: Any, mask: Any = None) -> list[Any]:
-        if self._declared is None:
-            x = feeding.as_undeclared(inputs, next(iter(self._stack), None))
+    def _keras_feed(self, inputs: Any, mask: Any = None) -> list[Any]:
+        if self._keras_declared is None:
+            x = feeding.as_undeclared(inputs, next(iter(self._keras_stack), None))
         else:
-            (x,) = feeding.match(self._declared, inputs)
-            x = feeding.conform(x, self._declared, check_sizes=False)
+            (x,) = feeding.match(self._keras_declared, inputs)
+            x = feeding.conform(x, self._keras_declared, check_sizes=False)
         if mask is None or tree.is_nested(x):
             return [x]
         (mask,) = feeding.match(
-            self._chain.inputs if self._declared is None else self._declared, mask
+            self._keras_chain.inputs if self._keras_declared is None else self._keras_declared, mask
         )
         return [feeding.with_mask(x, mask)]
 
-    def _run_plan(self, plan: Plan, values: list[Any], call: Any = None) -> Any:
+    def _keras_run_plan(self, plan: Plan, values: list[Any], call: Any = None) -> Any:
         """Keras lets a Sequential model take any sizes that its layers can, so that only warns."""
-        if self._declared is None or not feeding.sizes_differ(values[0].shape, self._declared):
+        if self._keras_declared is None or not feeding.sizes_differ(
+            values[0].shape, self._keras_declared
+        ):
             return plan.run(values, call)
-        mismatch = feeding.shape_mismatch(values[0].shape, self._declared)
+        mismatch = feeding.shape_mismatch(values[0].shape, self._keras_declared)
         try:
             outputs = plan.run(values, call)
         except ValueError as error:
@@ -210,12 +231,14 @@ class Sequential(Model):
             "trainable": self.trainable,
             "dtype": self.dtype_policy.name,
         }
-        first = self._symbols[0] if self._symbols else None
+        first = self._keras_symbols[0] if self._keras_symbols else None
         # An inferred Input is left out, since it would bind the loaded model's data. One for
         # text stays, since Keras would make a float one in its place.
-        keeps_input = first is not None and (first is self._declared or first.dtype == "string")
+        keeps_input = first is not None and (
+            first is self._keras_declared or first.dtype == "string"
+        )
         layers = [first.history.node.operation] if first is not None and keeps_input else []
-        config["layers"] = serialize_keras_object([*layers, *self._stack])
+        config["layers"] = serialize_keras_object([*layers, *self._keras_stack])
         if first is not None and not keeps_input:
             config["build_input_shape"] = first.shape
         return config

@@ -43,7 +43,7 @@ def _units(layers: Iterable[Layer]) -> Iterator[Layer]:
             seen.add(layer)
             yield layer
             if not _is_built_in(layer):
-                pending += [x for x in reversed(layer._sublayers()) if isinstance(x, Layer)]
+                pending += [x for x in reversed(layer._keras_sublayers()) if isinstance(x, Layer)]
 
 
 def _is_built_in(layer: Layer, package: str = "keraslite.layers.") -> bool:

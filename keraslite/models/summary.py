@@ -32,7 +32,7 @@ def print_summary(
     show_trainable: bool,
     layer_range: Sequence[str] | None,
 ) -> None:
-    branches = model._is_functional and not _is_chain(model._graph)
+    branches = model._keras_is_functional and not _is_chain(model._keras_graph)
     headers = ["Layer (type)", "Output Shape", "Param #"]
     headers += ["Connected to"] * branches + ["Trainable"] * show_trainable
     natural = 88 + 20 * branches + 12 * show_trainable
@@ -78,7 +78,7 @@ def _columns(headers: list[str], edges: list[float], width: int) -> list[Column]
 
 
 def _parts(model: Any) -> list[Any]:
-    parts: list[Any] = model._graph.operations if model._is_functional else model.layers
+    parts: list[Any] = model._keras_graph.operations if model._keras_is_functional else model.layers
     return parts
 
 
@@ -100,7 +100,7 @@ def _within(parts: list[Any], layer_range: Sequence[str] | None) -> list[Any]:
 
 
 def _rows(model: Any, parts: list[Any], expand: bool, level: int) -> Iterator[dict[str, Text]]:
-    graph = model._graph
+    graph = model._keras_graph
     for part in parts:
         nodes = graph.calls.get(part, []) if graph else []
         origins = [graph.origin(tensor) for node in nodes for tensor in node.input_tensors]
@@ -118,7 +118,7 @@ def _rows(model: Any, parts: list[Any], expand: bool, level: int) -> Iterator[di
             "Connected to": Text(legible(", ".join(sources)) or "-"),
             "Trainable": Text("NY"[part.trainable] if is_layer and part.weights else "-", "bold"),
         }
-        if expand and hasattr(part, "_is_functional"):
+        if expand and hasattr(part, "_keras_is_functional"):
             yield from _rows(part, _parts(part), expand, level + 1)
 
 
@@ -127,7 +127,7 @@ def _output_shapes(layer: Any, nodes: list[Any]) -> str:
     if not shapes and layer.built:
         # A subclassed model has no graph. Not every layer can be run from shapes alone.
         with contextlib.suppress(Exception):
-            given = [shape for shape in layer._build_shapes.values() if shape is not None]
+            given = [shape for shape in layer._keras_build_shapes.values() if shape is not None]
             shapes = [layer.compute_output_shape(*given) if given else layer.output_shape]
     return legible(", ".join(dict.fromkeys(map(str, shapes)))) or "?"
 

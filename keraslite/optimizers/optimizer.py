@@ -53,7 +53,7 @@ class Optimizer(SlotOwner):
         name: The name of the optimizer, and the start of its Variables' paths.
     """
 
-    _unwatched = SlotOwner._unwatched | {"_given_rate", "_keras_undecayed"}
+    _keras_unwatched = SlotOwner._keras_unwatched | {"_given_rate", "_keras_undecayed"}
     _keras_checks: ClassVar[dict[str, settings.Check]] = {
         **dict.fromkeys(("weight_decay", *_CLIPPING), settings.optional(settings.non_negative)),
         "use_ema": settings.flag,
@@ -182,7 +182,7 @@ class Optimizer(SlotOwner):
         """Spare these variables, and those in whose `name` one of these patterns is found."""
         patterns = [var_names] if isinstance(var_names, str) else list(var_names or ())
         self._keras_undecayed = (set(var_list or ()), patterns)
-        self._record_edit("_keras_undecayed", self._keras_undecayed)
+        self._keras_record_edit("_keras_undecayed", self._keras_undecayed)
 
     def _use_weight_decay(self, variable: Variable) -> bool:
         spared, patterns = self._keras_undecayed
@@ -210,7 +210,7 @@ class Optimizer(SlotOwner):
         if not pairs:
             return
         self.build(variables)
-        self._watch()
+        self._keras_watch()
         with transaction():
             if self.loss_scale_factor is not None:
                 pairs = [(gradient / self.loss_scale_factor, x) for gradient, x in pairs]

@@ -37,7 +37,7 @@ class SlotOwner(Configurable):
     of variables: it is handed the slots that exist, and it puts them in Keras's order.
     """
 
-    _unwatched = Configurable._unwatched | {
+    _keras_unwatched = Configurable._keras_unwatched | {
         "built", "_keras_slots", "_keras_owned", "_keras_positions",
         "_keras_requests", "_keras_plan", "_keras_blanks",
     }  # fmt: skip
@@ -126,7 +126,7 @@ class SlotOwner(Configurable):
         self._keras_blanks = {
             name: copy.copy(value)
             for name, value in vars(self).items()
-            if isinstance(value, list | dict) and not value and name not in self._unwatched
+            if isinstance(value, list | dict) and not value and name not in self._keras_unwatched
         }
 
     def _add_slot(self, key: Any, name: str, *options: Any) -> Variable:

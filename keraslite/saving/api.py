@@ -28,7 +28,7 @@ def check_suffix(filepath: Any, suffix: str) -> None:
 
 def is_built(model: Any) -> bool:
     """A model with its own `train_step` may never be called, and yet have all its weights."""
-    return bool(model.built or (model.weights and all(x.built for x in model._sublayers())))
+    return bool(model.built or (model.weights and all(x.built for x in model._keras_sublayers())))
 
 
 def _require_built(model: Any, action: str) -> None:

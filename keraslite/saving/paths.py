@@ -14,7 +14,6 @@ from keraslite.optimizers import Optimizer
 from keraslite.serialization import Configurable
 
 # The framework's own attributes. Whatever layers they hold are reached by a public name too.
-_BOOKKEEPING = ("_arguments", "_edits")
 _PRIVATE_PREFIX = "_keras_"
 
 
@@ -62,7 +61,7 @@ def _attributes(owner: Any) -> Iterator[tuple[str, Any]]:
     values = {
         name: value
         for name, value in dict(vars(owner)).items()
-        if name not in _BOOKKEEPING and not name.startswith(_PRIVATE_PREFIX)
+        if not name.startswith(_PRIVATE_PREFIX)
     }
     # A loss or a metric may hold layers, as a perceptual loss does.
     if compiled := getattr(getattr(owner, "_keras_engine", None), "compile_arguments", None):
@@ -80,7 +79,9 @@ def _attributes(owner: Any) -> Iterator[tuple[str, Any]]:
 
 def is_graph(model: Any) -> bool:
     """Whether `model` is a functional or sequential model."""
-    return getattr(model, "_keras_is_sequential", False) or getattr(model, "_is_functional", False)
+    return getattr(model, "_keras_is_sequential", False) or getattr(
+        model, "_keras_is_functional", False
+    )
 
 
 @functools.lru_cache(maxsize=1024)

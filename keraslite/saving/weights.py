@@ -33,7 +33,7 @@ def variables(owners: dict[str, Any]) -> list[Variable]:
     """Every Variable that `collect` may read."""
     found: list[Variable] = []
     for owner in owners.values():
-        found += owner.variables if isinstance(owner, Optimizer) else owner._own_weights()
+        found += owner.variables if isinstance(owner, Optimizer) else owner._keras_own_weights()
         found += members(owner, Variable)
     return found
 
@@ -42,7 +42,7 @@ def _variables_of(owner: Any, model: Any) -> list[Variable]:
     """What a file holds for a layer or an optimizer of `model`."""
     if isinstance(owner, Optimizer):
         return optimizer_state.variables_of(owner, model)
-    return list(owner._own_weights())
+    return list(owner._keras_own_weights())
 
 
 def collect(
@@ -114,14 +114,14 @@ def match(
     for path, owner in owners.items():
         saved = claimed.get(id(owner), {})
         in_order = [saved[key] for key in sorted(saved, key=lambda key: (len(key), key))]
-        if path in unbuilt and len(saved) < len(owner._own_weights()):
+        if path in unbuilt and len(saved) < len(owner._keras_own_weights()):
             continue
         if _has_own(owner, "load_own_variables"):
             plan.add_hook(owner, functools.partial(owner.load_own_variables, Arrays(saved)))
         elif isinstance(owner, Optimizer):
             optimizers[path] = in_order
         else:
-            plan.add_layer(owner, owner._own_weights(), in_order)
+            plan.add_layer(owner, owner._keras_own_weights(), in_order)
         if assets and _has_own(owner, "load_assets"):
             # Built-in layers read straight from the archive, and so need no temporary folder.
             folder = assets(path, family_of(owner.load_assets) is None)

@@ -35,15 +35,15 @@ class Configurable(Watched):
     """
 
     # Attributes that belong in the config although the constructor takes them as **kwargs.
-    _config_extras: tuple[str, ...] = ()
+    _keras_config_extras: tuple[str, ...] = ()
     # Constructor arguments that the config leaves out, because Keras would refuse them.
-    _config_omits: tuple[str, ...] = ()
-    _unwatched = frozenset({"_arguments"})
-    _arguments: tuple[tuple[Any, ...], dict[str, Any]]
+    _keras_config_omits: tuple[str, ...] = ()
+    _keras_unwatched = frozenset({"_keras_arguments"})
+    _keras_arguments: tuple[tuple[Any, ...], dict[str, Any]]
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         instance = super().__new__(cls)
-        instance._arguments = (args, kwargs)
+        instance._keras_arguments = (args, kwargs)
         return instance
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -56,22 +56,24 @@ class Configurable(Watched):
         lineage: list[Any] = list(type(self).__mro__)
         own = [cls for cls in lineage if cls.__module__.startswith("keraslite.")]
         users = [cls for cls in lineage[: lineage.index(own[0])] if "__init__" in vars(cls)]
-        config = {name: getattr(self, name) for name in self._config_extras}
+        config = {name: getattr(self, name) for name in self._keras_config_extras}
         if users and type(self).get_config.__module__.startswith("keraslite."):
-            config = self._given_arguments(users[0].__init__, config)
+            config = self._keras_given_arguments(users[0].__init__, config)
         else:
             names = [
-                name for name in _parameters(own[0].__init__) if name not in self._config_omits
+                name
+                for name in _parameters(own[0].__init__)
+                if name not in self._keras_config_omits
             ]
             config |= {name: getattr(self, name) for name in names}
             config |= {name: _abbreviated(config[name]) for name in names if "activation" in name}
         serialized: dict[str, Any] = serialize_keras_object(config)
         return serialized
 
-    def _given_arguments(
+    def _keras_given_arguments(
         self, constructor: Callable[..., None], extras: dict[str, Any]
     ) -> dict[str, Any]:
-        (args, kwargs), names = self._arguments, _parameters(constructor)
+        (args, kwargs), names = self._keras_arguments, _parameters(constructor)
         if len(args) > len(names):
             raise NotImplementedError(
                 f"{type(self).__name__} takes *args, so it needs a get_config."
@@ -95,7 +97,7 @@ class Configurable(Watched):
 
 def _update_argument(obj: Configurable, name: str, value: Any) -> None:
     """Make `value` the recorded argument `name`, if the attribute stands for that argument."""
-    (args, kwargs), constructor = obj._arguments, type(obj).__init__
+    (args, kwargs), constructor = obj._keras_arguments, type(obj).__init__
     names = _parameters(constructor)
     if name not in names and name not in kwargs:
         return
@@ -104,7 +106,7 @@ def _update_argument(obj: Configurable, name: str, value: Any) -> None:
         given[name] if name in given else inspect.signature(constructor).parameters[name].default
     )
     if _stands_for(vars(obj)[name], argument, name) and not _is_changing_itself(obj):
-        obj._arguments = (args, kwargs | {name: value})
+        obj._keras_arguments = (args, kwargs | {name: value})
 
 
 def _stands_for(attribute: Any, argument: Any, name: str) -> bool:

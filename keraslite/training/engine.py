@@ -118,14 +118,14 @@ class Engine:
         """
         if self._snapshot is None or not self._snapshot.is_current():
             model, layers = self.model, self.model._flatten_layers()
-            inputs = model._graph.inputs if model._graph else []
+            inputs = model._keras_graph.inputs if model._keras_graph else []
             used = {layer.dtype for layer in layers} | {symbol.dtype for symbol in inputs}
             needs = Needs(
                 np.dtype("float64" if "float64" in used else "float32"),
                 np.dtype("int64" if "int64" in used else "int32"),
                 inputs,
-                model._host_stage(),
-                any(layer._runs_on_host for layer in layers),
+                model._keras_host_stage(),
+                any(layer._keras_runs_on_host for layer in layers),
             )
             holds_metrics = any(True for layer in layers for _ in members(layer, Metric))
             unbuilt = frozenset(layer for layer in layers if not layer.built)
@@ -196,8 +196,8 @@ class Engine:
             model.optimizer = optimizers.get(model.optimizer)
         if model.optimizer is not None and not model.optimizer.built and model.trainable_weights:
             model.optimizer.build(model.trainable_weights)
-        if model._graph and not self.overrides("train_step", "compute_loss"):
-            self.objective.build(model._graph.output)
+        if model._keras_graph and not self.overrides("train_step", "compute_loss"):
+            self.objective.build(model._keras_graph.output)
 
     def _rehearse(self, step: TestStep, data: Triple) -> None:
         model, is_custom = self.model, self.overrides(step.method)

@@ -32,7 +32,7 @@ class Step(ABC):
 
     def call(self, data: Triple) -> Any:
         """What the model's method returns for this batch."""
-        self.model._watch()
+        self.model._keras_watch()
         if self.engine.overrides(self.method, "compute_loss", "compute_metrics"):
             data = map_arrays(widened, data)  # A user's arithmetic on narrow integers would wrap.
         return getattr(self.model, self.method)(pack_x_y_sample_weight(*data))
@@ -73,7 +73,7 @@ class TestStep(Step):
         return not self.engine.overrides(self.method, "compute_metrics", "get_metrics_result")
 
     def __call__(self, data: Triple, *args: Any) -> dict[str, Any]:
-        self.engine.objective._watch()
+        self.engine.objective._keras_watch()
         logs = self.call(data)
         if not isinstance(logs, dict | None):
             raise TypeError(

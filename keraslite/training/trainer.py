@@ -39,9 +39,9 @@ def _step_function(*modes: Mode) -> Any:
 class Trainer(Layer):
     """A layer that can be trained. After an error, it is as its last good step left it."""
 
-    _unwatched = Layer._unwatched | {"_keras_engine", "history", "run_eagerly"}
-    _unwatched |= {"stop_training", "stop_evaluating", "stop_predicting"}
-    _graph: Interface | None = None
+    _keras_unwatched = Layer._keras_unwatched | {"_keras_engine", "history", "run_eagerly"}
+    _keras_unwatched |= {"stop_training", "stop_evaluating", "stop_predicting"}
+    _keras_graph: Interface | None = None
 
     compiled = run_eagerly = False
     optimizer: Any = None
@@ -57,7 +57,7 @@ class Trainer(Layer):
         super().__init__(**kwargs)
         self._keras_engine = Engine(self, Trainer)
 
-    def _host_stage(self) -> Callable[[Any], Any] | None:
+    def _keras_host_stage(self) -> Callable[[Any], Any] | None:
         """What turns a batch of raw inputs, such as strings, into numbers before a step."""
         return None
 

@@ -78,13 +78,13 @@ class _Drawing:
 
     def model(self, dot: Any, model: Any) -> tuple[list[str], list[str]]:
         """Draw a model. Returns the box of each of its inputs, and of each of its outputs."""
-        if (graph := model._graph) is None:
+        if (graph := model._keras_graph) is None:
             # Without a graph, it is not known how the layers connect.
             boxes = [self.box(dot, layer, None) for layer in model.layers or [model]]
             return boxes[:1], boxes[-1:]
         ends: dict[Any, tuple[list[str], list[str]]] = {}
         for operation, nodes in graph.calls.items():
-            if self.expand_nested and getattr(operation, "_graph", None) is not None:
+            if self.expand_nested and getattr(operation, "_keras_graph", None) is not None:
                 with dot.subgraph(name=f"cluster_{next(self.numbers)}") as frame:
                     frame.attr(label=f"<{_text(operation.name)}>", style="dashed", labeljust="l")
                     ends[operation] = self.model(frame, operation)

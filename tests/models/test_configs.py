@@ -75,7 +75,7 @@ def assert_same_function(ours, theirs):
     assert [layer.name for layer in ours.layers] == [layer.name for layer in theirs.layers]
     ours.set_weights(theirs.get_weights())
     rng = np.random.default_rng(0)
-    declared = ours.input if ours._is_functional else ours.inputs[0]
+    declared = ours.input if ours._keras_is_functional else ours.inputs[0]
     x = tree.map_structure(lambda t: rng.normal(size=(2, *t.shape[1:])).astype("f"), declared)
     got, expected = ours(x), theirs(x)
     assert tree.is_nested(got) == tree.is_nested(expected)

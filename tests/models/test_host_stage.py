@@ -35,7 +35,7 @@ def shaped():
 @pytest.mark.parametrize("make", [mixed, deferred, shaped])
 def test_the_stage_and_the_compiled_rest_equal_a_direct_call(backend, make):
     model, raw = make()
-    staged = model._host_stage()(raw)
+    staged = model._keras_host_stage()(raw)
     assert all(x.dtype.kind in "if" and len(x) == 3 for x in tree.flatten(staged))
     np.testing.assert_allclose(keraslite.jit(model)(staged), model(raw), rtol=1e-6)
     np.testing.assert_allclose(model.predict(raw, batch_size=2, verbose=0), model(raw), rtol=1e-6)
@@ -51,8 +51,8 @@ def test_every_weight_trains_behind_a_stage():
 
 
 def test_a_model_of_numbers_has_no_stage():
-    assert Sequential([layers.Dense(1)])._host_stage() is None
-    assert Model()._host_stage() is None
+    assert Sequential([layers.Dense(1)])._keras_host_stage() is None
+    assert Model()._keras_host_stage() is None
 
 
 def test_weights_before_a_host_layer_are_refused_by_the_stage():
@@ -60,7 +60,7 @@ def test_weights_before_a_host_layer_are_refused_by_the_stage():
     model = Model(x, layers.Hashing(4)(ops.argmax(layers.Dense(3, name="early")(x), axis=1)))
     assert model(np.ones((5, 2))).shape == (5,)
     with pytest.raises(ValueError, match="'early' has trainable weights"):
-        model._host_stage()(np.ones((5, 2)))
+        model._keras_host_stage()(np.ones((5, 2)))
 
 
 def test_text_and_numbers_are_not_mistaken_for_each_other():

@@ -155,7 +155,10 @@ def test_layers_in_any_container_are_saved(container):
     assert_same(loaded, kernels)
 
 
-@pytest.mark.parametrize("name", ["_predictor", "_stack", "_symbols"])
+@pytest.mark.parametrize(
+    "name",
+    ["_predictor", "_stack", "_symbols", "_graph", "_arguments", "_edits", "_compile_arguments"],
+)
 def test_layers_under_any_private_name_are_saved(name):
     class Net(keraslite.Model):
         def __init__(self):

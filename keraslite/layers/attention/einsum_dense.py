@@ -20,7 +20,7 @@ class EinsumDense(Layer):
     (1, 5, 2, 4)
     """
 
-    _config_omits = ("lora_rank", "lora_alpha", "quantization_config")
+    _keras_config_omits = ("lora_rank", "lora_alpha", "quantization_config")
 
     def __init__(
         self,
@@ -71,7 +71,7 @@ class EinsumDense(Layer):
                 f"The weights of {self.equation!r} need the size of {unknown[0]!r}, which neither "
                 f"the input's shape {input_shape} nor `output_shape` {self.output_shape} gives."
             )
-        self.kernel = self._add_configured_weight(
+        self.kernel = self._keras_add_configured_weight(
             "kernel",
             [sizes[label] for label in kernel],
             initializer=self._with_fans([label in outputs for label in kernel]),
@@ -80,7 +80,7 @@ class EinsumDense(Layer):
         if bias:
             spanned = outputs[min(map(outputs.index, bias)) :]
             shape = [sizes[label] if label in bias else 1 for label in spanned]
-            self.bias = self._add_configured_weight("bias", shape)
+            self.bias = self._keras_add_configured_weight("bias", shape)
         fixed = {axis: sizes[label] for axis, label in enumerate(inputs) if label in kernel}
         self.input_spec = InputSpec(ndim=len(inputs), axes=fixed)
 

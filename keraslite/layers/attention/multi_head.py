@@ -30,7 +30,7 @@ class MultiHeadAttention(Layer):
     """
 
     supports_masking = True
-    _config_omits = ("flash_attention",)
+    _keras_config_omits = ("flash_attention",)
 
     def __init__(
         self,

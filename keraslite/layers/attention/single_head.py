@@ -108,7 +108,7 @@ class AdditiveAttention(Attention):
     (2, 3, 4)
     """
 
-    _config_extras = (*Attention._config_extras, "seed")
+    _keras_config_extras = (*Attention._keras_config_extras, "seed")
 
     def __init__(self, use_scale: bool = True, dropout: float = 0.0, **kwargs: Any) -> None:
         super().__init__(use_scale, "dot", dropout, **kwargs)

@@ -59,7 +59,7 @@ class Convolution(Spatial):
             )
         channels = input_shape[self._channel_axis]
         filters = self._add_kernels(channels)
-        self.bias = self._add_configured_weight("bias", (filters,)) if self.use_bias else None
+        self.bias = self._keras_add_configured_weight("bias", (filters,)) if self.use_bias else None
         self.input_spec = InputSpec(ndim=self.rank + 2, axes={self._channel_axis: channels})
 
     def call(self, inputs: Any) -> Any:

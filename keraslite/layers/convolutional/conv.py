@@ -57,7 +57,7 @@ class Conv(Convolution):
                 f"channels ({channels})."
             )
         shape = (*self.kernel_size, channels // self.groups, self.filters)
-        self.kernel = self._add_configured_weight("kernel", shape)
+        self.kernel = self._keras_add_configured_weight("kernel", shape)
         return self.filters
 
     def _convolve(self, inputs: Any) -> Any:

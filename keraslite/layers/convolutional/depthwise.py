@@ -48,7 +48,7 @@ class DepthwiseConv(Convolution):
 
     def _add_kernels(self, channels: int) -> int:
         shape = (*self.kernel_size, channels, self.depth_multiplier)
-        self.kernel = self._add_configured_weight("kernel", shape, "depthwise")
+        self.kernel = self._keras_add_configured_weight("kernel", shape, "depthwise")
         return channels * self.depth_multiplier
 
     def _convolve(self, inputs: Any) -> Any:
@@ -120,9 +120,13 @@ class SeparableConv(Convolution):
 
     def _add_kernels(self, channels: int) -> int:
         shape = (*self.kernel_size, channels, self.depth_multiplier)
-        self.depthwise_kernel = self._add_configured_weight("depthwise_kernel", shape, "depthwise")
+        self.depthwise_kernel = self._keras_add_configured_weight(
+            "depthwise_kernel", shape, "depthwise"
+        )
         shape = (*[1] * self.rank, channels * self.depth_multiplier, self.filters)
-        self.pointwise_kernel = self._add_configured_weight("pointwise_kernel", shape, "pointwise")
+        self.pointwise_kernel = self._keras_add_configured_weight(
+            "pointwise_kernel", shape, "pointwise"
+        )
         return self.filters
 
     def _convolve(self, inputs: Any) -> Any:

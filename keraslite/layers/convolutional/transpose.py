@@ -51,7 +51,7 @@ class ConvTranspose(Convolution):
 
     def _add_kernels(self, channels: int) -> int:
         shape = (*self.kernel_size, self.filters, channels)
-        self.kernel = self._add_configured_weight("kernel", shape)
+        self.kernel = self._keras_add_configured_weight("kernel", shape)
         return self.filters
 
     def _convolve(self, inputs: Any) -> Any:

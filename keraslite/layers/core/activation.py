@@ -105,7 +105,7 @@ class PReLU(Layer):
                 "each axis of unknown size must be among its `shared_axes`."
             )
         shape = [own.get(axis, 1) for axis in range(1, len(input_shape))]
-        self.alpha = self._add_configured_weight("alpha", shape)
+        self.alpha = self._keras_add_configured_weight("alpha", shape)
         self.input_spec = InputSpec(ndim=len(input_shape), axes=own)
 
     def call(self, inputs: Any) -> Any:

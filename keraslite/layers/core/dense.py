@@ -16,7 +16,7 @@ class Dense(Layer):
     """
 
     supports_masking = True
-    _config_omits = ("lora_rank", "lora_alpha", "quantization_config")
+    _keras_config_omits = ("lora_rank", "lora_alpha", "quantization_config")
 
     def __init__(
         self,
@@ -55,8 +55,10 @@ class Dense(Layer):
                 f"Layer {self.name!r} needs a known number of features; received shape "
                 f"{input_shape}. Give the input its sizes, or pool the unknown axes away."
             )
-        self.kernel = self._add_configured_weight("kernel", (input_shape[-1], self.units))
-        self.bias = self._add_configured_weight("bias", (self.units,)) if self.use_bias else None
+        self.kernel = self._keras_add_configured_weight("kernel", (input_shape[-1], self.units))
+        self.bias = (
+            self._keras_add_configured_weight("bias", (self.units,)) if self.use_bias else None
+        )
         self.input_spec = InputSpec(min_ndim=2, axes={-1: input_shape[-1]})
 
     def call(self, inputs: Any) -> Any:

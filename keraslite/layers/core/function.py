@@ -63,13 +63,13 @@ class Lambda(Layer):
         batch = tree.flatten(input_shape)[0]
         return calls.map_shapes(lambda shape: (batch, *shape), self.output_shape)
 
-    def _symbolic_outputs(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def _keras_symbolic_outputs(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if self.output_shape is None:
-            return super()._symbolic_outputs(args, kwargs)
+            return super()._keras_symbolic_outputs(args, kwargs)
         shapes = self.compute_output_shape(calls.shapes_of(args[0] if args else kwargs["inputs"]))
         stated = calls.map_shapes(lambda shape: KerasTensor(shape, self.compute_dtype), shapes)
         try:
-            found = super()._symbolic_outputs(args, kwargs)
+            found = super()._keras_symbolic_outputs(args, kwargs)
         except TracingError:
             return stated
         if not _agree(tree.flatten(stated), tree.flatten(found)):

@@ -51,7 +51,7 @@ class Normalizer(Layer):
         """A weight that mixed precision does not round, or None if it is not `wanted`."""
         if not wanted:
             return None
-        return self._add_configured_weight(name, shape, autocast=False, **options)
+        return self._keras_add_configured_weight(name, shape, autocast=False, **options)
 
     def _widened(self, inputs: Any) -> Tensor:
         return ops.cast(inputs, K.result_type(self.compute_dtype, "float32"))

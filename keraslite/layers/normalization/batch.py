@@ -24,8 +24,8 @@ class BatchNormalization(Normalizer):
     [[-1.0], [1.0]]
     """
 
-    _inference_when_sampling = True
-    _config_omits = ("renorm", "renorm_clipping", "renorm_momentum")
+    _keras_inference_when_sampling = True
+    _keras_config_omits = ("renorm", "renorm_clipping", "renorm_momentum")
 
     def __init__(
         self,

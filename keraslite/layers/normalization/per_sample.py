@@ -19,7 +19,7 @@ class LayerNormalization(Normalizer):
     [[-1.0, 1.0]]
     """
 
-    _config_extras = (*Layer._config_extras, "rms_scaling")
+    _keras_config_extras = (*Layer._keras_config_extras, "rms_scaling")
 
     def __init__(
         self,

@@ -30,7 +30,7 @@ class Discretization(Layer):
     """
 
     # Keras's constructor does not take `trainable`.
-    _config_extras = ("name",)
+    _keras_config_extras = ("name",)
 
     def __init__(
         self,

@@ -14,8 +14,8 @@ from keraslite.symbolic import KerasTensor, symbolic_leaves
 class HostLayer(Layer):
     """Takes raw values as NumPy arrays. A model runs it on each batch before the compiled step."""
 
-    _converts_inputs = False
-    _runs_on_host = True
+    _keras_converts_inputs = False
+    _keras_runs_on_host = True
     output_mode: str
 
     @property
@@ -24,18 +24,18 @@ class HostLayer(Layer):
             return "int64"
         return self.dtype if "float" in self.dtype else K.floatx()
 
-    def _symbolic_outputs(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def _keras_symbolic_outputs(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         (inputs,) = symbolic_leaves((args, kwargs))
         return KerasTensor(self.compute_output_shape(inputs.shape), self._output_dtype)
 
-    def _run(self, inputs: Any, **kwargs: Any) -> Any:
+    def _keras_run(self, inputs: Any, **kwargs: Any) -> Any:
         if isinstance(inputs, HasValue) and not inputs.value.is_known:
             raise TracingError(
                 f"Layer {self.name!r} ({type(self).__name__}) computes in Python, so it cannot "
                 "run inside a compiled step. Put it at the start of a Sequential or functional "
                 "model, apply it to the data beforehand, or use compile(run_eagerly=True)."
             )
-        return super()._run(host_array(inputs), **kwargs)
+        return super()._keras_run(host_array(inputs), **kwargs)
 
 
 def host_array(values: Any) -> NDArray[Any]:

@@ -22,7 +22,7 @@ class ImageLayer(Layer):
     Subclasses see only batches with their channels last.
     """
 
-    _config_extras = (*Layer._config_extras, "data_format")
+    _keras_config_extras = (*Layer._keras_config_extras, "data_format")
     # An integer dtype gives the range in which results are kept, so it must arrive unwidened.
     _keras_keeps_integers = True
 
@@ -84,7 +84,7 @@ class RandomImageLayer(ImageLayer):
     one seed keep images and their masks aligned.
     """
 
-    _inference_when_sampling = True
+    _keras_inference_when_sampling = True
 
     def __init__(self, seed: int | None = None, **kwargs: Any) -> None:
         super().__init__(**kwargs)

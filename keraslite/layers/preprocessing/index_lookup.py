@@ -34,7 +34,7 @@ SHARED_OPTIONS = (
 class IndexLookup(HostLayer):
     """Indices run: the mask token (in `"int"` mode), the unknown tokens', then the vocabulary."""
 
-    _config_omits = ("vocabulary", "idf_weights")
+    _keras_config_omits = ("vocabulary", "idf_weights")
     vocabulary_dtype: str
 
     def __init__(

@@ -61,7 +61,7 @@ class Normalization(Layer):
     """
 
     supports_masking = True
-    _config_omits = ("mean", "variance")
+    _keras_config_omits = ("mean", "variance")
 
     def __init__(
         self,

@@ -52,8 +52,8 @@ class TextVectorization(HostLayer):
     (['', '[UNK]', 'мир', 'mir'], [[2, 1, 3, 0]])
     """
 
-    _config_omits = ("vocabulary", "idf_weights")
-    _unwatched = HostLayer._unwatched | {"_rules_for"}
+    _keras_config_omits = ("vocabulary", "idf_weights")
+    _keras_unwatched = HostLayer._keras_unwatched | {"_rules_for"}
 
     vocabulary, idf_weights = _of_lookup("vocabulary"), _of_lookup("idf_weights")
 

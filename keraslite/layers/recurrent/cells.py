@@ -65,7 +65,7 @@ class LSTMCell(GatedCell):
             return ops.concatenate([first, ops.ones(self.units, dtype), last])
 
         initializer = remembering if self.unit_forget_bias else self.bias_initializer
-        return self._add_configured_weight("bias", (width,), initializer=initializer)
+        return self._keras_add_configured_weight("bias", (width,), initializer=initializer)
 
     def _update(self, sums: Tensors, states: Tensors) -> Tensors:
         admit, remember, emit = (self.recurrent_activation(sums[gate]) for gate in (0, 1, 3))
@@ -111,7 +111,9 @@ class GRUCell(GatedCell):
         self.reset_after = reset_after
 
     def _add_bias(self, width: int) -> Variable:
-        return self._add_configured_weight("bias", (2, width) if self.reset_after else (width,))
+        return self._keras_add_configured_weight(
+            "bias", (2, width) if self.reset_after else (width,)
+        )
 
     def _recurrence(self, projected: Tensor, keep: Tensor | None) -> tuple[Gates, Update]:
         kernel, cut = self._cast(self.recurrent_kernel), [2 * self.units]

@@ -21,7 +21,7 @@ class Embedding(Layer):
     (1, 3, 4)
     """
 
-    _config_omits = ("weights", "lora_rank", "lora_alpha", "quantization_config")
+    _keras_config_omits = ("weights", "lora_rank", "lora_alpha", "quantization_config")
 
     def __init__(
         self,
@@ -62,7 +62,7 @@ class Embedding(Layer):
     def build(self, input_shape: Any = None) -> None:
         if not self.built:
             shape = (self.input_dim, self.output_dim)
-            self.embeddings = self._add_configured_weight("embeddings", shape)
+            self.embeddings = self._keras_add_configured_weight("embeddings", shape)
 
     def call(self, inputs: Any) -> Any:
         indices = checks.as_indices(

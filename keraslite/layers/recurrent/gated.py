@@ -83,14 +83,14 @@ class GatedCell(Layer):
 
     def build(self, input_shape: Any) -> None:
         width = self._gate_count * self.units
-        self.kernel = self._add_configured_weight("kernel", (input_shape[-1], width))
-        self.recurrent_kernel = self._add_configured_weight(
+        self.kernel = self._keras_add_configured_weight("kernel", (input_shape[-1], width))
+        self.recurrent_kernel = self._keras_add_configured_weight(
             "recurrent_kernel", (self.units, width), "recurrent"
         )
         self.bias = self._add_bias(width) if self.use_bias else None
 
     def _add_bias(self, width: int) -> Variable:
-        return self._add_configured_weight("bias", (width,))
+        return self._keras_add_configured_weight("bias", (width,))
 
     def get_initial_state(self, batch_size: int | None = None) -> Tensors:
         """Zeros for each state."""

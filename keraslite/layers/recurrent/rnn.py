@@ -65,7 +65,7 @@ class RNN(Recurrent):
     """
 
     # As in Keras, the states are not weights: `get_weights` and model files leave them out.
-    _unwatched = Layer._unwatched | {"_states"}
+    _keras_unwatched = Layer._keras_unwatched | {"_states"}
     supports_masking: Any = PassesMaskOn()
 
     def __init__(

@@ -20,8 +20,8 @@ def _of_cell(name: str) -> property:
 class StandardRNN(RNN):
     """An `RNN` that makes its own cell, and offers the cell's arguments as its attributes."""
 
-    _config_extras = (*RNN._config_extras, "zero_output_for_mask")
-    _config_omits = ("use_cudnn",)
+    _keras_config_extras = (*RNN._keras_config_extras, "zero_output_for_mask")
+    _keras_config_omits = ("use_cudnn",)
     _cell_class: type[GatedCell]
     _cell_arguments: set[str]
 

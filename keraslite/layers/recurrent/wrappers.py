@@ -37,7 +37,7 @@ class Bidirectional(Recurrent):
     (2, 5, 8)
     """
 
-    _config_omits = ("weights",)
+    _keras_config_omits = ("weights",)
     supports_masking: Any = PassesMaskOn()
 
     def __init__(
@@ -67,7 +67,9 @@ class Bidirectional(Recurrent):
         self.stateful, self.return_sequences = layer.stateful, layer.return_sequences
         self.return_state = layer.return_state
         self.input_spec = layer.input_spec
-        self._declared_input_shape = self._declared_input_shape or layer._declared_input_shape
+        self._keras_declared_input_shape = (
+            self._keras_declared_input_shape or layer._keras_declared_input_shape
+        )
         for direction in self._directions():
             direction.zero_output_for_mask = self.return_sequences
 

@@ -31,7 +31,7 @@ class Dropout(RateLayer):
     [0.0, 6.0]
     """
 
-    _config_omits = ("p",)
+    _keras_config_omits = ("p",)
 
     def __init__(
         self,
@@ -66,7 +66,7 @@ class SpatialDropout(Dropout):
     """Dropout of whole channels, over any number of spatial axes."""
 
     # Keras's constructors take no `trainable`.
-    _config_extras = ("name", "dtype")
+    _keras_config_extras = ("name", "dtype")
 
     def __init__(
         self, rank: int, rate: float, data_format: str | None, seed: int | None, **kwargs: Any

@@ -24,7 +24,7 @@ class ModelWithLosses(Functional):
             raise ValueError("A term is not a scalar, and Keras 2's releases reduced those apart.")
         super().__init__(with_terms.input, with_terms.output["outputs"], **kwargs)
         self._keras_with_terms, self.lost_because = with_terms, lost_because
-        self._converts_inputs = False
+        self._keras_converts_inputs = False
 
     def _keras_around(self, with_terms: Any) -> Self:
         """A model like this one around a clone of its graph."""
@@ -35,8 +35,8 @@ class ModelWithLosses(Functional):
         """As in Keras 2, those that only the terms need come last."""
         return list(dict.fromkeys([*super().layers, *self._keras_with_terms.layers]))
 
-    def _host_stage(self) -> Any:
-        return self._keras_with_terms._host_stage()
+    def _keras_host_stage(self) -> Any:
+        return self._keras_with_terms._keras_host_stage()
 
     def call(self, inputs: Any, training: Any = None, mask: Any = None) -> Any:
         if training and not phase.sampling.get():

@@ -77,7 +77,7 @@ def match_layers(plan: Plan, model: Any, by_name: bool = False, complete: bool =
     for layer, arrays in pairs:
         _match_layer(plan, layer, arrays)
     own = listed(store, paths.join(root, "top_level_model_weights"))
-    plan.add_layer(model, model._own_weights(), list(own.values()))
+    plan.add_layer(model, model._keras_own_weights(), list(own.values()))
 
 
 def _match_layer(plan: Plan, layer: Any, arrays: dict[str, Stored]) -> None:

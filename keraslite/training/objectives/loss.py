@@ -120,7 +120,7 @@ class CompileLoss(Watched):
 
     def build(self, outputs: Outputs) -> dict[int, Any]:
         """The loss of each output that has one, by position. It tells `outputs` which those are."""
-        self._watch()
+        self._keras_watch()
         given = outputs.spread(resolved := self.resolve(), "loss")
         scored = {position: loss for position, loss in enumerate(given) if loss is not None}
         if isinstance(resolved, dict) and isinstance(outputs.structure, dict):

@@ -44,7 +44,7 @@ class CompileMetrics(metrics.Metric):
     `match(y_pred)` gives the model's outputs, and the loss of each that has one.
     """
 
-    _unwatched = metrics.Metric._unwatched | {"_match"}
+    _keras_unwatched = metrics.Metric._keras_unwatched | {"_match"}
 
     def __init__(
         self, plain: Any, weighted: Any, match: Callable[[Any], tuple[Outputs, dict[int, Any]]]
