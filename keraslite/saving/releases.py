@@ -11,6 +11,8 @@ from keraslite.serialization.writing import entries
 
 # Their layers are stamped one by one, so that a layer which is added later stays a new one.
 _GRAPHS = ("Functional", "Sequential")
+# Their `training` has no default, so a value in a config is its author's choice.
+_PINNED_BY_HAND = (*_GRAPHS, "BatchNormalization")
 # Where version 1 of the format put the merging layers of a model that had come from Keras 2.
 _FORMER_MERGES = "keraslite.saving.keras2.merging"
 
@@ -21,10 +23,11 @@ def rebuild(
     compile: bool = True,
     layer_names: Collection[str] | None = None,
 ) -> Any:
-    """The model that `config` meant to its writer: that version of Keras or, if None, keraslite.
+    """The model that `config` meant to its writer: that version of Keras, if one is known.
 
     `layer_names` are those of the outermost model's layers, which an `.h5` file lists.
     """
+    keras_version = keras_version or _likely_version(config)
     if keras_version is None:
         _respell_own(config)
         return configs.rebuild(config, compile)
@@ -39,6 +42,23 @@ def rebuild(
         # If only the terms of `add_loss` are at fault, the model can still predict.
         partial = graphs.imported(config, keras_version, losses_lost_because=str(error))
         return _stamped_model(partial, keras_version, compile)
+
+
+def _likely_version(config: dict[str, Any]) -> str | None:
+    """Keras 3's `to_json` names no version, but its spelling narrows it down. None is keraslite."""
+    found = list(entries(config))
+    # From 3.4 on, Keras writes a dtype as an object. keraslite writes its name.
+    if not any("DTypePolicy" in x["class_name"] and x.get("module") == "keras" for x in found):
+        return None
+    if any(x["class_name"] == "GlorotUniform" and "input_axes" not in x["config"] for x in found):
+        return "3.12"
+    # Until 3.16, Keras recorded these even where they were not given.
+    recorded = any(
+        call["kwargs"].get("training") is False and entry["class_name"] not in _PINNED_BY_HAND
+        for entry in found
+        for call in entry.get("inbound_nodes", ())
+    ) or any(x["class_name"] == "Sequential" and "build_input_shape" in x["config"] for x in found)
+    return "3.15" if recorded else "3.16"
 
 
 def _stamped_model(config: dict[str, Any], keras_version: str, compile: bool) -> Any:
@@ -113,7 +133,7 @@ def _drop_idle_arguments(config: dict[str, Any]) -> None:
 
 
 def _respell_own(config: dict[str, Any]) -> None:
-    # Keras 3's `to_json` gives no version, so its text comes this way too.
+    # The `to_json` of Keras 3.0 to 3.3 is spelled like keraslite's, so it comes this way too.
     _drop_idle_arguments(config)
     for entry in entries(config):
         if entry.get("module") == _FORMER_MERGES:
