@@ -13,7 +13,7 @@ from keraslite.backend.naming import snake_case
 T = TypeVar("T")
 
 # The only modules that a name is ever looked up in. More specific ones come first.
-FAMILIES = (
+_CORE = (
     "optimizers.schedules",
     "optimizers",
     "layers",
@@ -26,6 +26,10 @@ FAMILIES = (
     "metrics",
     "ops",
 )
+# Each application has its own `preprocess_input`, so a config must say which module it means.
+_APPLICATIONS = """convnext densenet efficientnet efficientnet_v2 imagenet_utils inception_v3
+    mobilenet mobilenet_v2 mobilenet_v3 resnet resnet50 resnet_v2 vgg16 vgg19 xception"""
+FAMILIES = (*_CORE, *(f"applications.{name}" for name in _APPLICATIONS.split()))
 # The functions of the other families are tools, such as `plot_model`, that no file may name.
 _WITH_FUNCTIONS = ("activations", "losses", "metrics", "ops")
 # What early releases of Keras 3 wrote.
@@ -108,19 +112,26 @@ def _spellings(family: str, _size: int) -> dict[str, Any]:
     exports = {
         name: member
         for name, member in vars(importlib.import_module(f"keraslite.{family}")).items()
-        if (inspect.isclass(member) or (inspect.isfunction(member) and family in _WITH_FUNCTIONS))
-        and family_of(member)
-        and not name.startswith("_")
+        if _may_be_named(member, family) and family_of(member) and not name.startswith("_")
     }
     loose = {spell(name): exports[name] for spell in (str.lower, snake_case) for name in exports}
     former = {old: exports[new] for old, new in _FORMER_NAMES.items() if new in exports}
     return loose | former | exports
 
 
+def _may_be_named(member: object, family: str) -> bool:
+    if inspect.isfunction(member):
+        return family in _WITH_FUNCTIONS or member.__name__ == "preprocess_input"
+    # Of the applications' classes, only ConvNeXt's layers are ever saved.
+    return inspect.isclass(member) and (family in _CORE or hasattr(member, "from_config"))
+
+
 def find_builtin(name: str, family: str | None) -> Any:
     """A member of `family`, or of any if that is None. `glorot_uniform` finds `GlorotUniform`."""
+    if name == "LayerScale":  # The `.h5` format gives no module for this layer of ConvNeXt.
+        family = family or "applications.convnext"
     for spelling in (name, name.strip().lower()):
-        for candidate in (family,) if family else FAMILIES:
+        for candidate in (family,) if family else _CORE:
             if spelling in (members := builtins_of(candidate)):
                 return members[spelling]
     return None

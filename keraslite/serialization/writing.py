@@ -107,7 +107,9 @@ def _instance(obj: Any) -> dict[str, Any]:
     cls = type(obj)
     family = "random" if cls is SeedGenerator else registry.family_of(cls)
     if family:
-        module = _KERAS_MODULES.get(cls.__name__, f"keras.{family}")
+        # Keras does not export the layers of its applications.
+        package = "keras.src" if family.startswith("applications.") else "keras"
+        module = _KERAS_MODULES.get(cls.__name__, f"{package}.{family}")
         name = cls.__name__ if module.startswith("keras.src.") else None
     else:
         module, name = cls.__module__, _custom_name(cls, cls.__name__)
