@@ -143,6 +143,7 @@ class JaxBackend(Backend):
     def is_traced(self, x: Array, /) -> bool:
         return isinstance(x, jax.core.Tracer)
 
+    @wide
     def devices(self) -> list[str]:
         return list(map(device_name, jax.devices()))
 

@@ -66,7 +66,7 @@ before = state()
 keras.backend.backend()  # JAX's own import sets variables of the environment.
 settings_before = settings()
 model = trained()
-model.predict(x, verbose=0), model.evaluate(x, y, verbose=0), model(x)
+model.predict(x, verbose=0), model.evaluate(x, y, verbose=0), model(x), model.summary()
 model.save(path := os.path.join(os.environ["FOLDER"], "model.keras"))
 keras.models.load_model(path)
 print([name for name, value in state().items() if value != before[name]])
