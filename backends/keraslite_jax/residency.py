@@ -15,7 +15,8 @@ import jax
 
 from keraslite.backend.contract.base import Function
 
-MOST_LOADED = 512
+# A loaded training step takes about 10 MB, and a stored one about half a megabyte.
+MOST_LOADED = 128
 # Unloading cannot help if something else has filled the process with mappings.
 FEWEST_LOADED = 8
 # Half of Linux's default limit, which leaves room for large programs and for other libraries.
