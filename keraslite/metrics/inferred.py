@@ -4,21 +4,7 @@ from typing import Any
 
 from keraslite import losses, metrics, ops
 from keraslite.backend.frames import adding_up_rows
-
-
-def kind_of_targets(y_true: Any, y_pred: Any) -> str:
-    """Which of a family, such as the accuracies, fits these shapes."""
-    if y_pred.ndim < 2 or y_pred.shape[-1] == 1:
-        return "binary"
-    sparse = y_true.ndim < y_pred.ndim or y_true.shape[-1] == 1
-    return "sparse_categorical" if sparse else "categorical"
-
-
-def describes(loss: Any, *words: str) -> bool:
-    """Whether the class or the name of a loss has one of these words."""
-    return any(
-        word in f"{type(loss).__name__} {getattr(loss, 'name', '')}".lower() for word in words
-    )
+from keraslite.losses.inferred import describes, kind_of_targets
 
 
 class Inferred(metrics.MeanMetricWrapper):

@@ -215,3 +215,12 @@ class Metric(CheckedOptions):
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} name={self.name}>"
+
+
+def results_of(metrics: Iterable[Metric]) -> dict[str, Any]:
+    """The present value of each metric by name. A result that is a dict gives its own names."""
+    results: dict[str, Any] = {}
+    for metric in metrics:
+        result = metric.result()
+        results |= result if isinstance(result, dict) else {metric.name: result}
+    return results

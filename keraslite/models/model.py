@@ -9,10 +9,10 @@ from keraslite.backend import tree
 from keraslite.backend.interruptions import isolated
 from keraslite.layers import calls
 from keraslite.layers.layer import Layer
+from keraslite.layers.shared_seeds import SeedCheck
 from keraslite.models import feeding, graph_configs
 from keraslite.models.graph import Graph
 from keraslite.models.plan import STAGED, Plan
-from keraslite.models.shared_seeds import SeedCheck
 from keraslite.saving import api, exchange
 from keraslite.serialization import custom_object_scope, reading
 from keraslite.symbolic import KerasTensor, has_symbolic

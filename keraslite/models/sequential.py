@@ -13,11 +13,11 @@ from keraslite.backend.tensor import TracingError
 from keraslite.layers import calls
 from keraslite.layers.input import Input, InputLayer
 from keraslite.layers.layer import Layer
+from keraslite.layers.shared_seeds import SeedCheck
 from keraslite.models import feeding
 from keraslite.models.graph import Graph
 from keraslite.models.model import Model
 from keraslite.models.plan import Plan, chain
-from keraslite.models.shared_seeds import SeedCheck
 from keraslite.serialization import (
     custom_object_scope,
     deserialize_keras_object,
@@ -39,12 +39,8 @@ class Sequential(Model):
 
     _keras_config_omits = ("layers",)
     _keras_is_sequential = True
-    _keras_unwatched = Model._keras_unwatched | {
-        "_keras_symbols",
-        "_keras_declared",
-        "_keras_names",
-        "_keras_first_dtype",
-    }
+    _keras_unwatched = Model._keras_unwatched | {"_keras_symbols", "_keras_declared"}
+    _keras_unwatched |= {"_keras_names", "_keras_first_dtype"}
 
     def __init__(
         self, layers: Iterable[Any] | None = None, trainable: bool = True, name: str | None = None
@@ -95,20 +91,13 @@ class Sequential(Model):
                 symbols = [Input(layer._keras_declared_input_shape, dtype=dtype)]
                 # A text or lookup layer takes strings or wide integers as they come.
                 declared = None if layer._keras_runs_on_host else symbols[0]
-            elif (
-                isinstance(layer, Model)
-                and layer._keras_graph
-                and len(layer._keras_graph.inputs) == 1
-            ):
-                (inner,) = layer._keras_graph.inputs
+            elif (graph := getattr(layer, "_keras_graph", None)) and len(graph.inputs) == 1:
+                (inner,) = graph.inputs
                 symbols = [Input(batch_shape=inner.shape, dtype=inner.dtype)]
         if symbols:
             symbols.append(layer(symbols[-1]))
-        self._keras_symbols, self._keras_declared, self._keras_names[layer.name] = (
-            symbols,
-            declared,
-            layer,
-        )
+        self._keras_symbols, self._keras_declared = symbols, declared
+        self._keras_names[layer.name] = layer
         self._keras_stack.append(layer)
         self._keras_changed()
 
@@ -128,10 +117,8 @@ class Sequential(Model):
         return layer
 
     def _keras_changed(self) -> None:
-        self.built = len(self._keras_symbols) > 1
-        self._keras_build_shapes = (
-            {"input_shape": self._keras_symbols[0].shape} if self.built else None
-        )
+        self.built = len(symbols := self._keras_symbols) > 1
+        self._keras_build_shapes = {"input_shape": symbols[0].shape} if self.built else None
         # Setting an attribute is what makes compiled steps trace again.
         self._keras_stack = self._keras_stack
         for cached in ("_keras_graph", "_keras_chain"):
@@ -140,11 +127,8 @@ class Sequential(Model):
     # Both are made when first needed, so that adding a layer takes constant time.
     @functools.cached_property
     def _keras_graph(self) -> Graph | None:  # type: ignore[override]
-        return (
-            Graph(self._keras_symbols[0], self._keras_symbols[-1])
-            if len(self._keras_symbols) > 1
-            else None
-        )
+        symbols = self._keras_symbols
+        return Graph(symbols[0], symbols[-1]) if len(symbols) > 1 else None
 
     @functools.cached_property
     def _keras_chain(self) -> Plan:
@@ -196,25 +180,21 @@ class Sequential(Model):
             self._keras_first_dtype = None
 
     def _keras_feed(self, inputs: Any, mask: Any = None) -> list[Any]:
-        if self._keras_declared is None:
+        if (declared := self._keras_declared) is None:
             x = feeding.as_undeclared(inputs, next(iter(self._keras_stack), None))
         else:
-            (x,) = feeding.match(self._keras_declared, inputs)
-            x = feeding.conform(x, self._keras_declared, check_sizes=False)
+            x = feeding.conform(feeding.match(declared, inputs)[0], declared, check_sizes=False)
         if mask is None or tree.is_nested(x):
             return [x]
-        (mask,) = feeding.match(
-            self._keras_chain.inputs if self._keras_declared is None else self._keras_declared, mask
-        )
+        (mask,) = feeding.match(self._keras_chain.inputs if declared is None else declared, mask)
         return [feeding.with_mask(x, mask)]
 
     def _keras_run_plan(self, plan: Plan, values: list[Any], call: Any = None) -> Any:
         """Keras lets a Sequential model take any sizes that its layers can, so that only warns."""
-        if self._keras_declared is None or not feeding.sizes_differ(
-            values[0].shape, self._keras_declared
-        ):
+        declared = self._keras_declared
+        if declared is None or not feeding.sizes_differ(values[0].shape, declared):
             return plan.run(values, call)
-        mismatch = feeding.shape_mismatch(values[0].shape, self._keras_declared)
+        mismatch = feeding.shape_mismatch(values[0].shape, declared)
         try:
             outputs = plan.run(values, call)
         except ValueError as error:
@@ -234,9 +214,8 @@ class Sequential(Model):
         first = self._keras_symbols[0] if self._keras_symbols else None
         # An inferred Input is left out, since it would bind the loaded model's data. One for
         # text stays, since Keras would make a float one in its place.
-        keeps_input = first is not None and (
-            first is self._keras_declared or first.dtype == "string"
-        )
+        declared = self._keras_declared
+        keeps_input = first is not None and (first is declared or first.dtype == "string")
         layers = [first.history.node.operation] if first is not None and keeps_input else []
         config["layers"] = serialize_keras_object([*layers, *self._keras_stack])
         if first is not None and not keeps_input:

@@ -64,8 +64,8 @@ def _attributes(owner: Any) -> Iterator[tuple[str, Any]]:
         if not name.startswith(_PRIVATE_PREFIX)
     }
     # A loss or a metric may hold layers, as a perceptual loss does.
-    if compiled := getattr(getattr(owner, "_keras_engine", None), "compile_arguments", None):
-        values.setdefault("_compile_arguments", compiled)
+    if (engine := getattr(owner, "_keras_engine", None)) and engine.objective.arguments:
+        values.setdefault("_compile_arguments", engine.objective.arguments)
     for name in _properties(type(owner)):  # type: ignore[arg-type]
         # A property may work only in some states of its object.
         with contextlib.suppress(Exception):

@@ -16,11 +16,11 @@ from keraslite.backend.frames import Frame, current_frame
 from keraslite.backend.interruptions import isolated
 from keraslite.backend.tensor import Tensor, as_tensor, is_array
 from keraslite.backend.variables import commit, transaction
-from keraslite.threads import Threads
 from keraslite.training import placement
 from keraslite.training.data.blocks import Block, capacity_for, map_arrays, signature
 from keraslite.training.data.triples import Triple, length_of
 from keraslite.training.steps import Step
+from keraslite.workers import Threads
 
 T = TypeVar("T")
 

@@ -15,7 +15,7 @@ from keraslite.training import finiteness, placement
 from keraslite.training.data.blocks import Block, capacity_for, map_arrays, signature
 from keraslite.training.data.sources import ArraySource, Epoch, Source
 from keraslite.training.data.triples import Triple
-from keraslite.training.dispatch import SECONDS_A_DISPATCH, Result
+from keraslite.training.dispatch import SECONDS_A_DISPATCH, Dispatcher, Result
 from keraslite.training.engine import Engine, Mode
 
 # Fewer batches of one shape than this run one by one, which spares compiling a full block.
@@ -51,7 +51,7 @@ class Driver:
         epoch: Epoch | None = None,
         arguments: Iterator[tuple[Any, ...]] | None = None,
     ) -> None:
-        self._engine, self._dispatcher = engine, engine.dispatcher(mode)
+        self._engine, self._dispatched = engine, mode
         self._mode: Mode = "predict" if mode == "sample" else mode
         self._source, self._callbacks, self._arguments = source, callbacks, arguments
         self._epoch = epoch or Epoch()
@@ -60,19 +60,19 @@ class Driver:
         # In prediction, the stacked outputs of each dispatch.
         self.outputs: list[Any] = []
 
+    @property
+    def _dispatcher(self) -> Dispatcher:
+        return self._engine.dispatcher(self._dispatched)  # A hook may have called `compile`.
+
     def run(self) -> None:
         needs, predicts = self._source.adapter.needs, self._mode == "predict"
         sharding = placement.Sharding(predicts, needs.reads_text and not needs.host_stage)
         source, merged = self._merged()
         streamed = not isinstance(source, ArraySource) or needs.host_stage is not None
-        with contextlib.ExitStack() as stack:
-            read = stack.enter_context(
-                contextlib.closing(source.blocks(self._epoch, self, sharding))
-            )
-            blocks = placement.prefetched_to_device(
-                map(sharding.mark, read), self._dispatcher.step.is_eager, streamed
-            )
-            for block in stack.enter_context(contextlib.closing(blocks)):
+        read, is_eager = source.blocks(self._epoch, self, sharding), self._dispatcher.step.is_eager
+        blocks = placement.prefetched_to_device(map(sharding.mark, read), is_eager, streamed)
+        with contextlib.closing(read), contextlib.closing(blocks):
+            for block in blocks:
                 if not self._run_block(block, merged):
                     break
         self._agree("end")

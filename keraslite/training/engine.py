@@ -2,7 +2,6 @@
 
 import contextlib
 import itertools
-import math
 import threading
 import weakref
 from collections.abc import Callable
@@ -10,24 +9,21 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, TypeAlias, Typ
 
 import numpy as np
 
-from keraslite import ops, optimizers
-from keraslite.backend import frames, rows, seeds
+from keraslite import optimizers
+from keraslite.backend import rows, seeds
 from keraslite.backend.frames import Frame, current_frame
 from keraslite.backend.interruptions import isolated
 from keraslite.backend.snapshots import Snapshot
-from keraslite.backend.tensor import Tensor, as_tensor
 from keraslite.backend.variables import commit, snapshot
 from keraslite.backend.watching import members
-from keraslite.layers.calls import signature_of
 from keraslite.layers.layer import Layer
 from keraslite.metrics import Metric
 from keraslite.optimizers.loss_scaling import LossScale
 from keraslite.training import placement
 from keraslite.training.data.adapter import Adapter, Columns, Needs
 from keraslite.training.data.classes import ClassWeights
-from keraslite.training.data.triples import Triple, length_of
+from keraslite.training.data.triples import Triple
 from keraslite.training.dispatch import Dispatcher
-from keraslite.training.finiteness import NonFiniteError
 from keraslite.training.objectives.objective import Objective
 from keraslite.training.objectives.outputs import Outputs
 from keraslite.training.sampling import SampleStep
@@ -74,10 +70,6 @@ class Engine:
         self._dispatchers: dict[Mode, Dispatcher] = {}
         self._snapshot: Snapshot | None = None
         self.facts: Facts
-
-    @property
-    def compile_arguments(self) -> dict[str, Any]:
-        return self.objective.arguments
 
     def compile(self, **arguments: Any) -> None:
         """Take a new objective, or raise and keep the last."""
@@ -172,21 +164,6 @@ class Engine:
         elif step.trains and not getattr(self.model.optimizer, "built", False):
             self.build_for_training()
 
-    def tracked_loss(self, x: Any, y: Any, y_pred: Any, sample_weight: Any, training: bool) -> Any:
-        """The model's `compute_loss`, after adding it to the mean that the logs report."""
-        compute, tracker = self.model.compute_loss, self.objective.tracker
-        assert tracker is not None
-        phase = {"training": training} if "training" in signature_of(compute).names else {}
-        loss = compute(x, y, y_pred, sample_weight, **phase)
-        loss = loss if isinstance(loss, Tensor) else as_tensor(loss)
-        tracker.record(loss, length_of((x, None, None)))
-        # A loss with no reduction has a value for each sample, whose gradients add up.
-        loss = ops.sum(loss) if loss.ndim else loss.value
-        # Said now where it can be, before a metric objects to the NaN in its own terms.
-        if training and frames.mode() is frames.Mode.EAGER and not math.isfinite(float(loss)):
-            raise NonFiniteError("The loss is not finite.")
-        return loss
-
     def build_for_training(self) -> None:
         """Create the optimizer's variables and, where the outputs are known, the metrics."""
         model = self.model
@@ -234,8 +211,6 @@ class Engine:
         return getattr(self.model, "output_names", None)
 
     def _layer_metrics(self) -> list[Metric]:
-        model = self.model
-        layers = [
-            x for x in model._flatten_layers() if x is model or not hasattr(x, "_keras_engine")
-        ]
+        layers = self.model._flatten_layers()
+        layers[1:] = [layer for layer in layers[1:] if not isinstance(layer, self._defaults)]
         return [metric for layer in layers for metric in members(layer, Metric)]

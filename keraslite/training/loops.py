@@ -14,6 +14,7 @@ from keraslite import arguments, console
 from keraslite.backend import seeds
 from keraslite.backend.tensor import Tensor
 from keraslite.callbacks import CallbackList
+from keraslite.metrics.metric import results_of
 from keraslite.training import placement, sampling
 from keraslite.training.data.blocks import Batch, lone, map_arrays
 from keraslite.training.data.sources import (
@@ -30,7 +31,6 @@ from keraslite.training.driver import Driver, last_logs
 from keraslite.training.engine import Engine, Mode
 from keraslite.training.finiteness import NonFiniteError
 from keraslite.training.objectives.metrics import CompileMetrics
-from keraslite.training.objectives.objective import results_of
 
 Logs = dict[str, Any]
 
@@ -73,7 +73,9 @@ def fit(
         logs = engine.measuring(functools.partial(_train, engine, source, callbacks, epoch), False)
         if logs is None:
             if not model.stop_training:
-                _ran_out("input", number, "training stops", is_error=last is None)
+                if last is None:
+                    raise ValueError(NO_BATCH)
+                _ran_out("input", number, "training stops")
             break
         seeds.host_generator(engine.shuffle_seed)  # Steps it on, to the next epoch's order.
         if validation and number + 1 in validated:
@@ -109,9 +111,7 @@ def _train(engine: Engine, source: Source, callbacks: CallbackList, epoch: Epoch
     return _final_logs(engine, "train_step", logs) if driver.step else None
 
 
-def _ran_out(what: str, epoch: int, consequence: str, is_error: bool = False) -> None:
-    if is_error:
-        raise ValueError(NO_BATCH)
+def _ran_out(what: str, epoch: int, consequence: str) -> None:
     warnings.warn(
         f"The {what} ran out of data in epoch {epoch + 1}, so {consequence}. A generator can be "
         "read only once: repeat it and give a number of steps, or use a list or a PyDataset.",

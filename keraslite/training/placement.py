@@ -15,10 +15,10 @@ from numpy.typing import NDArray
 
 from keraslite.backend import processes, selection
 from keraslite.backend.tensor import Tensor
-from keraslite.threads import Threads
 from keraslite.training.data.arrays import is_text
 from keraslite.training.data.blocks import Batch, Block, map_arrays
 from keraslite.training.data.triples import Triple, length_of
+from keraslite.workers import Threads
 
 _OTHER_DATA = (
     "they were given different data. Give each the same data, in the same order. Or, if each gives "

@@ -9,6 +9,7 @@ from typing import Any, Protocol
 from keraslite import arguments, ops, optimizers
 from keraslite.backend.gradients import value_and_grad
 from keraslite.layers.layer import Layer
+from keraslite.metrics.metric import results_of
 from keraslite.serialization import deserialize_keras_object, serialize_keras_object
 from keraslite.symbolic import KerasTensor
 from keraslite.training import loops
@@ -16,7 +17,6 @@ from keraslite.training.data.sources import NO_BATCH, open_source
 from keraslite.training.data.triples import unpack_x_y_sample_weight
 from keraslite.training.data.validation import sources_for_fit, validated_epochs
 from keraslite.training.engine import Engine, Mode
-from keraslite.training.objectives.objective import results_of
 from keraslite.training.sampling import Uncertainty
 
 
@@ -114,7 +114,7 @@ class Trainer(Layer):
     def get_compile_config(self) -> dict[str, Any]:
         """The arguments of `compile` as plain data; empty if it has not been called."""
         now = {name: getattr(self, name) for name in ("optimizer", "loss", "run_eagerly")}
-        given = self._keras_engine.compile_arguments
+        given = self._keras_engine.objective.arguments
         config: dict[str, Any] = serialize_keras_object(given | now) if self.compiled else {}
         return config
 
@@ -322,10 +322,11 @@ class Trainer(Layer):
         if self.optimizer is None:
             raise ValueError("Training needs an optimizer, but `compile` was given None.")
         weights, scale = self.trainable_weights, self._keras_engine.loss_scale
+        track = self._keras_engine.objective.track
 
         def forward() -> tuple[Any, Any]:
             y_pred = self(x, training=True)
-            loss = self._keras_engine.tracked_loss(x, y, y_pred, sample_weight, training=True)
+            loss = track(self.compute_loss, x, y, y_pred, sample_weight, training=True)
             return self.optimizer.scale_loss(loss * scale.factor if scale else loss), y_pred
 
         if not weights:
@@ -341,8 +342,8 @@ class Trainer(Layer):
     def test_step(self, data: Any) -> dict[str, Any]:
         """Update the metrics from `data`, which is one batch, and return the logs."""
         x, y, sample_weight = unpack_x_y_sample_weight(data)
-        y_pred = self(x, training=False)
-        self._keras_engine.tracked_loss(x, y, y_pred, sample_weight, training=False)
+        y_pred, track = self(x, training=False), self._keras_engine.objective.track
+        track(self.compute_loss, x, y, y_pred, sample_weight, training=False)
         return self.compute_metrics(x, y, y_pred, sample_weight=sample_weight)
 
     def predict_step(self, data: Any) -> Any:

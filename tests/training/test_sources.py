@@ -251,6 +251,6 @@ class Dying(Stuck):
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_a_worker_that_dies_is_an_error_and_workers_leave_numpys_generator():
     model, before = regressor(), np.random.get_state()[1:3]
-    with pytest.raises(RuntimeError, match="batch 3 died"):
+    with pytest.raises(RuntimeError, match="worker process died"):
         fit(model, Dying(2, True), shuffle=False)
     assert_same(np.random.get_state()[1:3], before)

@@ -85,7 +85,7 @@ def capacity_for(data: Triple, output_bytes: int = 0) -> int:
     return min(max(fitting, 1), MOST_BATCHES_A_BLOCK)
 
 
-def grouped(batches: Iterator[Batch], pace: Pace, most: int) -> Iterator[Block]:
+def grouped(batches: Iterator[Batch], pace: Pace, most: int | None = None) -> Iterator[Block]:
     """Runs of up to `most` batches of one shape, as blocks. An error comes after those before."""
     run: list[Batch] = []
     shape, wanted, began = None, 1, time.perf_counter()
@@ -111,7 +111,7 @@ def grouped(batches: Iterator[Batch], pace: Pace, most: int) -> Iterator[Block]:
         if batch is None:
             return
         if not run:
-            wanted = min(most, pace.read_ahead(batch.data))
+            wanted = min(most or MOST_BATCHES_A_BLOCK, pace.read_ahead(batch.data))
         run.append(batch)
         if len(run) >= wanted or pace.is_overdue(len(run), time.perf_counter() - began):
             yield from flush()

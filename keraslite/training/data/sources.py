@@ -58,8 +58,7 @@ class Source(ABC):
     @abstractmethod
     def blocks(self, epoch: Epoch, pace: Pace, sharding: Sharding) -> Blocks: ...
 
-    @abstractmethod
-    def skip(self, epochs: int, resumed: bool) -> None:
+    def skip(self, epochs: int, resumed: bool) -> None:  # noqa: B027
         """Go to where `epochs` epochs end. With `resumed`, an interrupted run is to be repeated."""
 
     def _portion(self, epoch: Epoch, total: int) -> tuple[range, int]:
@@ -115,16 +114,13 @@ class ArraySource(Source):
     def sample(self) -> Triple:
         return self._take(self.rows[: self.batch_size])
 
-    def skip(self, epochs: int, resumed: bool) -> None:
-        """The rows follow from the epoch's number alone."""
-
     def blocks(self, epoch: Epoch, pace: Pace, sharding: Sharding) -> Blocks:
         portion, key = self._portion(epoch, self.total)
         size = self.batch_size
         order = self._order(epoch.shuffle, key)[portion.start * size : portion.stop * size]
         if self.adapter.needs.host_stage:  # The host layers may give each batch its own shape.
             parts = (order[start : start + size] for start in range(0, len(order), size))
-            yield from grouped((Batch(self._take(x), x) for x in parts), pace, len(portion))
+            yield from grouped((Batch(self._take(x), x) for x in parts), pace)
             return
         if whole := len(order) - len(order) % size:
             capacity = pace.capacity(first := self._take(order[:size]))
@@ -188,12 +184,11 @@ class DatasetSource(Source):
         dataset = self._dataset
         dataset.on_epoch_begin()
         indices = sharding.own_turns(self._indices(epoch))
-        with contextlib.closing(
-            prefetch.prefetched(dataset, indices, self._copy, epoch.key)
-        ) as own:
-            batches = sharding.exchanged(map(self.adapter.finish, own), self.sample)
+        loaded = prefetch.prefetched(dataset, indices, self._copy, epoch.key)
+        with contextlib.closing(loaded):
+            batches = sharding.exchanged(map(self.adapter.finish, loaded), self.sample)
             # Blocks no longer than the queue, so that it fills again while one is running.
-            yield from grouped(batches, pace, dataset.max_queue_size if dataset.workers else 2**31)
+            yield from grouped(batches, pace, dataset.max_queue_size if dataset.workers else None)
         dataset.on_epoch_end()
 
     def _copy(self, batch: Any) -> Triple:
@@ -202,9 +197,8 @@ class DatasetSource(Source):
     def _indices(self, epoch: Epoch) -> Iterable[int]:
         total = self._dataset.num_batches
         if total is None and self._limit:
-            return range(epoch.number * self._limit, (epoch.number + 1) * self._limit)[
-                epoch.first_step :
-            ]
+            start = epoch.number * self._limit
+            return range(start + epoch.first_step, start + self._limit)
         if not total:
             return ()
         portion, key = self._portion(epoch, total)
@@ -253,18 +247,15 @@ class StreamSource(Source):
             collections.deque(self._epoch(), 0)
 
     def blocks(self, epoch: Epoch, pace: Pace, sharding: Sharding) -> Blocks:
-        def batches() -> Iterator[Batch]:
-            for step, batch in enumerate(itertools.islice(self._epoch(), epoch.first_step, None)):
-                if not step:  # Read whole, for the processes to compare.
-                    data = batch.data if type(batch) is Batch else take(self._read(batch))
-                    sharding.require_same(data)
-                    yield sharding.shard(data)
-                else:
-                    shard = sharding.own_rows(length_of(data := self._read(batch)))
-                    yield Batch(take(data, shard or slice(None)), None, shard is not None)
+        def read(batch: Any) -> Batch:
+            shard = sharding.own_rows(length_of(data := self._read(batch)))
+            return Batch(self.adapter.take(data, shard or slice(None)), None, shard is not None)
 
-        take = self.adapter.take
-        yield from grouped(batches(), pace, 2**31)
+        given = itertools.islice(self._epoch(), epoch.first_step, None)
+        for first in given:  # Read whole, for the processes to compare.
+            data = first.data if type(first) is Batch else self.adapter.take(self._read(first))
+            sharding.require_same(data)
+            yield from grouped(itertools.chain([sharding.shard(data)], map(read, given)), pace)
 
     def _open(self) -> Iterator[Any]:
         if self._iterator is None:

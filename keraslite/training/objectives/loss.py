@@ -9,7 +9,7 @@ from keraslite.backend.frames import adding_up_rows, observer
 from keraslite.backend.naming import snake_case
 from keraslite.backend.tensor import Tensor
 from keraslite.backend.watching import Watched
-from keraslite.metrics.inferred import kind_of_targets
+from keraslite.losses.inferred import InferredCrossentropy, crossentropy
 from keraslite.serialization import deserialize_keras_object
 from keraslite.training.objectives.outputs import Outputs, unique
 
@@ -77,14 +77,6 @@ class LossTracker(metrics.Mean):
         return sum((part.result() for part in self._parts), super().result())
 
 
-def crossentropy(y_true: Any, y_pred: Any) -> Any:
-    return getattr(losses, f"{kind_of_targets(y_true, y_pred)}_crossentropy")(y_true, y_pred)
-
-
-class _Crossentropy(losses.LossFunctionWrapper):
-    _checks_itself = True
-
-
 def name_of(identifier: Any) -> str:
     """What the logs call a loss or metric that was given as a string or a function."""
     if isinstance(identifier, str):
@@ -97,7 +89,7 @@ def _resolve(identifier: Any) -> Any:
     if identifier is None:
         return None
     if isinstance(identifier, str) and identifier.lower() in ("crossentropy", "ce"):
-        return _Crossentropy(crossentropy, name=identifier)
+        return InferredCrossentropy(crossentropy, name=identifier)
     loss = losses.get(identifier)
     if isinstance(loss, losses.Loss):
         return loss

@@ -1,12 +1,19 @@
 """What one call of `compile` set up to be minimised and measured."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from keraslite import ops
 from keraslite.backend import tree
+from keraslite.backend.frames import Mode, mode
+from keraslite.backend.tensor import Tensor, as_tensor
 from keraslite.backend.watching import Watched
+from keraslite.layers.calls import signature_of
+from keraslite.losses.inferred import describes
 from keraslite.metrics import Metric
-from keraslite.metrics.inferred import describes
+from keraslite.training.data.triples import length_of
+from keraslite.training.finiteness import NonFiniteError
 from keraslite.training.objectives.loss import CompileLoss, LossTracker
 from keraslite.training.objectives.metrics import CompileMetrics
 from keraslite.training.objectives.outputs import Outputs
@@ -44,6 +51,20 @@ class Objective(Watched):
         if self.compiled_metrics:
             self.compiled_metrics.build(outputs)
 
+    def track(self, compute_loss: Callable[..., Any], *batch: Any, training: bool) -> Tensor:
+        """`compute_loss(*batch)` as a scalar, after adding it to the mean that the logs report."""
+        assert self.tracker is not None
+        phase = {"training": training} if "training" in signature_of(compute_loss).names else {}
+        loss = compute_loss(*batch, **phase)
+        loss = loss if isinstance(loss, Tensor) else as_tensor(loss)
+        self.tracker.record(loss, length_of(batch[:3]))
+        # A loss with no reduction has a value for each sample, whose gradients add up.
+        total: Tensor = ops.sum(loss) if loss.ndim else loss.value
+        # Said now where it can be, before a metric objects to the NaN in its own terms.
+        if training and mode() is Mode.EAGER and not math.isfinite(float(total)):
+            raise NonFiniteError("The loss is not finite.")
+        return total
+
     @property
     def metrics(self) -> list[Metric]:
         means = self.loss.means.values() if self.loss else ()
@@ -53,11 +74,3 @@ class Objective(Watched):
     def classifies(self) -> bool:
         given = [x for x in tree.flatten(self.loss and self.loss.resolve()) if x]
         return bool(given) and all(describes(x, "crossentropy", "hinge") for x in given)
-
-
-def results_of(metrics: Sequence[Metric]) -> dict[str, Any]:
-    results: dict[str, Any] = {}
-    for metric in metrics:
-        result = metric.result()
-        results |= result if isinstance(result, dict) else {metric.name: result}
-    return results
