@@ -56,6 +56,7 @@ class Engine:
 
     def __init__(self, model: "Trainer", defaults: type["Trainer"]) -> None:
         self.model, self._defaults = model, defaults
+        self._output_names = lambda: getattr(model, "output_names", None)
         self.objective = Objective(self._output_names)
         self.loss_scale: LossScale | None = None
         self.shuffle_seed = seeds.SeedGenerator()
@@ -92,11 +93,6 @@ class Engine:
         if (found := self._dispatchers.get(mode)) is None:
             found = self._dispatchers.setdefault(mode, Dispatcher(_STEPS[mode](self)))
         return found
-
-    def forget(self, *modes: Mode) -> None:
-        """Have these steps traced again, for a change that no attribute of the model shows."""
-        for mode in modes:
-            self.dispatcher(mode).clear()
 
     def overrides(self, *methods: str) -> bool:
         """Whether the user has replaced any of these methods of the model."""
@@ -206,9 +202,6 @@ class Engine:
         with contextlib.suppress(*[Exception] * self.overrides("train_step")):
             y_pred = self._dry_run(lambda batch: model(batch[0], training=False), (x, None, None))
         return self.objective.match(y_pred)[0]
-
-    def _output_names(self) -> list[str] | None:
-        return getattr(self.model, "output_names", None)
 
     def _layer_metrics(self) -> list[Metric]:
         layers = self.model._flatten_layers()

@@ -31,7 +31,8 @@ def _step_function(*modes: Mode) -> Any:
     def reset(model: "Trainer", value: Any) -> None:
         if value is not None:
             raise ValueError(f"Override `{modes[0]}_step`; its compiled function cannot be set.")
-        model._keras_engine.forget(*modes)
+        for mode in modes:
+            model._keras_engine.dispatcher(mode).clear()
 
     return property(lambda _: None, reset, doc="Setting it to None has the step traced again.")
 

@@ -247,15 +247,17 @@ class StreamSource(Source):
             collections.deque(self._epoch(), 0)
 
     def blocks(self, epoch: Epoch, pace: Pace, sharding: Sharding) -> Blocks:
-        def read(batch: Any) -> Batch:
-            shard = sharding.own_rows(length_of(data := self._read(batch)))
-            return Batch(self.adapter.take(data, shard or slice(None)), None, shard is not None)
+        yield from grouped(self._batches(epoch.first_step, sharding), pace)
 
-        given = itertools.islice(self._epoch(), epoch.first_step, None)
-        for first in given:  # Read whole, for the processes to compare.
+    def _batches(self, first_step: int, sharding: Sharding) -> Iterator[Batch]:
+        given = itertools.islice(self._epoch(), first_step, None)
+        for first in itertools.islice(given, 1):  # Read whole, for the processes to compare.
             data = first.data if type(first) is Batch else self.adapter.take(self._read(first))
             sharding.require_same(data)
-            yield from grouped(itertools.chain([sharding.shard(data)], map(read, given)), pace)
+            yield sharding.shard(data)
+        for data in map(self._read, given):
+            shard = sharding.own_rows(length_of(data))
+            yield Batch(self.adapter.take(data, shard or slice(None)), None, shard is not None)
 
     def _open(self) -> Iterator[Any]:
         if self._iterator is None:
