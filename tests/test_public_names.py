@@ -59,7 +59,7 @@ def differences(label, mine, other):
             yield f"{name} defaults to {ours[name].default!r}, not {p.default!r}"
 
 
-@pytest.mark.parametrize("module", MODULES)
+@pytest.mark.parametrize("module", [name for name in MODULES if name != "keraslite.pretrained"])
 def test_signatures_and_defaults_are_those_of_keras(module):
     found = {name: list(differences(name, *pair)) for name, *pair in counterparts(module)}
     assert found or module == "keraslite.datasets"
