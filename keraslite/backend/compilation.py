@@ -4,6 +4,7 @@ import functools
 import random
 import threading
 from collections.abc import Callable, Hashable
+from contextvars import copy_context
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -103,7 +104,7 @@ class _Trace:
         if earlier is None or not (earlier.is_current() and earlier.covers(used)):
             earlier = Snapshot.of(fn, *used)
         self.snapshot = earlier
-        self._executable = compile_pure(self._pure)
+        self._executable = compile_pure(lambda arrays: copy_context().run(self._pure, arrays))
         self._has_run = False
         self.kept_bytes = _TRACE_BYTES
 
@@ -113,7 +114,6 @@ class _Trace:
             _invoke(self._fn, self._arguments, list(map(Tensor, self._specs)))
         return frame
 
-    @isolated
     def _pure(self, arrays: Arrays) -> Arrays:
         tensors, count = wrap(arrays), len(self._reads)
         with Frame(Mode.STAGED, dict(zip(self._reads, tensors[:count], strict=True))) as frame:

@@ -180,7 +180,6 @@ class _Loop:
             stacked = [filled(self._stacked(spec)) for spec in self._probe()[1]]
         return self.carry_layout.fill(carry), self.output_layout.fill(stacked)
 
-    @isolated
     def _stage(self, transform: Callable[..., tuple[Arrays, Arrays]]) -> tuple[Any, Any]:
         written, specs = self._probe()
         count = len(written)

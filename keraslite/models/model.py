@@ -3,11 +3,12 @@
 import contextlib
 import copy
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextvars import copy_context
 from typing import Any, Self
 
 from keraslite.backend import tree
 from keraslite.backend.interruptions import isolated
-from keraslite.layers import calls
+from keraslite.layers import calls, running
 from keraslite.layers.layer import Layer
 from keraslite.layers.shared_seeds import SeedCheck
 from keraslite.models import feeding, graph_configs
@@ -120,10 +121,8 @@ class Model(Trainer):
             raise
 
     def _keras_run(self, *args: Any, **kwargs: Any) -> Any:
-        if self.built:
-            return super()._keras_run(*args, **kwargs)
-        with self._keras_all_or_none_built():
-            return super()._keras_run(*args, **kwargs)
+        with contextlib.nullcontext() if self.built else self._keras_all_or_none_built():
+            return copy_context().run(running.run, self, args, kwargs)
 
     def _keras_prepare(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         first_call = not self.built

@@ -88,14 +88,12 @@ class Dispatcher:
             self._output_bytes(data)  # The true shapes build the model, and word any error.
         return self._find(("rows", signature(data, 1)), lambda: rows.footprint(self.step, data))
 
-    @isolated
     def run(self, block: Block, start: int, count: int) -> Result:
         """Run `count` batches from `start`, or fewer but at least one if a later one would fail."""
         if self.step.predicts and block.count == 1 and not block.is_shard:
             return Result(1, map_arrays(lambda x: x[None], self.run_batch(block.batch(0))), {})
         if self.step.is_eager(block.data):
-            with transaction():
-                outputs, logs = self._eagerly(block, start)
+            outputs, logs = self._eagerly(placement.whole_batch(block, start).data, transaction)
             return Result(1, to_host(outputs, None), to_host(logs, None))
         key = "stride", block.signature, selection.active()
         while True:
@@ -112,17 +110,14 @@ class Dispatcher:
                 return result
             # Nothing was committed. Close in on the step that fails, which explains itself eagerly.
             if count == 1:
-                with Frame():
-                    self._eagerly(block, start)
+                self._eagerly(placement.whole_batch(block, start).data, Frame)
                 raise failure
             count //= 2
 
-    @isolated
     def run_batch(self, data: Triple, *args: Any) -> Any:
         """The predictions for one batch, with no loop around the step."""
         if self.step.is_eager(data):
-            with transaction():
-                return to_host(self.step(placement.place(data, eager=True), *args))
+            return to_host(self._eagerly(data, transaction, *args)[0])
         count, padded = (size := length_of(data)), placement.padded_size(size)
         if args or padded == count or not self.footprint(data):
             padded = count
@@ -159,9 +154,11 @@ class Dispatcher:
         ]
         return outputs, self.step.finish(outputs)
 
-    def _eagerly(self, block: Block, index: int) -> tuple[Any, dict[str, Any]]:
-        outputs = self.step(placement.place(placement.whole_batch(block, index).data, eager=True))
-        return outputs, self.step.finish(outputs)
+    @isolated
+    def _eagerly(self, data: Triple, frame: Callable[[], Frame], *args: Any) -> tuple[Any, Any]:
+        with frame():
+            outputs = self.step(placement.place(data, eager=True), *args)
+            return outputs, self.step.finish(outputs)
 
     def _dispatch(self, block: Block, start: int, stop: int) -> Result:
         def operands(*edges: int) -> tuple[Any, ...]:

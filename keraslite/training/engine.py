@@ -3,9 +3,8 @@
 import contextlib
 import itertools
 import threading
-import weakref
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, TypeAlias, TypeVar
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
@@ -32,13 +31,12 @@ from keraslite.training.steps import PredictStep, Step, TestStep, TrainStep
 if TYPE_CHECKING:
     from keraslite.training.trainer import Trainer
 
-T = TypeVar("T")
 Mode: TypeAlias = Literal["train", "test", "predict", "sample"]
 
 _STEPS: dict[Mode, Callable[["Engine"], Step]]
 _STEPS = {"train": TrainStep, "test": TestStep, "predict": PredictStep, "sample": SampleStep}
-# The passes over data that are under way, each with the engine whose metrics it feeds.
-_measuring: weakref.WeakKeyDictionary[Callable[[], Any], "Engine"] = weakref.WeakKeyDictionary()
+# An engine for each pass over data that is under way.
+_measuring: list["Engine"] = []
 
 
 class Facts(NamedTuple):
@@ -128,22 +126,19 @@ class Engine:
         held = self._layer_metrics() if current_frame.get() else self.refresh().metrics
         return list(dict.fromkeys([*self.objective.metrics, *held]))
 
-    def measuring(self, run: Callable[[], T], alone: bool = True) -> T:
-        """`run()`, which resets and feeds the metrics. A pass under way gets its totals back.
-
-        `alone` makes other threads wait for the whole of it, and not only for each dispatch.
-        """
-        with self.lock if alone else contextlib.nullcontext():
-            busy = {x for e in list(_measuring.values()) for x in e.model.metrics_variables}
-            kept = snapshot(busy.intersection(self.model.metrics_variables)) if busy else {}
-            try:
-                _measuring[run] = self
-                return run()
-            finally:
-                _measuring.pop(run, None)
-                if kept:
-                    self.model.reset_metrics()
-                    commit(kept)
+    @contextlib.contextmanager
+    def measuring(self) -> Iterator[None]:
+        """For a pass that resets and feeds the metrics. One under way gets its totals back."""
+        busy = {x for engine in list(_measuring) for x in engine.model.metrics_variables}
+        kept = snapshot(busy.intersection(self.model.metrics_variables)) if busy else {}
+        _measuring.append(self)
+        try:
+            yield
+        finally:
+            _measuring.remove(self)
+            if kept:
+                self.model.reset_metrics()
+                commit(kept)
 
     def adapter(self, class_weight: Any = None, inputs_only: bool = False) -> Adapter:
         weights = None if class_weight is None else ClassWeights(class_weight, self._outputs_for)

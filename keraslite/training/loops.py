@@ -1,6 +1,5 @@
 """Epochs, evaluation, prediction and sampling, each over the one driver."""
 
-import functools
 import itertools
 import math
 import warnings
@@ -70,7 +69,8 @@ def fit(
         if model.stop_training:
             break
         epoch = Epoch(number, first_step * (number == first), shuffle)
-        logs = engine.measuring(functools.partial(_train, engine, source, callbacks, epoch), False)
+        with engine.measuring():
+            logs = _train(engine, source, callbacks, epoch)
         if logs is None:
             if not model.stop_training:
                 if last is None:
@@ -135,17 +135,14 @@ def _final_logs(engine: Engine, method: str, logs: Logs | None) -> Logs:
 
 def evaluate(engine: Engine, source: Source, callbacks: CallbackList) -> Logs | None:
     """The logs of one pass, or None if the source had no batch."""
-
-    def run() -> Logs | None:
+    with engine.lock, engine.measuring():
         engine.model.stop_evaluating = False
         callbacks.on_test_begin()
         engine.model.reset_metrics()
         (driver := Driver(engine, "test", source, callbacks)).run()
         logs = _final_logs(engine, "test_step", driver.logs) if driver.step else None
         callbacks.on_test_end(logs)
-        return logs
-
-    return engine.measuring(run)
+    return logs
 
 
 def on_batch(engine: Engine, mode: Mode, data: Triple, class_weight: Any = None) -> Logs:
@@ -155,13 +152,10 @@ def on_batch(engine: Engine, mode: Mode, data: Triple, class_weight: Any = None)
     source = ArraySource(adapter, data, rows, len(rows), None)
     block = placement.Sharding(False, False).mark(lone(Batch(source.sample(), rows)))
     driver = Driver(engine, mode, source, CallbackList())
-
-    def run() -> Logs:
+    with engine.lock, engine.measuring():
         engine.model.reset_metrics()
         driver.advance(block, 0)
-        return driver.logs
-
-    return engine.measuring(run)
+    return driver.logs
 
 
 def listed(engine: Engine, logs: Logs) -> Any:
