@@ -1,6 +1,7 @@
-"""From configs to objects. Names are looked up; nothing is imported, unpickled or evaluated."""
+"""From configs to objects. Names are looked up; a config cannot import, unpickle or evaluate."""
 
 import contextlib
+import importlib
 import inspect
 import warnings
 from collections.abc import Iterator, Mapping
@@ -16,6 +17,8 @@ from keraslite.serialization import registry, releases
 from keraslite.serialization.writing import SHARED
 
 KERAS_PACKAGES = ("keras", "tf_keras", "tensorflow", "keraslite")
+# Classes of keraslite's that only files need, and the module that registers each.
+_ON_DEMAND = {"keraslite>ModelWithLosses": "keraslite.utils.model_with_losses"}
 
 
 class Session:
@@ -168,6 +171,8 @@ def _find(name: Any, registered_name: Any, config: dict[str, Any], family: str |
     """A user's object never stands for a built-in one of the same name, nor the reverse."""
     if not isinstance(name, str) or not isinstance(registered_name, str):
         raise ValueError(f"A class or function must be given by name; received {name!r:.80}.")
+    if registered_name in _ON_DEMAND:
+        importlib.import_module(_ON_DEMAND[registered_name])
     custom = registry.get_registered_object(registered_name)
     custom = custom or registry.get_registered_object(name.rpartition(">")[2])
     module = str(config.get("module", "builtins"))

@@ -5,10 +5,11 @@ from collections.abc import Callable
 from typing import Any
 
 from keraslite.saving import guards
-from keraslite.saving.keras2 import added_losses, layers, operations, training
+from keraslite.saving.keras2 import layers, operations, training
 
 _MODELS = ("Sequential", "Functional", "Model", "Network", "Container")
 _CONSTANT = "_CONSTANT_VALUE"
+_WITH_LOSSES = "keraslite>ModelWithLosses"
 
 
 def imported(
@@ -129,7 +130,7 @@ class _Importer:
             "with_terms": entry | {"config": graph},
             "lost_because": self._losses_lost_because,
         }
-        return {"class_name": added_losses.NAME, "config": _identity(config) | wrapper}
+        return {"class_name": _WITH_LOSSES, "config": _identity(config) | wrapper}
 
     def _warn_of_the_rest(self, left_out: list[dict[str, Any]]) -> None:
         kinds = {entry["class_name"] for entry in left_out}

@@ -7,8 +7,6 @@ from keraslite.layers.layer import Layer
 from keraslite.models.model import Functional
 from keraslite.serialization import register_keras_serializable, serialize_keras_object
 
-NAME = "keraslite>ModelWithLosses"
-
 
 @register_keras_serializable("keraslite")
 class ModelWithLosses(Functional):
