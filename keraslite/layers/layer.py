@@ -8,7 +8,7 @@ from keraslite.backend.interruptions import isolated
 from keraslite.backend.naming import unique_name
 from keraslite.backend.user_code import is_built_in
 from keraslite.backend.watching import members
-from keraslite.layers import calls, running, settings
+from keraslite.layers import calls, nesting, running, settings
 from keraslite.layers.added_losses import LossOwner
 from keraslite.layers.building import Buildable
 from keraslite.metrics import Metric
@@ -173,4 +173,5 @@ class Layer(Buildable, LossOwner):
 @isolated
 def _symbolic_call(layer: Layer, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     layer._keras_prepare(args, kwargs)
+    nesting.note_call(layer)
     return Node(layer, args, kwargs, layer._keras_symbolic_outputs(args, kwargs)).outputs

@@ -4,6 +4,7 @@ from collections import Counter
 from typing import Any
 
 from keraslite.backend import tree
+from keraslite.layers import nesting
 from keraslite.layers.input import InputLayer
 from keraslite.layers.layer import Layer
 from keraslite.models.plan import Plan, Step
@@ -18,8 +19,12 @@ class Graph:
     """
 
     def __init__(self, inputs: Any, outputs: Any) -> None:
-        self.input, self.output = tree.map_structure(lambda leaf: leaf, (inputs, outputs))
-        self.inputs, self.outputs = _checked(inputs, "inputs"), _checked(outputs, "outputs")
+        from keraslite.models.model import Model
+
+        self.inputs = _checked(inputs, "inputs")
+        self.outputs = nesting.reach(self.inputs, _checked(outputs, "outputs"), Model)
+        self.input = tree.map_structure(lambda leaf: leaf, inputs)
+        self.output = tree.pack_sequence_as(outputs, self.outputs)
         if len(set(self.inputs)) != len(self.inputs):
             raise ValueError(f"A model's `inputs` must differ; received {inputs!r:.200}.")
         self._sources = {tensor: _source_of(tensor) for tensor in self.inputs}

@@ -30,9 +30,11 @@ def grad(f: Callable[..., Any], argnums: Any = 0) -> Callable[..., Any]:
     @functools.wraps(f)
     def gradient(*args: Any, **kwargs: Any) -> Any:
         leaves, structure = tree.split([args[position] for position in positions])
+        masks = [getattr(leaf, "_keras_mask", None) for leaf in leaves]
 
         def at(points: list[Tensor]) -> tuple[Any, None]:
             arguments = list(args)
+            points = [x.with_mask(mask) for x, mask in zip(points, masks, strict=True)]
             for position, value in zip(positions, tree.join(structure, points), strict=True):
                 arguments[position] = value
             return sum(f(*arguments, **kwargs)), None
