@@ -51,6 +51,7 @@ def _tracked_build(build: Callable[..., None]) -> Callable[..., None]:
 
         _build_with_either(attempt, *options)
         self.built = True
+        self._keras_finish_build()
         if self._keras_frozen_from_the_start:
             self.trainable = False
         if trial is not None:
@@ -123,6 +124,9 @@ class Buildable(WeightOwner):
     @_tracked_build
     def build(self, input_shape: Any) -> None:
         """Create the weights that depend on the input's shape."""
+
+    def _keras_finish_build(self) -> None:
+        """Runs after any `build`, also a subclass's own, to add what depends on its weights."""
 
     def _keras_prepare(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         """Check the inputs, and build on the first call."""

@@ -30,6 +30,8 @@ class WeightOwner(Configurable):
     built: bool
     _dtype_policy: DTypePolicy
     _keras_parent_names: tuple[str, ...] = ()
+    # The weight in whose place LoRA's factors train. It stays frozen when the layer is thawed.
+    _keras_frozen_by_lora: Variable | None = None
 
     def __init__(self, trainable: bool) -> None:
         # Each own Variable, and whether it trains when the layer does.
@@ -163,7 +165,8 @@ class WeightOwner(Configurable):
     def trainable(self, value: bool) -> None:
         for layer in self._flatten_layers():
             for weight in layer._keras_own_weights():
-                weight.trainable = bool(value) and layer._keras_adopted[weight]
+                trains = layer._keras_adopted[weight] and weight is not layer._keras_frozen_by_lora
+                weight.trainable = bool(value) and trains
             layer._trainable = bool(value)
             layer._keras_frozen_from_the_start = not value and not layer.built
 

@@ -8,6 +8,7 @@ from typing import Any
 from keraslite import filesystem
 from keraslite.optimizers import Optimizer
 from keraslite.saving import (
+    adapters,
     api,
     archive,
     configs,
@@ -92,6 +93,7 @@ class Source:
                 model, plan = read_model(self.store, compile)
             else:
                 model = releases.rebuild(configs.parse(self.config), self.keras_version, compile)
+                adapters.prepare(model, self.extra)
                 plan = self.plan(model, resuming=True)
             # A model that was saved in the middle of its first build has weights, all untrained,
             # which its config does not make yet.

@@ -11,7 +11,7 @@ from keraslite.backend import seeds, tree
 from keraslite.backend.variables import Variable
 from keraslite.backend.watching import members
 from keraslite.optimizers import Optimizer
-from keraslite.saving import configs, guards, optimizer_state
+from keraslite.saving import adapters, configs, guards, optimizer_state
 from keraslite.saving.hdf5 import Store
 from keraslite.saving.plans import Plan
 
@@ -83,6 +83,7 @@ def collect(model: Any, owners: dict[str, Any], progress: Any) -> dict[str, NDAr
         },
         "input_columns": model._keras_engine.input_columns,
         "progress": progress,
+        **adapters.collect(owners),
     }
     arrays: dict[str, NDArray[Any]] = {}
 
@@ -137,6 +138,7 @@ def match(plan: Plan, model: Any, owners: dict[str, Any], state: dict[str, Any])
             scale = state.get("loss_scales", {}).get(path, ())
             for variable, value in zip(_loss_scale(owner), scale, strict=False):
                 plan.add_value(variable, value)
+    adapters.match(plan, owners, state)
     engine = model._keras_engine
     if state.get("global_generator") is not None:
         restore(seeds.global_generator, state["global_generator"])

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from keraslite.backend.variables import Variable
 from keraslite.backend.watching import members
 from keraslite.layers.layer import Layer
+from keraslite.layers.lora import LoRALayer
 from keraslite.optimizers import Optimizer
 from keraslite.saving import optimizer_state, paths
 from keraslite.saving.hdf5 import Store, Stored
@@ -25,7 +26,9 @@ Assets = Callable[[str, bool], Any]
 
 def _has_own(owner: Any, hook: str) -> bool:
     """Whether the class of `owner` has more to say than the base class's version of `hook`."""
-    base = Optimizer if isinstance(owner, Optimizer) else Layer
+    base: type = Optimizer if isinstance(owner, Optimizer) else Layer
+    if isinstance(owner, LoRALayer) and not owner.lora_enabled:
+        base = LoRALayer
     return getattr(type(owner), hook, None) is not getattr(base, hook, None)
 
 

@@ -114,7 +114,6 @@ def test_each_weight_gets_its_own_initializer_regularizer_and_constraint(make, n
         (lambda: layers.Conv2D(4, 3, groups=3), "groups"),
         (lambda: layers.Conv2D(4, 3, strides=2, dilation_rate=2), "dilation_rate"),
         (lambda: layers.Conv2D(4, 3, data_format="NCHW"), "data_format"),
-        (lambda: layers.Conv2D(4, 3, lora_rank=2), "lora_rank"),
         (lambda: layers.Conv1DTranspose(4, 3, strides=2, output_padding=2), "output_padding"),
         (lambda: layers.DepthwiseConv2D(3, depth_multiplier=0), "depth_multiplier"),
         (lambda: layers.MaxPooling2D(0), "pool_size"),

@@ -1,16 +1,19 @@
 """A dense layer over any axes."""
 
 import copy
+import functools
+import string
 from typing import Any
 
 from keraslite import activations, arguments, constraints, initializers, ops, regularizers
 from keraslite.backend.contract.sizes import identical
+from keraslite.backend.tensor import Tensor
 from keraslite.layers.input_spec import InputSpec
-from keraslite.layers.layer import Layer
+from keraslite.layers.lora import AdaptedWeight, LoRALayer, linear
 from keraslite.ops.einsum import parse
 
 
-class EinsumDense(Layer):
+class EinsumDense(LoRALayer):
     """`activation(einsum(equation, inputs, kernel) + bias)`.
 
     `output_shape` leaves out the batch axis and the axes of `...`; None takes the input's size.
@@ -20,6 +23,7 @@ class EinsumDense(Layer):
     (1, 5, 2, 4)
     """
 
+    kernel = AdaptedWeight()
     _keras_config_omits = ("lora_rank", "lora_alpha", "quantization_config")
 
     def __init__(
@@ -39,13 +43,8 @@ class EinsumDense(Layer):
         quantization_config: Any = None,
         **kwargs: Any,
     ) -> None:
-        arguments.refuse(
-            "EinsumDense",
-            lora_rank=lora_rank,
-            lora_alpha=lora_alpha,
-            quantization_config=quantization_config,
-        )
-        super().__init__(**kwargs)
+        arguments.refuse("EinsumDense", quantization_config=quantization_config)
+        super().__init__(lora_rank=lora_rank, lora_alpha=lora_alpha, **kwargs)
         self.equation = equation
         sizes = output_shape if isinstance(output_shape, list | tuple) else [output_shape]
         self.output_shape = tuple(
@@ -108,10 +107,27 @@ class EinsumDense(Layer):
         return initializer
 
     def call(self, inputs: Any) -> Any:
-        outputs = ops.einsum(self.equation, inputs, self.kernel)
+        apply = functools.partial(ops.einsum, self.equation)
+        outputs = linear(self, inputs, apply, functools.partial(_apply_factors, self.equation))
         bias = self.bias
         if bias is not None and identical(outputs.shape[-bias.ndim :], bias.shape):
             # Added as a row of the product's own matrix, or XLA copies the gradient to sum it.
             rows = ops.reshape(outputs, (-1, bias.size)) + ops.ravel(bias)
             return self.activation(ops.reshape(rows, outputs.shape))
         return self.activation(outputs if bias is None else outputs + bias)
+
+
+def _apply_factors(equation: str, x: Tensor, a: Tensor, b: Tensor) -> Tensor:
+    """`einsum(equation, x, a @ b)`, as two products that each take one factor."""
+    terms, result = parse(equation, [x.ndim, None])
+    # The axes of `...` have labels that an equation cannot spell, so all get new letters.
+    labels = "".join(dict.fromkeys("".join(terms)))
+    letters, rank = string.ascii_letters[: len(labels)], string.ascii_letters[len(labels)]
+    inputs, kernel, outputs = (
+        t.translate(str.maketrans(labels, letters)) for t in [*terms, result]
+    )
+    factors = [(kernel[:-1] + rank, a), (rank + kernel[-1], b)]
+    (first, u), (second, v) = reversed(factors) if kernel[-1] in inputs else factors
+    between = "".join(c for c in dict.fromkeys(inputs + first) if c in second + outputs)
+    narrow = ops.einsum(f"{inputs},{first}->{between}", x, u)
+    return ops.einsum(f"{between},{second}->{outputs}", narrow, v)

@@ -3,13 +3,17 @@
 from typing import Any
 
 from keraslite import arguments, ops
+from keraslite.backend.tensor import Tensor
 from keraslite.layers.convolutional.base import Convolution
 from keraslite.layers.core.options import configure_weight
+from keraslite.layers.lora import AdaptedWeight, LoRALayer, linear
 from keraslite.ops.windows import PADDINGS
 
 
-class Conv(Convolution):
+class Conv(Convolution, LoRALayer):
     """Slides a kernel of shape (*kernel_size, channels // groups, filters) over the input."""
+
+    kernel = AdaptedWeight()
 
     def __init__(
         self,
@@ -61,7 +65,16 @@ class Conv(Convolution):
         return self.filters
 
     def _convolve(self, inputs: Any) -> Any:
-        return self.convolution_op(inputs, self.kernel)
+        if type(self).convolution_op is not Conv.convolution_op:
+            # An override need not be linear in the kernel, so it gets LoRA's update merged in.
+            return self.convolution_op(inputs, self.kernel)
+        return linear(self, inputs, self.convolution_op, self._keras_convolve_factors)
+
+    def _keras_convolve_factors(self, inputs: Any, a: Tensor, b: Tensor) -> Tensor:
+        """Convolve with `a @ b`: each group with `a`, and then its own few channels with `b`."""
+        narrow = self.convolution_op(inputs, ops.concatenate([a] * self.groups, -1))
+        pointwise = ops.reshape(b, (1,) * self.rank + b.shape)
+        return ops.conv(narrow, pointwise, data_format=self.data_format)
 
     def convolution_op(self, inputs: Any, kernel: Any) -> Any:
         """The convolution alone. Subclasses override it, or call it with a kernel of their own."""

@@ -5,16 +5,17 @@ from typing import Any
 from keraslite import activations, arguments, ops
 from keraslite.layers.core.options import configure_weight
 from keraslite.layers.input_spec import InputSpec
-from keraslite.layers.layer import Layer
+from keraslite.layers.lora import AdaptedWeight, LoRALayer, linear
 
 
-class Dense(Layer):
+class Dense(LoRALayer):
     """`activation(inputs @ kernel + bias)`, from (..., features) to (..., units).
 
     >>> Dense(4, activation="relu")(ops.ones((2, 3))).shape
     (2, 4)
     """
 
+    kernel = AdaptedWeight()
     supports_masking = True
     _keras_config_omits = ("lora_rank", "lora_alpha", "quantization_config")
 
@@ -35,13 +36,9 @@ class Dense(Layer):
         quantization_config: Any = None,
         **kwargs: Any,
     ) -> None:
-        arguments.refuse(
-            "Dense",
-            lora_rank=lora_rank,
-            lora_alpha=lora_alpha,
-            quantization_config=quantization_config,
-        )
-        super().__init__(activity_regularizer=activity_regularizer, **kwargs)
+        arguments.refuse("Dense", quantization_config=quantization_config)
+        kwargs["activity_regularizer"] = activity_regularizer
+        super().__init__(lora_rank=lora_rank, lora_alpha=lora_alpha, **kwargs)
         self.units = arguments.integer("units", units)
         self.activation = activations.get(activation)
         self.use_bias = use_bias
@@ -62,5 +59,5 @@ class Dense(Layer):
         self.input_spec = InputSpec(min_ndim=2, axes={-1: input_shape[-1]})
 
     def call(self, inputs: Any) -> Any:
-        outputs = ops.matmul(inputs, self.kernel)
+        outputs = linear(self, inputs, ops.matmul)
         return self.activation(outputs if self.bias is None else outputs + self.bias)

@@ -4,14 +4,18 @@ import math
 import warnings
 from typing import Any
 
+import numpy as np
+
 from keraslite import arguments, constraints, initializers, ops, regularizers
 from keraslite.backend import checks
-from keraslite.backend.tensor import as_tensor
+from keraslite.backend.tensor import Tensor, as_tensor
+from keraslite.backend.variables import Variable
 from keraslite.layers.layer import Layer
+from keraslite.layers.lora import AdaptedWeight, LoRALayer, linear
 from keraslite.ops.shaping import gather
 
 
-class Embedding(Layer):
+class Embedding(LoRALayer):
     """Looks up a row of `embeddings` for each index, from (...) to (..., output_dim).
 
     Indices are whole numbers from 0 to `input_dim - 1`; any other is an error. With `mask_zero`,
@@ -21,6 +25,7 @@ class Embedding(Layer):
     (1, 3, 4)
     """
 
+    embeddings = AdaptedWeight()
     _keras_config_omits = ("weights", "lora_rank", "lora_alpha", "quantization_config")
 
     def __init__(
@@ -37,16 +42,11 @@ class Embedding(Layer):
         quantization_config: Any = None,
         **kwargs: Any,
     ) -> None:
-        arguments.refuse(
-            "Embedding",
-            lora_rank=lora_rank,
-            lora_alpha=lora_alpha,
-            quantization_config=quantization_config,
-        )
+        arguments.refuse("Embedding", quantization_config=quantization_config)
         if kwargs.pop("input_length", None) is not None:
             warnings.warn("Embedding needs no `input_length`; remove it.", stacklevel=2)
         # Half precision would round indices that come as floats.
-        super().__init__(**{**kwargs, "autocast": False})
+        super().__init__(lora_rank=lora_rank, lora_alpha=lora_alpha, **kwargs | {"autocast": False})
         self.input_dim = arguments.integer("input_dim", input_dim)
         self.output_dim = arguments.integer("output_dim", output_dim)
         self.embeddings_initializer = initializers.get(embeddings_initializer)
@@ -55,9 +55,8 @@ class Embedding(Layer):
         self.mask_zero = mask_zero
         if weights is not None:
             self.build()
-            self.set_weights(
-                weights if isinstance(weights, list) and len(weights) == 1 else [weights]
-            )
+            is_listed = isinstance(weights, list) and len(weights) == 1
+            self.weights[0].assign(np.asarray(weights[0] if is_listed else weights))
 
     def build(self, input_shape: Any = None) -> None:
         if not self.built:
@@ -68,7 +67,12 @@ class Embedding(Layer):
         indices = checks.as_indices(
             as_tensor(inputs), self.input_dim, "index", f"`input_dim` is {self.input_dim}"
         )
-        return ops.cast(gather(self.embeddings.read(), indices, 0), self.compute_dtype)
+        return linear(self, indices, self._keras_rows)
+
+    def _keras_rows(self, indices: Tensor, table: Variable | Tensor) -> Tensor:
+        """The rows are cast after the lookup, which is less work than casting the table."""
+        values = table.read() if isinstance(table, Variable) else table
+        return ops.cast(gather(values, indices, 0), self.compute_dtype)
 
     def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
         return ops.not_equal(inputs, 0) if self.mask_zero else None
