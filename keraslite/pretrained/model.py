@@ -35,7 +35,9 @@ class PretrainedModel(Functional):
         dict or a list. An image model takes `pixel_values`, resized and normalized.
         """
         kinds = (SubwordTokenizer, ImagePreprocessor)
-        prepared = next(layer for layer in self.layers if isinstance(layer, kinds)).output
+        first = next(layer for layer in self.layers if isinstance(layer, kinds))
+        assert self._keras_graph is not None
+        prepared = self._keras_graph.calls[first][0].outputs
         named = prepared if isinstance(prepared, dict) else {"pixel_values": prepared}
         order = sorted(named, key=lambda name: (name != "input_ids", name))
         inputs = [Input(named[x].shape[1:], dtype=named[x].dtype, name=x) for x in order]

@@ -34,25 +34,37 @@ class Repository(ABC):
             raise ValueError(f"It names the file {name!r}, which is outside the checkpoint.")
         return self._locate(path.as_posix())
 
+    def label(self, name: str) -> str:
+        """The file's path from the top of the checkpoint, for messages."""
+        return name
+
+    def absence(self, name: str, advice: str = "") -> Exception:
+        """The error for a file that is needed and was not found."""
+        return ValueError(f"It has no {name}. {advice}".strip())
+
     def require(self, name: str) -> Path:
         if (path := self.find(name)) is None:
-            raise ValueError(f"It has no {name}.")
+            raise self.absence(name)
         return path
 
     def text(self, name: str) -> str:
         try:
             return self.require(name).read_text("utf-8")
         except UnicodeDecodeError as error:
-            raise ValueError(f"Its {name} is damaged: it is not UTF-8 ({error}).") from error
+            raise ValueError(
+                f"Its {self.label(name)} is damaged: it is not UTF-8 ({error})."
+            ) from error
 
     def json(self, name: str, kind: type = dict) -> Any:
         """The contents of a JSON file, which must be of this `kind`."""
         try:
             data = json.loads(self.text(name))
         except (json.JSONDecodeError, RecursionError) as error:
-            raise ValueError(f"Its {name} is damaged: it is not valid JSON ({error}).") from error
+            raise ValueError(
+                f"Its {self.label(name)} is damaged: it is not valid JSON ({error})."
+            ) from error
         if not isinstance(data, kind):
-            raise ValueError(f"Its {name} is damaged: it holds no {kind.__name__}.")
+            raise ValueError(f"Its {self.label(name)} is damaged: it holds no {kind.__name__}.")
         return data
 
     def settings(self, name: str) -> Config:
@@ -68,7 +80,13 @@ class Subfolder(Repository):
         self.parent, self.folder = parent, folder
 
     def _locate(self, name: str) -> Path | None:
-        return self.parent.find(f"{self.folder}/{name}")
+        return self.parent.find(self.label(name))
+
+    def label(self, name: str) -> str:
+        return f"{self.folder}/{name}"
+
+    def absence(self, name: str, advice: str = "") -> Exception:
+        return self.parent.absence(self.label(name), advice)
 
 
 class Folder(Repository):
@@ -89,7 +107,7 @@ class Hub(Repository):
         # The first file that is found fixes the commit, so that no two files disagree.
         self._commit: str | None = None
         self._found: dict[str, Path | None] = {}
-        self._unreachable: Exception | None = None
+        self._unreachable: BaseException | None = None
 
     def _locate(self, name: str) -> Path | None:
         if name not in self._found:
@@ -98,6 +116,20 @@ class Hub(Repository):
                 self._commit = path.parents[name.count("/")].name
         return self._found[name]
 
+    def absence(self, name: str, advice: str = "") -> Exception:
+        if self._unreachable:
+            return ConnectionError(f"{self._not_cached(name)}: {self._unreachable}")
+        return super().absence(name, advice) if self._commit else self._unknown()
+
+    def _not_cached(self, name: str) -> str:
+        return f"{name} of {self.name!r} is not in the cache, and the hub cannot be reached"
+
+    def _unknown(self) -> Exception:
+        return FileNotFoundError(
+            f"{self.name!r} is neither a folder nor a model with a config.json that the hub lets "
+            "you read. For a private or gated model, log in with `hf auth login` or set HF_TOKEN."
+        )
+
     def _cached_or_downloaded(self, name: str) -> Path | None:
         # Only the hub knows where a branch that was asked for by name stands now.
         if self._commit or not self.revision:
@@ -105,31 +137,54 @@ class Hub(Repository):
             if cached is not None:
                 # The cache also remembers which files a commit lacks.
                 return Path(cached) if isinstance(cached, str) else None
+        if self._commit and not self.revision and self._note_of_absence(name).exists():
+            return None
         if self._unreachable is None:
             try:
                 return self._download(name)
             except self._errors.LocalEntryNotFoundError as error:
-                self._unreachable = error
-        problem = f"{name} of {self.name!r} is not in the cache, and the hub cannot be reached"
-        if self._commit is None or name.endswith(".safetensors"):
-            raise ConnectionError(f"{problem}: {self._unreachable}") from self._unreachable
-        warnings.warn(f"{problem}. The checkpoint is taken to have no such file.", stacklevel=2)
+                self._unreachable = error.__cause__ or error
+        if self._commit is None:
+            raise self.absence(name)
+        warnings.warn(f"{self._not_cached(name)}. It is taken not to exist.", stacklevel=2)
         return None
 
     def _download(self, name: str) -> Path | None:
         revision = self._commit or self.revision
         try:
             with _without_telemetry():
-                return Path(self._hub.hf_hub_download(self.name, name, revision=revision))
+                fetch = self._hub.hf_hub_download
+                return Path(fetch(self.name, name, revision=revision, tqdm_class=_progress_bar()))
         except self._errors.RemoteEntryNotFoundError:
             return None
         except self._errors.RevisionNotFoundError as error:
             raise FileNotFoundError(f"{self.name!r} has no revision {revision!r}.") from error
         except self._errors.RepositoryNotFoundError as error:
-            raise FileNotFoundError(
-                f"{self.name!r} is neither a folder nor a model that the hub lets you read. For a "
-                "private or gated model, log in with `hf auth login` or set HF_TOKEN."
-            ) from error
+            raise self._unknown() from error
+        except self._errors.LocalEntryNotFoundError as error:
+            if getattr(getattr(error.__cause__, "response", None), "status_code", None) != 404:
+                raise
+        # A mirror may answer with a bare 404, which the client neither understands nor remembers.
+        if self._commit:
+            with contextlib.suppress(OSError):
+                self._note_of_absence(name).parent.mkdir(parents=True, exist_ok=True)
+                self._note_of_absence(name).touch()
+        return None
+
+    def _note_of_absence(self, name: str) -> Path:
+        """It lies in the folder that the client keeps for other libraries' files."""
+        assets = library("huggingface_hub.constants").HF_ASSETS_CACHE
+        return Path(assets, "keraslite", "absent", self.name, str(self._commit), name)
+
+
+def _progress_bar() -> type:
+    """The client's bar, shown outside terminals too. HF_HUB_DISABLE_PROGRESS_BARS still hides it."""
+    usual: Any = library("huggingface_hub.utils").tqdm
+
+    def start(self: object, *args: object, **options: object) -> None:
+        usual.__init__(self, *args, **options | {"disable": False, "mininterval": 0.5})
+
+    return type("ProgressBar", (usual,), {"__init__": start})
 
 
 @contextlib.contextmanager

@@ -65,9 +65,10 @@ class Tensors(contextlib.ExitStack):
             return [WHOLE]
         if self._repository.find(INDEX):
             return sorted(set(self._repository.json(INDEX)["weight_map"].values()))
-        raise ValueError(
-            f"It has no {WHOLE}. Only safetensors are read, since a pickle such as "
-            "pytorch_model.bin can run code. Save the model again in that format."
+        raise self._repository.absence(
+            WHOLE,
+            "Only safetensors are read, since a pickle such as pytorch_model.bin can run code. "
+            "Save the model again in that format.",
         )
 
     @contextlib.contextmanager
@@ -75,8 +76,8 @@ class Tensors(contextlib.ExitStack):
         try:
             yield
         except self._safetensors.SafetensorError as error:
-            path = self._repository.require(file)
-            raise ValueError(f"Its {file} is damaged ({error}). Replace {path}.") from error
+            label, path = self._repository.label(file), self._repository.require(file)
+            raise ValueError(f"Its {label} is damaged ({error}). Replace {path}.") from error
 
     def __contains__(self, name: str) -> bool:
         return name in self._entries

@@ -52,7 +52,7 @@ def _from_vocabulary(repository: Repository, settings: Config) -> Config:
     if not kind.startswith(("Bert", "DistilBert", "Roberta")) or kind.startswith(
         ("BertJapanese", "Bertweet")
     ):
-        raise ValueError(f"It has no tokenizer.json, without which its {kind} is not supported.")
+        raise repository.absence("tokenizer.json", f"Without one, its {kind} is not supported.")
     named = repository.settings("special_tokens_map.json") | settings
     if repository.find("vocab.txt"):
         special = _special_tokens(_WORDPIECE_TOKENS, named)
@@ -63,7 +63,7 @@ def _from_vocabulary(repository: Repository, settings: Config) -> Config:
         special["mask_token"].setdefault("lstrip", True)
         parts = _byte_pairs(repository)
     else:
-        raise ValueError("It has no tokenizer: none of tokenizer.json, vocab.txt and vocab.json.")
+        raise repository.absence("tokenizer.json", "Nor has it a vocab.txt or a vocab.json.")
     added = {int(id): x for id, x in (settings.get("added_tokens_decoder") or {}).items()}
     for content, id in repository.settings("added_tokens.json").items():
         added.setdefault(id, {"content": content, "normalized": True})
