@@ -3,7 +3,7 @@
 import functools
 import math
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -20,6 +20,7 @@ from keraslite_jax import (
     cluster,
     compiler,
     convolution,
+    custom_gradients,
     extrema,
     forks,
     loops,
@@ -260,23 +261,11 @@ class JaxBackend(Backend):
     def custom_gradient(
         self,
         forward: Callable[[Arrays], tuple[Arrays, Arrays]],
-        backward: Callable[[Arrays, Arrays], Arrays],
+        backward: Callable[[Arrays, Arrays], Sequence[Array]],
         xs: Arrays,
         /,
     ) -> Arrays:
-        floats = [jnp.issubdtype(x.dtype, jnp.floating) for x in xs]
-
-        def pull_back(saved: Arrays, upstream: Arrays) -> tuple[Arrays]:
-            # JAX gives integer outputs a cotangent of a dtype that nothing else knows.
-            upstream = [
-                np.zeros(g.shape, bool) if g.dtype == jax.dtypes.float0 else g for g in upstream
-            ]
-            gradients = zip(backward(saved, upstream), floats, strict=True)
-            return ([g if is_float else None for g, is_float in gradients],)
-
-        function = jax.custom_vjp(lambda xs: forward(xs)[0])
-        function.defvjp(loops.overwriting()(forward), loops.overwriting()(pull_back))
-        return function(xs)
+        return custom_gradients.call(forward, backward, xs)
 
     @wide
     def cond(self, condition: Array, then: Branch, otherwise: Branch, /) -> Arrays:

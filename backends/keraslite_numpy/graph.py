@@ -187,7 +187,7 @@ def captured_since(start: int, outputs: list[Value]) -> list[Node]:
 
 def custom_gradient(
     forward: Callable[[list[Value]], tuple[list[Value], list[Value]]],
-    backward: Callable[[list[Value], list[Value]], list[Value]],
+    backward: Callable[[list[Value], list[Value]], Sequence[Value]],
     xs: list[Value],
     /,
 ) -> list[Value]:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from keraslite.backend import passes, tree
-from keraslite.backend.contract import Arrays, is_float
+from keraslite.backend.contract import Array, Arrays, Spec, is_float
 from keraslite.backend.frames import Frame, Mode, mode
 from keraslite.backend.interruptions import isolated
 from keraslite.backend.packing import Layout, pack, unwrap, wrap
@@ -115,14 +115,33 @@ def _values_of(nested: Any) -> Any:
     return tree.map_structure(lambda x: x.value if isinstance(x, Variable) else x, nested)
 
 
+class _Gradients(Sequence[Array]):
+    """What a hand-written rule returned. Each gradient is made when the backend asks for it."""
+
+    def __init__(self, given: list[Any], specs: list[Spec]) -> None:
+        self._given, self._specs = given, specs
+
+    def __len__(self) -> int:
+        return len(self._specs)
+
+    def __getitem__(self, position: Any) -> Array:
+        given, spec = self._given[position], self._specs[position]
+        given = given() if callable(given) else given
+        gradient = filled(spec) if given is None else as_tensor(given, spec.dtype)
+        if gradient.shape != spec.shape:
+            raise ValueError(f"A gradient of shape {gradient.shape} came for shape {spec.shape}.")
+        return unwrap([gradient])[0]
+
+
 def with_gradient(
     forward: Callable[..., tuple[Any, Any]], backward: Callable[[Any, Any], Any], *operands: Any
 ) -> Any:
     """The outputs of `forward(*operands) -> (outputs, saved)`, with a hand-written gradient.
 
     `backward(saved, output_gradients)` returns a gradient, or None, for each operand. All of
-    these may be nested. Both functions must be pure: every tensor and variable that they use
-    comes in through `operands`.
+    these may be nested. In place of a gradient it may return a function of no arguments, which is
+    not called if that operand is frozen. Both functions must be pure: every tensor and variable
+    that they use comes in through `operands`.
     """
     tensors, layout = pack(operands, attachments=False)
     if mode() is Mode.ABSTRACT:
@@ -136,7 +155,7 @@ def with_gradient(
         saved_tensors, layouts["saved"] = pack(saved, attachments=False)
         return unwrap(output_tensors), unwrap(saved_tensors)
 
-    def run_backward(saved: Arrays, upstream: Arrays) -> Arrays:
+    def run_backward(saved: Arrays, upstream: Arrays) -> Sequence[Array]:
         result = backward(
             layouts["saved"].fill(wrap(saved)), layouts["outputs"].fill(wrap(upstream))
         )
@@ -146,16 +165,7 @@ def with_gradient(
                 f"Expected {len(leaves)} gradient(s), one an argument; got {len(given)}."
             )
         given = [gradient for leaf, gradient in zip(leaves, given, strict=True) if is_array(leaf)]
-        gradients = [
-            filled(spec) if gradient is None else as_tensor(gradient, spec.dtype)
-            for gradient, spec in zip(given, specs, strict=True)
-        ]
-        for gradient, spec in zip(gradients, specs, strict=True):
-            if gradient.shape != spec.shape:
-                raise ValueError(
-                    f"A gradient of shape {gradient.shape} came for shape {spec.shape}."
-                )
-        return unwrap(gradients)
+        return _Gradients(given, specs)
 
     outputs = active().custom_gradient(run_forward, run_backward, unwrap(tensors))
     return layouts["outputs"].fill(wrap(outputs))

@@ -1,7 +1,7 @@
 """The backend contract."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 from numpy.typing import NDArray
@@ -316,14 +316,15 @@ class Backend(Parallel, ABC):
     def custom_gradient(
         self,
         forward: Callable[[Arrays], tuple[Arrays, Arrays]],
-        backward: Callable[[Arrays, Arrays], Arrays],
+        backward: Callable[[Arrays, Arrays], Sequence[Array]],
         xs: Arrays,
         /,
     ) -> Arrays:
         """The outputs of `forward(xs) -> (outputs, saved)`, with a gradient of their own.
 
         `backward(saved, output_gradients)` gives one gradient for each of `xs`; those of
-        operands that are not floats are ignored. Neither function closes over traced arrays.
+        operands that are not floats are ignored. A gradient may be computed only when it is
+        indexed, so read just those that are needed. Neither function closes over traced arrays.
         """
 
     @abstractmethod

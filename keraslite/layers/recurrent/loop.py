@@ -138,8 +138,11 @@ class GatedLoop(NamedTuple):
 
         rows = sums, extras, before, mask, d_outputs
         d_states, (d_drive, d_extras) = control_flow.scan(step, d_last, rows, reverse=True)
-        d_kernel = _over_time_and_batch(kept(before[0], keep), d_drive)
-        return Gates(d_drive, d_kernel, ops.sum(d_drive, (0, 1)), d_extras), d_states, None, None
+
+        def d_kernel() -> Tensor:
+            return _over_time_and_batch(kept(before[0], keep), d_drive)
+
+        return (d_drive, d_kernel, lambda: ops.sum(d_drive, (0, 1)), d_extras), d_states, None, None
 
     def _weighted(
         self, inputs: Tensors, states: Tensors, valid: Tensor | None, weights: Tensors
