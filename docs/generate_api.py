@@ -51,7 +51,7 @@ def page() -> str:
         for name, item in vars(datasets).items()
         if hasattr(item, "load_data")
     ]
-    for module in (*MODULES, *loaders):
+    for module in (*MODULES, "keraslite.applications.imagenet_utils", *loaders):
         exports = list(public(importlib.import_module(module)))
         exported = getattr(importlib.import_module(module), "__all__", None)
         is_package = hasattr(importlib.import_module(module), "__path__")

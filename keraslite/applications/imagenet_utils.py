@@ -1,9 +1,8 @@
 """Preparing pixels for ImageNet weights, and naming the classes that they predict."""
 
 import json
-from collections.abc import Callable
 from pathlib import Path
-from typing import Protocol, TypeVar, cast
+from typing import Any, Protocol, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -54,11 +53,12 @@ def preprocess_input(x: Images, data_format: str | None = None, mode: str = "caf
     )
     # Arrays stay in NumPy, so that a data pipeline's threads never wait for the backend.
     is_tensor = isinstance(x, HasValue | KerasTensor)
-    pixels = cast(KerasTensor, x if is_tensor else np.asarray(x))
+    # An array, a tensor and a symbolic tensor have the same operators, but no common type.
+    pixels: Any = x if is_tensor else np.asarray(x)
     dtype = dtypes.as_dtype(pixels.dtype)
     if not is_float(dtype):
         dtype = dtypes.as_dtype(config.floatx())
-        pixels = ops.cast(pixels, dtype.name) if is_tensor else np.asarray(x, dtype)
+        pixels = ops.cast(pixels, dtype.name) if is_tensor else pixels.astype(dtype)
     if mode == "tf":
         return cast(Images, pixels / 127.5 - 1.0)
     rank = len(pixels.shape)
@@ -74,8 +74,8 @@ def preprocess_input(x: Images, data_format: str | None = None, mode: str = "caf
 
     if mode == "torch":
         return cast(Images, (pixels / 255.0 - per_channel(MEAN)) / per_channel(STDDEV))
-    flip: Callable[..., KerasTensor] = ops.flip if is_tensor else np.flip
-    return cast(Images, flip(pixels, axis) - per_channel(_CAFFE_MEAN))
+    pixels = ops.flip(pixels, axis) if is_tensor else np.flip(pixels, axis)
+    return cast(Images, pixels - per_channel(_CAFFE_MEAN))
 
 
 def decode_predictions(preds: ArrayLike, top: int = 5) -> list[list[tuple[str, str, float]]]:
