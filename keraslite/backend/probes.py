@@ -6,10 +6,11 @@ it held, by functions written in C.
 
 import copy
 import operator
+import weakref
 from collections import deque
 from collections.abc import Callable, Collection, Iterable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,9 +22,8 @@ _READ_ERRORS = (LookupError, RuntimeError, TypeError, ValueError)
 
 # A longer container of plain values is compared as a whole, and not item by item.
 _MOST_SINGLE_ITEMS = 64
-# Comparing a larger array would take longer than many a model, so it is compared at a sample.
-LARGEST_COMPARED_BYTES = 1 << 20
-_SAMPLE_SIZE = 1024
+# Up to this size, copying an array's bytes to compare them is quicker than a call into Python.
+_MOST_COPIED_BYTES = 1 << 14
 
 
 class Probe(NamedTuple):
@@ -92,12 +92,46 @@ def of_container(container: Collection[Any]) -> list[Probe]:
 
 
 def of_array(array: NDArray[Any]) -> list[Probe]:
-    """Probes of the shape and the values of an array."""
+    """Probes of the shape and of every value of an array."""
     shape = of_summary(partial(getattr, array, "shape"))
-    if array.nbytes <= LARGEST_COMPARED_BYTES:
+    if array.nbytes <= _MOST_COPIED_BYTES:
         return [shape, of_summary(array.tobytes)]
-    places = np.linspace(0, array.size - 1, _SAMPLE_SIZE, dtype=np.intp)
-    return [shape, of_summary(lambda: array.flat[places].tobytes())]
+    return [shape] if _is_immutable(array) else [shape, of_summary(partial(_Contents, array))]
+
+
+def _is_immutable(array: NDArray[Any]) -> bool:
+    """Whether its memory is read-only, as a file mapped for reading is. A flag can be unset."""
+    owner: Any = array
+    while isinstance(owner, np.ndarray):
+        owner = owner.base
+    try:
+        return memoryview(owner).readonly
+    except (TypeError, ValueError, BufferError):
+        return False
+
+
+class _Copy(bytearray):
+    """Bytes that take a weak reference."""
+
+
+class _Contents:
+    """An array's bytes, compared where they lie. Copying this object keeps them."""
+
+    # By the id of an array, so that all the snapshots which read it share one copy.
+    _copies: ClassVar[weakref.WeakValueDictionary[int, _Copy]] = weakref.WeakValueDictionary()
+    __hash__ = None  # type: ignore[assignment]
+
+    def __init__(self, array: NDArray[Any]) -> None:
+        self._key = id(array)
+        self._values = np.ascontiguousarray(array.T if array.flags.f_contiguous else array)
+
+    def __eq__(self, kept: object) -> bool:
+        return isinstance(kept, _Copy) and bytearray.__eq__(kept, self._values) is True
+
+    def __copy__(self) -> _Copy:
+        if (kept := self._copies.get(self._key)) is None or self != kept:
+            kept = self._copies[self._key] = _Copy(self._values.tobytes())
+        return kept
 
 
 class Probes:

@@ -3,7 +3,7 @@
 import functools
 import itertools
 import types
-from collections import UserDict, UserList
+from collections import UserDict, UserList, defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
@@ -12,6 +12,7 @@ import numpy as np
 
 from keraslite.backend import probes, user_code, watching
 from keraslite.backend.probes import MISSING, PLAIN_TYPES, Probe, Probes
+from keraslite.backend.user_code import WHOLE, Use
 from keraslite.backend.watching import CONTAINERS, Watched
 
 # Methods that keraslite calls in a step although no base class defines them.
@@ -75,6 +76,8 @@ class _Field(NamedTuple):
     is_data: bool = True
     # The object that reports when it is set. Without one, that needs a probe.
     owner: Watched | None = None
+    # The uses of it that have their probes already.
+    followed: frozenset[Use] = frozenset()
 
 
 class _Survey:
@@ -91,41 +94,39 @@ class _Survey:
         self._pending = list(roots)
         # By id. The objects are kept so that no id is used twice.
         self._visited: dict[int, object] = {}
-        self._globals: set[tuple[int, str]] = set()
+        self._globals: set[tuple[int, str, Use]] = set()
         self._extended: set[type] = set()
-        self._mentioned: set[str] = set()
-        self._measured: set[str] = set()
+        self._mentioned: defaultdict[str, set[Use]] = defaultdict(set)
         self._unread: list[_Field] = []
         while self._pending:
             while self._pending:
                 self._visit(self._pending.pop())
             self._follow_mentioned_fields()
-        self._measure_fields()
 
     def _follow_mentioned_fields(self) -> None:
         reflects = not user_code.REFLECTION.isdisjoint(self._mentioned)
         fields, self._unread = self._unread, []
         for field in fields:
-            is_read = field.name in self._mentioned or (reflects and field.is_data)
-            if field.name in self._measured and not isinstance(field.read(), CONTAINERS):
-                is_read = True
-            if not is_read:
-                self._unread.append(field)
-            elif field.owner is None:
-                self._follow(field.read)
-            else:
-                self._pending.append(field.read())
+            uses = {WHOLE} if reflects and field.is_data else self._mentioned.get(field.name, set())
+            for use in {WHOLE} & uses or uses - field.followed:
+                self._follow(field.read, use, is_reported=field.owner is not None)
+            if WHOLE not in uses:
+                self._unread.append(field._replace(followed=frozenset(uses)) if uses else field)
 
-    def _measure_fields(self) -> None:
-        for field in self._unread:
-            if field.name in self._measured:
-                if field.owner is None:
-                    self.probes.append(probes.of_value(field.read))
-                self.probes.append(probes.of_summary(partial(len, field.read())))
-
-    def _follow(self, read: Callable[[], object]) -> None:
-        self.probes.append(probe := probes.of_value(read))
-        self._pending.append(probe.expected)
+    def _follow(self, read: Callable[[], Any], use: Use = WHOLE, is_reported: bool = False) -> None:
+        """Probe a place, unless its owner reports edits, and as much of its value as is used."""
+        value = read()
+        if not is_reported:
+            self.probes.append(Probe(read, value))
+        is_array = isinstance(value, np.ndarray) and value.ndim > 0
+        if use.kind == "length" and (is_array or isinstance(value, CONTAINERS)):
+            self.probes.append(probes.of_summary(partial(len, value)))
+        elif use.kind == "fact" and is_array:
+            self.probes.append(probes.of_summary(partial(getattr, value, use.key)))
+        elif use.kind == "item" and type(value) is dict:
+            self._follow(partial(value.get, use.key, MISSING))
+        else:
+            self._pending.append(value)
 
     def _visit(self, item: Any) -> None:
         if type(item) in PLAIN_TYPES or id(item) in self._visited:
@@ -160,6 +161,9 @@ class _Survey:
         for name, value in watching.attributes(owner):
             is_setting = name not in owner._keras_unwatched and not name.startswith("_keras_")
             is_users_own = is_setting and (is_users or not name.startswith("_"))
+            if watching.is_initializer(name):
+                self._unread.append(_Field(name, partial(getattr, owner, name), False, owner))
+                continue
             if callable(value) or (is_setting and name in arguments):
                 self._pending.append(value)
                 continue
@@ -178,20 +182,25 @@ class _Survey:
         if user_code.is_library(namespace.get("__name__")):
             return
         names = user_code.names_in(function.__code__)
-        self._mentioned |= names.attributes | (names.globals & user_code.REFLECTION)
-        self._measured |= names.measured
+        for name, use in names.attributes:
+            self._mentioned[name].add(use)
         self._pending += [function.__defaults__, function.__kwdefaults__]
         self._unread += _fields(vars(function), is_data=False)
-        for name in names.globals & namespace.keys():
-            if isinstance(namespace[name], types.ModuleType):
+        for name, use in names.globals:
+            if name in user_code.REFLECTION:
+                self._mentioned[name].add(use)
+            if isinstance(namespace.get(name), types.ModuleType):
                 self._pending.append(namespace[name])
-            elif (id(namespace), name) not in self._globals:
-                self._globals.add((id(namespace), name))
-                self._follow(partial(namespace.get, name, MISSING))
-        for cell in function.__closure__ or ():
+            elif name in namespace and (id(namespace), name, use) not in self._globals:
+                self._globals.add((id(namespace), name, use))
+                self._follow(partial(namespace.get, name, MISSING), use)
+        for name, cell in zip(
+            function.__code__.co_freevars, function.__closure__ or (), strict=True
+        ):
             # A cell compares as less than any other while it is empty.
             if cell != types.CellType():
-                self._follow(partial(getattr, cell, "cell_contents"))
+                for use in [use for used, use in names.cells if used == name] or [WHOLE]:
+                    self._follow(partial(getattr, cell, "cell_contents"), use)
 
     def _visit_class(self, cls: type) -> None:
         if user_code.is_library(cls.__module__):

@@ -5,13 +5,18 @@ import functools
 import itertools
 import sys
 from types import CodeType
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 # Installed packages that define layers, losses and their like, and so count as users' code.
 _extensions: set[str] = set()
 
 # Code that mentions one of these may read attributes whose names it does not spell out.
 REFLECTION = frozenset({"getattr", "vars", "__dict__", "asdict", "astuple", "attrgetter"})
+
+# What an array tells of itself without its values being read.
+_ARRAY_FACTS = ("shape", "ndim", "size", "dtype")
+_ATTRIBUTE_LOADS = ("LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR")
+_GLOBAL_LOADS = ("LOAD_GLOBAL", "LOAD_NAME")
 
 
 def is_built_in(cls: type) -> bool:
@@ -35,40 +40,61 @@ def is_library(module_name: object) -> bool:
     return is_installed or package == "keraslite" or package in sys.stdlib_module_names
 
 
-class Names(NamedTuple):
-    """What a function, with the functions within it, refers to."""
+class Use(NamedTuple):
+    """How much code reads of `x`: all of it, `len(x)`, a fact such as `x.shape`, or `x["key"]`."""
 
-    globals: frozenset[str]
-    attributes: frozenset[str]
-    # Attributes of which it takes only the length, as in `len(self.vocabulary)`.
-    measured: frozenset[str]
+    kind: Literal["whole", "length", "fact", "item"]
+    key: str = ""
+
+
+WHOLE = Use("whole")
+
+
+class Names(NamedTuple):
+    """What a function, with the functions within it, refers to, and how it uses each."""
+
+    globals: frozenset[tuple[str, Use]]
+    cells: frozenset[tuple[str, Use]]
+    attributes: frozenset[tuple[str, Use]]
 
 
 @functools.lru_cache(maxsize=4096)
 def names_in(code: CodeType) -> Names:
     """The names that `code` loads. Its strings count too, since `hasattr` may be given them."""
     steps = [x for x in dis.get_instructions(code) if x.opname not in ("PRECALL", "EXTENDED_ARG")]
-    global_names = {x.argval for x in steps if x.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
-    attributes = {x for x in code.co_consts if isinstance(x, str) and x.isidentifier()}
-    measured: set[str] = set()
+    global_names, cells = set(), set()
+    attributes = {(x, WHOLE) for x in code.co_consts if isinstance(x, str) and x.isidentifier()}
     for position, step in enumerate(steps):
-        if step.opname in ("LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR"):
-            (measured if _is_measured(steps, position) else attributes).add(step.argval)
-    own = (global_names, attributes, measured)
+        if step.opname in _ATTRIBUTE_LOADS:
+            attributes.add((step.argval, _use_at(steps, position)))
+        elif step.opname in _GLOBAL_LOADS:
+            global_names.add((step.argval, _use_at(steps, position)))
+        elif step.opname.startswith("LOAD") and step.opname.endswith("DEREF"):
+            cells.add((step.argval, _use_at(steps, position)))
+    own = (global_names, cells, attributes)
     inner = [names_in(x) for x in code.co_consts if isinstance(x, CodeType)]
     return Names(*(frozenset(itertools.chain(*sets)) for sets in zip(own, *inner, strict=True)))
 
 
-def _is_measured(steps: list[dis.Instruction], position: int) -> bool:
-    """Whether the attribute that is loaded at `position` is `b` in `len(a.b)`."""
-    if position < 2:
-        return False
-    function, owner, _, following = steps[position - 2 : position + 2]
-    return (
-        (function.opname, function.argval) == ("LOAD_GLOBAL", "len")
-        and owner.opname.startswith(("LOAD_FAST", "LOAD_DEREF"))
-        and (following.opname, following.argval) == ("CALL", 1)
-    )
+def _use_at(steps: list[dis.Instruction], position: int) -> Use:
+    """What the code does with the value that it loads at `position`."""
+    following = steps[position + 1]
+    if following.opname == "LOAD_ATTR" and following.argval in _ARRAY_FACTS:
+        return Use("fact", following.argval)
+    if following.opname == "LOAD_CONST" and isinstance(following.argval, str):
+        operation = steps[position + 2]
+        is_item = operation.opname == "BINARY_SUBSCR" or (
+            (operation.opname, operation.argrepr) == ("BINARY_OP", "[]")  # From Python 3.14.
+        )
+        return Use("item", following.argval) if is_item else WHOLE
+    if steps[position].opname in _ATTRIBUTE_LOADS:  # The argument starts at the `a` of `a.b`.
+        position -= 1
+        if not steps[position].opname.startswith(("LOAD_FAST", "LOAD_DEREF")):
+            return WHOLE
+    function = steps[position - 1]
+    is_length = (function.opname, function.argval) == ("LOAD_GLOBAL", "len")
+    is_called = (following.opname, following.argval) == ("CALL", 1)
+    return Use("length") if is_length and is_called else WHOLE
 
 
 def built_in_arguments(cls: type) -> frozenset[str]:

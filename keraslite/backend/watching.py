@@ -62,7 +62,13 @@ class Watched:
             item = pending.pop()
             if id(item) not in frame.watched:
                 frame.watched[id(item)] = item
-                pending.extend(members(item, Watched))
+                held = [value for name, value in attributes(item) if not is_initializer(name)]
+                pending.extend(search(held, Watched))
+
+
+def is_initializer(name: str) -> bool:
+    """Whether this attribute, which may hold a large table, is in no step that does not name it."""
+    return name.endswith("initializer")
 
 
 def edits(item: Watched) -> dict[str, object]:

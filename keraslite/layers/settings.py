@@ -114,7 +114,7 @@ def pass_on(layer: "Layer", name: str, old: Any) -> None:
 
 def _is_read_by_call(layer: "Layer", name: str) -> bool:
     code = getattr(layer.call, "__code__", None)
-    return code is not None and name in user_code.names_in(code).attributes
+    return code is not None and name in dict(user_code.names_in(code).attributes)
 
 
 def _weights_for(
