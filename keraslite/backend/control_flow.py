@@ -122,6 +122,13 @@ def loop(step: Step, carry: Any, xs: Any, start: Any, stop: Any) -> tuple[Any, A
     return _Loop(step, carry, xs).between(as_tensor(start, "int32"), as_tensor(stop, "int32"))
 
 
+def _as_carried(new: Tensor, old: Tensor) -> Tensor:
+    """A model's integer data are int64 and indices are int32, so a loop may mix the two."""
+    return (
+        as_tensor(new, old.dtype) if {new.dtype.name, old.dtype.name} == {"int32", "int64"} else new
+    )
+
+
 class _Loop:
     def __init__(self, step: Step, carry: Any, xs: Any) -> None:
         self.step = step
@@ -149,6 +156,8 @@ class _Loop:
     def _advance(self, carry: list[Tensor], row: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
         result, output = self.step(self.carry_layout.fill(carry), self.row_layout.fill(row))
         advanced, _ = pack(numbers_to_tensors(result), attachments=False)
+        if len(advanced) == len(carry):
+            advanced = list(map(_as_carried, advanced, carry))
         before, after = ([(x.shape, x.dtype.name) for x in side] for side in (carry, advanced))
         if not fits(before, after):
             raise ValueError(

@@ -71,12 +71,15 @@ def _converted(layer: "Layer", args: Args, kwargs: Kwargs, widens: bool) -> tupl
     """The arguments with arrays as tensors, and floats in the layer's dtype."""
     dtype = dtypes.as_dtype(layer.compute_dtype) if layer.autocast else None
     dtype = dtype if dtype is not None and is_float(dtype) else None
-    leaves, structure = tree.split(((*map(calls.as_input, args[:1]), *args[1:]), kwargs))
+    first = tuple(map(calls.as_input, args[:1]))
+    leaves, structure = tree.split(((*first, *args[1:]), kwargs))
     if widens:
+        # Only a model's inputs are surely data. Elsewhere int32 is the dtype of indices.
+        inputs = len(tree.flatten(first)) if hasattr(layer, "predict") else 0
         # Booleans are a mask, unless they are all that a model is given.
-        is_alone = len(args) == 1 and not tree.is_nested(args[0]) and hasattr(layer, "predict")
+        is_alone = inputs and len(args) == 1 and not tree.is_nested(args[0])
         leaves = [
-            precision.widened(leaf, booleans=is_alone and not position)
+            precision.widened(leaf, bool(is_alone) and not position, int32=position < inputs)
             for position, leaf in enumerate(leaves)
         ]
     if dtype is not None and dtype.itemsize < 4:

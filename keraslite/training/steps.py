@@ -34,7 +34,9 @@ class Step(ABC):
         """What the model's method returns for this batch."""
         self.model._keras_watch()
         if self.engine.overrides(self.method, "compute_loss", "compute_metrics"):
-            data = map_arrays(widened, data)  # A user's arithmetic on narrow integers would wrap.
+            # A user's arithmetic on the data must not wrap. Targets in int32 are labels, and stay.
+            inputs = map_arrays(lambda x: widened(x, int32=True), data[0])
+            data = inputs, *map_arrays(widened, data[1:])
         return getattr(self.model, self.method)(pack_x_y_sample_weight(*data))
 
     def finish(self, outputs: Any) -> dict[str, Any]:
