@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextvars import copy_context
 from typing import Any, Self
 
+from keraslite import columns
 from keraslite.backend import tree
 from keraslite.backend.interruptions import isolated
 from keraslite.layers import calls, running
@@ -121,6 +122,8 @@ class Model(Trainer):
             raise
 
     def _keras_run(self, *args: Any, **kwargs: Any) -> Any:
+        if trained := self._keras_engine.input_columns:
+            columns.require_same(map(columns.names_of, tree.flatten(args[:1])), trained)
         with contextlib.nullcontext() if self.built else self._keras_all_or_none_built():
             return copy_context().run(running.run, self, args, kwargs)
 

@@ -15,11 +15,12 @@ from keraslite.backend.interruptions import isolated
 from keraslite.backend.snapshots import Snapshot
 from keraslite.backend.variables import commit, snapshot
 from keraslite.backend.watching import members
+from keraslite.columns import Columns
 from keraslite.layers.layer import Layer
 from keraslite.metrics import Metric
 from keraslite.optimizers.loss_scaling import LossScale
 from keraslite.training import placement
-from keraslite.training.data.adapter import Adapter, Columns, Needs
+from keraslite.training.data.adapter import Adapter, Needs
 from keraslite.training.data.classes import ClassWeights
 from keraslite.training.data.triples import Triple
 from keraslite.training.dispatch import Dispatcher
@@ -35,8 +36,8 @@ Mode: TypeAlias = Literal["train", "test", "predict", "sample"]
 
 _STEPS: dict[Mode, Callable[["Engine"], Step]]
 _STEPS = {"train": TrainStep, "test": TestStep, "predict": PredictStep, "sample": SampleStep}
-# An engine for each pass over data that is under way.
-_measuring: list["Engine"] = []
+# The thread and the engine of each pass over data that is under way.
+_measuring: list[tuple[int, "Engine"]] = []
 
 
 class Facts(NamedTuple):
@@ -129,16 +130,23 @@ class Engine:
     @contextlib.contextmanager
     def measuring(self) -> Iterator[None]:
         """For a pass that resets and feeds the metrics. One under way gets its totals back."""
-        busy = {x for engine in list(_measuring) for x in engine.model.metrics_variables}
+        busy = {x for _, engine in list(_measuring) for x in engine.model.metrics_variables}
         kept = snapshot(busy.intersection(self.model.metrics_variables)) if busy else {}
-        _measuring.append(self)
+        _measuring.append(entry := (threading.get_ident(), self))
         try:
             yield
         finally:
-            _measuring.remove(self)
+            _measuring.remove(entry)
             if kept:
                 self.model.reset_metrics()
                 commit(kept)
+
+    def unlogged(self, run: Callable[..., Any], *args: Any) -> Any:
+        """`run(self, *args)`. From a callback, it leaves the layers' own metrics as they were."""
+        if _measuring and threading.get_ident() in dict(_measuring):
+            with self.measuring() if self.refresh().holds_metrics else contextlib.nullcontext():
+                return run(self, *args)
+        return run(self, *args)
 
     def adapter(self, class_weight: Any = None, inputs_only: bool = False) -> Adapter:
         weights = None if class_weight is None else ClassWeights(class_weight, self._outputs_for)

@@ -238,7 +238,7 @@ class Trainer(Layer):
             x, batch_size, steps, callbacks: As in `evaluate`.
             verbose: As in `fit`, but with "auto" a single batch shows no progress.
         """
-        return loops.predict(self._keras_engine, x, batch_size, verbose, steps, callbacks)
+        return self._keras_engine.unlogged(loops.predict, x, batch_size, verbose, steps, callbacks)
 
     def predict_samples(
         self,
@@ -311,7 +311,7 @@ class Trainer(Layer):
 
     def predict_on_batch(self, x: Any) -> Any:
         """The model's outputs for `x`, which is one batch of arrays."""
-        return loops.predict_batch(self._keras_engine, x)
+        return self._keras_engine.unlogged(loops.predict_batch, x)
 
     def train_step(self, data: Any) -> dict[str, Any]:
         """Update the weights from `data`, which is one batch, and return the logs.

@@ -1,7 +1,7 @@
 """From the user's data to the arrays that a step takes."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,13 +9,11 @@ from numpy.typing import NDArray
 from keraslite.backend import dtypes, tree
 from keraslite.backend.contract import DType
 from keraslite.backend.contract.memory import aligned_empty
+from keraslite.columns import Columns, is_frame, require_same
 from keraslite.symbolic import KerasTensor
-from keraslite.training.data.arrays import Table, as_arrays, is_frame, is_text, require_numbers
+from keraslite.training.data.arrays import Table, as_arrays, is_text, require_numbers
 from keraslite.training.data.classes import ClassWeights
 from keraslite.training.data.triples import Triple, named_arrays, named_leaves
-
-# For each input and then each target, the names of its frame's columns, or None.
-Columns: TypeAlias = list[list[str] | None]
 
 
 class Needs(NamedTuple):
@@ -91,19 +89,7 @@ class Adapter:
     def _check_columns(self, data: Triple) -> None:
         given = [x.names if isinstance(x, Table) else None for x in tree.flatten(data[:2])]
         self.columns[:] = self.columns or given
-        for names, known in zip(given, self.columns, strict=False):
-            if not names or not known or names == known:
-                continue
-            if sorted(names) == sorted(known):
-                problem = "The frame's columns are in another order than in training"
-            elif any(not name.isdecimal() for name in set(names) & set(known)):
-                problem = "The frame has other columns than in training"
-            else:
-                continue
-            raise ValueError(
-                f"{problem}: {names!s:.300}, not {known!s:.300}. Select the training columns in "
-                "their order, or pass frame.to_numpy() to go by position."
-            )
+        require_same(given, self.columns)
 
     def one_batch(self, x: Any) -> Triple:
         """`take(read(x))`. For one row of ready numbers, those would cost more than the model."""

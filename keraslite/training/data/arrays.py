@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from keraslite.backend.tensor import HasValue
+from keraslite.columns import is_frame
 
 
 class Table:
@@ -33,11 +34,6 @@ class Table:
 
     def __getitem__(self, rows: Any) -> NDArray[Any]:
         return np.stack([column[rows] for column in self.columns], axis=1, dtype=self.dtype)
-
-
-def is_frame(value: Any) -> bool:
-    """Whether `value` is a data frame, eager or lazy, of any library."""
-    return hasattr(type(value), "columns")
 
 
 def _column(series: Any) -> NDArray[Any]:

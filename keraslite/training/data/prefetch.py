@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from keraslite import arguments
-from keraslite.backend import seeds
+from keraslite.backend import seeds, selection
 from keraslite.training.data.triples import Triple
 from keraslite.workers import Processes, Threads
 
@@ -57,6 +57,8 @@ def prefetched(
 
 
 def _load_seeded(dataset: Any, seed: int, index: int) -> Any:
+    if selection.spread is None:  # Another backend's threads and devices are the parent's.
+        selection.set_backend(selection.DEFAULT)
     # Worker processes start with equal random state, and would all make the same augmentations.
     for restart in (random.seed, np.random.seed, seeds.restart):
         restart(seeds.key_of(seed + index) % 2**32)

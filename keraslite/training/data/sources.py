@@ -16,10 +16,10 @@ from numpy.typing import NDArray
 from keraslite import arguments
 from keraslite.backend import tree
 from keraslite.backend.contract import bits
+from keraslite.columns import is_frame
 from keraslite.symbolic import KerasTensor
 from keraslite.training.data import prefetch
 from keraslite.training.data.adapter import Adapter
-from keraslite.training.data.arrays import is_frame
 from keraslite.training.data.blocks import Batch, Block, Pace, Rows, grouped, lone, map_arrays
 from keraslite.training.data.triples import Triple, length_of, unpack_x_y_sample_weight
 from keraslite.training.placement import Sharding
