@@ -16,7 +16,7 @@ from keraslite.backend.contract.sizes import identical
 from keraslite.backend.naming import unique_name
 from keraslite.backend.operators import OPERATIONS, Operators
 from keraslite.backend.tensor import HasValue, Tensor, as_tensor
-from keraslite.backend.trials import Search, Trial, agreed, capped, without_symbols
+from keraslite.backend.trials import Findings, Search, Trial, agreed, capped, without_symbols
 from keraslite.backend.watching import Watched
 
 P = ParamSpec("P")
@@ -186,7 +186,7 @@ def infer(
 
     def outputs(by_position: bool) -> Any:
         run = functools.partial(_outline_call, function, (args, kwargs), by_position)
-        return _generalized(*Search(run, owners, known).results())
+        return _generalized(Search(run, owners, known).findings())
 
     try:
         return outputs(by_position=False)
@@ -256,15 +256,22 @@ def _outline_call(function: Callable[..., Any], call: Any, by_position: bool, tr
     return tree.map_structure(outline, function(*args, **kwargs))
 
 
-def _generalized(results: list[Any], unvaried: set[int]) -> Any:
+def _generalized(findings: Findings[Any]) -> Any:
     """Symbolic tensors that fit the outputs of every trial."""
-    rows, structures = zip(*map(tree.split, results), strict=True)
+    rows, structures = zip(*map(tree.split, findings.results), strict=True)
     if len(set(map(len, rows))) > 1:
         raise ValueError(
             "The number of outputs depends on a size that is unknown (None). Give the Input that "
             "size, or stack the outputs into one tensor."
         )
-    return tree.join(structures[0], [_common(unvaried, *x) for x in zip(*rows, strict=True)])
+    outputs = [_common(findings.unvaried, *x) for x in zip(*rows, strict=True)]
+    long_rows = map(tree.flatten, findings.for_long_inputs)
+    for output, *outlines in zip(outputs, *long_rows, strict=True):
+        if isinstance(output, KerasTensor):
+            caps = [x.capped_shape for x in outlines if isinstance(x, _Outline)]
+            alike = [shape for shape in caps if len(shape) == output.ndim]
+            output.capped_shape = agreed(*alike) if alike else output.shape
+    return tree.join(structures[0], outputs)
 
 
 def _common(unvaried: set[int], first: Any, *others: Any) -> Any:
@@ -277,7 +284,6 @@ def _common(unvaried: set[int], first: Any, *others: Any) -> Any:
     # spared, since features of that number are likelier, and the next layer needs to know them.
     shape = (*(None if size in unvaried else size for size in shape[:-1]), *shape[-1:])
     result = KerasTensor(shape, first.dtype)
-    result.capped_shape = agreed(first.capped_shape, *(x.capped_shape for x in alike))
     result.axis_names = tuple(
         next((name for name in names if all(name in x.equals[axis] for x in alike)), object())
         for axis, names in enumerate(first.equals)

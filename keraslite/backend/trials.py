@@ -9,7 +9,7 @@ import contextvars
 import itertools
 import math
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Generic, TypeAlias, TypeVar
+from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
 from keraslite.backend import tree
 from keraslite.backend.contract import expressions as algebra
@@ -28,7 +28,9 @@ Seen: TypeAlias = frozenset[tuple[str, int]]
 
 # Even and odd, tiny and large, so that a size made from one by any usual rule varies among them.
 # An example that the function refuses, such as one past the end of a table, is passed over.
-EXAMPLES = (12, 1, 7, 1920)
+# Two are long, which shows the sizes that stop growing, as `min(n, 100)` does.
+LONG_EXAMPLES = (960, 1920)
+EXAMPLES = (12, 1, 7, *LONG_EXAMPLES)
 # Tried until two examples have run, for code that needs its size to be a multiple of something.
 MORE_EXAMPLES = (2, 3, 4, 5, 8, 10, 16, 32, 64, 224, 448, 1800, 3600, 3840)
 # Python may loop over an example, or allocate its square.
@@ -77,9 +79,19 @@ class Trial(Scope):
         name = f"n{len(self.examples)}"
         if ambiguous:
             self.ambiguous.add(name)
+        example = self._own_examples.get(name, self._example)
         if cap is not None:
             self._caps[name] = algebra.constant(cap)
-        return self.symbol(name, self._own_examples.get(name, self._example))
+            example = cap if cap and example in LONG_EXAMPLES else example
+        return self.symbol(name, example)
+
+    @property
+    def shortest_seen(self) -> float:
+        """The least example that Python saw. One at its cap stands for inputs of any length."""
+        uncapped = (
+            n for name, n in self.seen.items() if self._caps.get(name) != algebra.constant(n)
+        )
+        return min(uncapped, default=math.inf)
 
     def certain(self, size: Size) -> int | None:
         return algebra.value_of(algebra.substitute(size.original, self._refinements))
@@ -197,7 +209,7 @@ class Trial(Scope):
         if not self.looked:
             return shapes
         leaves, structure = tree.split(shapes)
-        others = [tree.split(other) for other in self._search.shapes_that_reach(layer)]
+        others = [tree.split(other) for other in self._search.shapes_that_reach(layer).results]
         rows = [row for row, nesting in others if nesting == structure]
         return tree.join(structure, agreed(leaves, *rows))
 
@@ -226,6 +238,27 @@ def agreed(first: Sequence[Any], *others: Sequence[Any]) -> tuple[Any, ...]:
     )
 
 
+class Findings(NamedTuple, Generic[R]):
+    """What a function gave in the trials that ran."""
+
+    results: list[R]
+    # The results for the longest examples. What these agree on is taken to hold for long inputs.
+    for_long_inputs: list[R]
+    # The examples that no other could replace.
+    unvaried: set[int]
+
+
+def _findings(runs: dict[Seen, tuple[float, R]]) -> Findings[R]:
+    lengths = sorted({length for length, _ in runs.values()}, reverse=True)
+    # It takes two lengths to tell a size that has stopped growing, unless a cap is known already.
+    long = lengths[:1] if math.inf in lengths else lengths[:2]
+    return Findings(
+        [result for _, result in runs.values()],
+        [result for length, result in runs.values() if length in long],
+        {example for _, example in frozenset.intersection(*runs)} if runs else set(),
+    )
+
+
 class Search(Generic[R]):
     """Runs `run(trial)` abstractly, for as many examples as Python's looks make necessary.
 
@@ -243,24 +276,21 @@ class Search(Generic[R]):
         # A trial may start in the middle of another, and must find things as that one did.
         self._context = contextvars.copy_context()
 
-    def results(self) -> tuple[list[R], set[int]]:
-        """The result for each example that runs, and the examples that no other could replace.
-
-        If none runs, the first one's error is raised.
-        """
+    def findings(self) -> Findings[R]:
+        """The result for each example that runs. If none does, the first one's error is raised."""
         results, failures = self._explore(None)
         if not results:
             raise failures[0]
-        return list(results.values()), {example for _, example in frozenset.intersection(*results)}
+        return _findings(results)
 
-    def shapes_that_reach(self, layer: object) -> list[Any]:
+    def shapes_that_reach(self, layer: object) -> Findings[Any]:
         """For each example that gets as far as building `layer`, the shapes that it would give."""
-        return list(self._explore(layer)[0].values())
+        return _findings(self._explore(layer)[0])
 
-    def _explore(self, goal: object) -> tuple[dict[Seen, Any], list[Exception]]:
+    def _explore(self, goal: object) -> tuple[dict[Seen, tuple[float, Any]], list[Exception]]:
         plans: list[Examples] = [(example, {}) for example in EXAMPLES]
         spares = iter(MORE_EXAMPLES)
-        results: dict[Seen, Any] = {}
+        results: dict[Seen, tuple[float, Any]] = {}
         failures: list[Exception] = []
         for done, (example, own) in enumerate(itertools.islice(plans, MOST_TRIALS), start=1):
             trial = Trial(self, example, own, goal)
@@ -274,7 +304,8 @@ class Search(Generic[R]):
                 if found and not results and done > 1:
                     # The first examples failed. These have run, so try others that are near them.
                     plans[done:done] = [x for x in _variations(trial.seen, own) if x not in plans]
-                results |= {frozenset(trial.seen.items()): result for result in found}
+                seen = frozenset(trial.seen.items())
+                results |= {seen: (trial.shortest_seen, result) for result in found}
             if not trial.looked:
                 break
             for hint in trial.hints + _unequal(sorted(trial.seen)):

@@ -41,9 +41,9 @@ def _alone(factor: Factor) -> Expression:
 
 
 def _collected(terms: Iterable[tuple[Monomial, int]]) -> Expression:
-    totals: Counter[Monomial] = Counter()
+    totals: dict[Monomial, int] = {}
     for monomial, coefficient in terms:
-        totals[monomial] += coefficient
+        totals[monomial] = totals.get(monomial, 0) + coefficient
     return tuple(sorted(filter(lambda term: term[1], totals.items()), key=_degree_first))
 
 
@@ -91,6 +91,7 @@ def subtract(a: Expression, b: Expression) -> Expression:
     return add(a, scaled(b, -1))
 
 
+@functools.lru_cache(maxsize=4096)
 def multiply(a: Expression, b: Expression) -> Expression:
     return _collected((tuple(sorted(m + n)), c * d) for m, c in a for n, d in b)
 
@@ -169,6 +170,13 @@ def without_common_symbols(a: Expression) -> Expression:
 
 def substitute(a: Expression, values: Mapping[str, Expression]) -> Expression:
     """`a` with these symbols replaced, also within what replaces them."""
+    return _substituted(a, tuple(values.items())) if values else a
+
+
+# A Python loop over a size asks for the same few expressions in each of its passes.
+@functools.lru_cache(maxsize=4096)
+def _substituted(a: Expression, pairs: tuple[tuple[str, Expression], ...]) -> Expression:
+    values = dict(pairs)
 
     def replaced(factor: Factor) -> Expression:
         if factor.name:
@@ -177,8 +185,6 @@ def substitute(a: Expression, values: Mapping[str, Expression]) -> Expression:
         first, second = (substitute(operand, values) for operand in factor.operands)
         return (maximum if factor.kind == "max" else floor_divide)(first, second)
 
-    if not values:
-        return a
     terms = (functools.reduce(multiply, map(replaced, monomial), constant(c)) for monomial, c in a)
     return functools.reduce(add, terms, ZERO)
 

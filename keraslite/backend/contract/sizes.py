@@ -47,6 +47,8 @@ class Scope:
         self.bindings: dict[str, Expression] = {}
         # Whether anything in the run may depend on the examples.
         self.looked = False
+        # Whether a size was hashed, and so may stay behind as a key of some cache.
+        self.has_keys = False
 
     def __enter__(self) -> Self:
         open_scopes.append(self)
@@ -131,6 +133,22 @@ def _comparison(test: Callable[[Any, Any], Any]) -> Callable[..., Any]:
     return compare
 
 
+def _equality(test: Callable[[Any, Any], Any]) -> Callable[..., Any]:
+    """A comparison in which a key left over from a finished run equals only itself.
+
+    What a cache holds under such a key was made from stand-ins, and must never be found again.
+    """
+    compare = _comparison(test)
+
+    def apply(self: "Size", other: Any) -> Any:
+        for size in (self, other):
+            if type(size) is Size and size.scope.has_keys and size.scope not in open_scopes:
+                return test(id(self), id(other))
+        return compare(self, other)
+
+    return apply
+
+
 def _bounds(difference: Expression) -> algebra.Bounds:
     """Limits whose signs the difference shares."""
     return algebra.bounds(algebra.without_common_symbols(difference))
@@ -179,6 +197,10 @@ class Size:
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         return np.array(operator.index(self), dtype)
 
+    def __hash__(self) -> int:
+        self.scope.has_keys = True
+        return hash(operator.index(self))
+
     def __bool__(self) -> bool:
         return bool(self != 0)
 
@@ -201,7 +223,7 @@ class Size:
         return self
 
     __copy__ = __deepcopy__ = __floor__ = __ceil__ = __trunc__ = __pos__
-    __int__, __float__, __hash__ = __index__, _by_value(float), _by_value(hash)
+    __int__, __float__ = __index__, _by_value(float)
     __round__, __invert__ = _by_value(round), _by_value(operator.invert)
 
     __add__, __radd__ = _arithmetic(algebra.add, operator.add)
@@ -217,7 +239,7 @@ class Size:
     __and__, __rand__ = _arithmetic(None, operator.and_)
     __or__, __ror__ = _arithmetic(None, operator.or_)
     __xor__, __rxor__ = _arithmetic(None, operator.xor)
-    __eq__, __ne__ = _comparison(operator.eq), _comparison(operator.ne)
+    __eq__, __ne__ = _equality(operator.eq), _equality(operator.ne)
     __lt__, __le__ = _comparison(operator.lt), _comparison(operator.le)
     __gt__, __ge__ = _comparison(operator.gt), _comparison(operator.ge)
 
