@@ -165,10 +165,11 @@ class Size:
     `isinstance(size, int)`, so that code takes the same path as it will with real sizes.
     """
 
-    __slots__ = ("original", "scope")
+    __slots__ = ("hashed", "original", "scope")
 
     def __init__(self, expression: Expression, scope: Scope) -> None:
         self.original, self.scope = expression, scope
+        self.hashed: int | None = None
 
     @property
     def expression(self) -> Expression:
@@ -198,8 +199,10 @@ class Size:
         return np.array(operator.index(self), dtype)
 
     def __hash__(self) -> int:
-        self.scope.has_keys = True
-        return hash(operator.index(self))
+        # It is kept, since a key must still have its hash when the run is over.
+        if self.hashed is None:
+            self.hashed, self.scope.has_keys = hash(operator.index(self)), True
+        return self.hashed
 
     def __bool__(self) -> bool:
         return bool(self != 0)
