@@ -176,7 +176,8 @@ def predict(
     source = _prediction_source(engine, x, batch_size, steps)
     if is_quiet and isinstance(source, ArraySource) and source.steps == 1:
         return engine.dispatcher("predict").run_batch(source.sample())
-    return map_arrays(_joined, *_predictions(engine, "predict", source, callbacks, verbose))
+    pieces = _predictions(engine, "predict", source, callbacks, verbose)
+    return map_arrays(lambda *parts: _joined(engine, list(map(_rows, parts))), *pieces)
 
 
 def predict_batch(engine: Engine, x: Any) -> Any:
@@ -210,7 +211,7 @@ def sample(
             stacklevel=3,
         )
     axis = 0 if summarizes else 1
-    return map_arrays(lambda *parts: np.concatenate([x[0] for x in parts], axis), *pieces)
+    return map_arrays(lambda *parts: _joined(engine, [x[0] for x in parts], axis), *pieces)
 
 
 def _prediction_source(engine: Engine, x: Any, batch_size: int | None, steps: int | None) -> Source:
@@ -232,13 +233,19 @@ def _predictions(
     return driver.outputs
 
 
-def _joined(*pieces: NDArray[Any]) -> NDArray[Any]:
-    """One array from stacks of batches. A scalar for each batch gives a vector."""
-    flat = [x.reshape(len(x) * x.shape[1], *x.shape[2:]) if x.ndim > 1 else x for x in pieces]
-    shapes = {x.shape[1:] for x in flat}
-    if len(shapes) > 1:
+def _rows(stack: NDArray[Any]) -> NDArray[Any]:
+    """The rows of a stack of batches. A scalar for each batch gives a vector."""
+    return stack.reshape(len(stack) * stack.shape[1], *stack.shape[2:]) if stack.ndim > 1 else stack
+
+
+def _joined(engine: Engine, parts: list[NDArray[Any]], axis: int = 0) -> NDArray[Any]:
+    shapes = {x.shape[axis + 1 :] for x in parts}
+    if len(shapes) > 1 and not engine.facts.needs.host_stage:
         raise ValueError(
             f"The predictions cannot be joined, since their rows have the shapes {sorted(shapes)}. "
             "Pad the batches to one shape, or call predict_on_batch on each."
         )
-    return np.concatenate(flat) if len(flat) > 1 else flat[0]
+    if len(shapes) > 1:  # The model's own tokenizer chose each batch's length, so zeros add to it.
+        gaps = [[0] * (axis + 1) + [*np.max([*shapes], 0) - x.shape[axis + 1 :]] for x in parts]
+        parts = [np.pad(x, [(0, n) for n in gap]) for x, gap in zip(parts, gaps, strict=True)]
+    return np.concatenate(parts, axis) if len(parts) > 1 else parts[0]
