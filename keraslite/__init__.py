@@ -25,6 +25,7 @@ if TYPE_CHECKING:  # These load when first used.
         mixed_precision,
         models,
         optimizers,
+        pretrained,
         random,
         regularizers,
         saving,

@@ -7,7 +7,7 @@ from typing import Any
 
 _NAMES = """activations applications backend callbacks config constraints datasets distribution
     initializers layers losses metrics mixed_precision models ops ops.image optimizers
-    optimizers.schedules random regularizers saving utils"""
+    optimizers.schedules pretrained random regularizers saving utils"""
 MODULES = ("keraslite", *(f"keraslite.{name}" for name in _NAMES.split()))
 # The classes that `keraslite` itself offers, and the modules that they are taken from.
 _SHORTCUTS = {

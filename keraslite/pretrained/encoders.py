@@ -3,6 +3,7 @@
 import functools
 
 from keraslite import layers, ops
+from keraslite.backend.tensor import Tensor
 from keraslite.pretrained import network, transformer, vocabularies
 from keraslite.pretrained.network import Head, Network
 from keraslite.pretrained.repository import Config, Repository
@@ -123,10 +124,9 @@ def _tokenizer(
 def _embedded(tokens: dict[str, KerasTensor], stack: Transformer, family: str) -> KerasTensor:
     config, ids = stack.config, tokens["input_ids"]
 
-    def looked_up(indices: object, kind: str, count: str) -> KerasTensor:
+    def looked_up(indices: KerasTensor | Tensor, kind: str, count: str) -> KerasTensor:
         name = f"{kind}_embeddings"
         table = layers.Embedding(network.size(config, count), config["hidden_size"], name=name)
-        assert isinstance(indices, KerasTensor)
         return stack.tensors.apply(table, f"embeddings.{name}", indices)
 
     if family == "roberta":

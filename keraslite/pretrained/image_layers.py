@@ -115,4 +115,4 @@ class PatchSequence(Layer):
         batch, rows, columns, features = inputs.shape
         patches = ops.reshape(inputs, (batch, rows * columns, features))
         first = ops.broadcast_to(self.class_token, (batch, 1, features))
-        return ops.concatenate([first, patches], 1) + self.positions
+        return ops.add(ops.concatenate([first, patches], 1), self.positions)

@@ -178,7 +178,7 @@ class Hub(Repository):
 
 
 def _progress_bar() -> type:
-    """The client's bar, shown outside terminals too. HF_HUB_DISABLE_PROGRESS_BARS still hides it."""
+    """The client's bar, shown outside terminals too. The user's settings may still hide it."""
     usual: Any = library("huggingface_hub.utils").tqdm
 
     def start(self: object, *args: object, **options: object) -> None:

@@ -1,7 +1,7 @@
 """ResNet (He et al., 2016), in the layout of transformers, and the pieces that timm's shares."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from keraslite import layers, ops
 from keraslite.applications.blocks import chain, channel_axis, channels, merge, norm
@@ -71,7 +71,7 @@ def stem(
     else:
         # A zero might exceed negative values. A mirrored value is in its window already.
         margins = [(1, 1) if axis not in (0, channel_axis()) else (0, 0) for axis in range(4)]
-        x = chain(ops.pad(x, margins, "reflect"))  # type: ignore[arg-type]
+        x = cast(KerasTensor, ops.pad(x, margins, "reflect"))
     return chain(x, layers.MaxPooling2D(3, 2, name="stem_pool"))
 
 

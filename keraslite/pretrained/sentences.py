@@ -41,7 +41,7 @@ class SentenceModel:
     def tokenizing(self) -> Config:
         """The settings that overrule those of the encoder's tokenizer."""
         files = (f"sentence_{family}_config.json" for family in _ENCODER_SETTINGS)
-        own = next((self.encoder.json(file) for file in files if self.encoder.find(file)), {})
+        own: Config = next(map(self.encoder.json, filter(self.encoder.find, files)), {})
         limit = {"model_max_length": own["max_seq_length"]} if own.get("max_seq_length") else {}
         return {"prompt": self._prompt, "lowercase_first": own.get("do_lower_case"), **limit}
 

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,9 +38,6 @@ class Tensors(contextlib.ExitStack):
         self._repository, self._filled, self._prefix = repository, filled, prefix
         self._safetensors = library("safetensors")
         self._used: set[str] = set()
-
-    def __enter__(self) -> Self:
-        return self
 
     @functools.cached_property
     def _entries(self) -> dict[str, tuple[str, Any, str]]:
@@ -129,7 +126,7 @@ class Tensors(contextlib.ExitStack):
         if layer.bias is not None:
             self.fill(layer.bias, f"{module}.bias", (outputs,))
 
-    def apply(self, layer: layers.Layer, module: str, x: KerasTensor) -> KerasTensor:
+    def apply(self, layer: layers.Layer, module: str, x: KerasTensor | Tensor) -> KerasTensor:
         """`layer(x)`, after which the layer has the weights of this module of the checkpoint."""
         output: KerasTensor = layer(x)
         if isinstance(layer, layers.Dense):

@@ -90,7 +90,7 @@ class Transformer:
             if self.config.get("qkv_bias", True):
                 self.tensors.fill_linear(dense, f"{block}.{module}")
             else:
-                # The layer has biases in all projections or in none, so these stay at zero.
+                # The layer has biases in all projections or in none, so these start at zero.
                 self.tensors.fill(
                     dense.kernel, f"{block}.{module}.weight", x.shape[-1:] * 2, (1, 0)
                 )

@@ -15,8 +15,8 @@ import tokenizers
 import torch
 
 from tests.pretrained import oracles
-from tests.pretrained.samples import CHECKPOINTS, PAIRS, REAL_IMAGES, REAL_TEXTS, TEXTS, photos
 from tests.pretrained.oracles import sentence_transformers, timm, transformers
+from tests.pretrained.samples import CHECKPOINTS, PAIRS, REAL_IMAGES, REAL_TEXTS, TEXTS, photos
 
 SIZES = {
     "hidden_size": 8,

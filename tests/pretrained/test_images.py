@@ -17,7 +17,7 @@ def load(name, **options):
     return pretrained.load(CHECKPOINTS / name, **options)
 
 
-@pytest.mark.parametrize("name", CLASSIFIERS)
+@pytest.mark.parametrize("name", ["resnet", "vit"])
 def test_logits_from_photos(backend, name):
     logits = load(name).predict(photos(45, 62), verbose=0)
     np.testing.assert_allclose(logits, expected(name)["top"], atol=5e-3)

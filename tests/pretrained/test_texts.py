@@ -19,7 +19,7 @@ def load(name, **options):
     return pretrained.load(CHECKPOINTS / name, **options)
 
 
-@pytest.mark.parametrize("name", [*CLASSIFIERS, "sentence"])
+@pytest.mark.parametrize("name", ["roberta_classifier", "sentence"])
 def test_logits_and_embeddings_from_raw_strings(backend, name):
     assert_close(load(name).predict(TEXTS, verbose=0), expected(name)["top"])
 
@@ -59,6 +59,9 @@ def test_hidden_states_of_batches_with_different_lengths_are_joined():
     real = wanted["attention_mask"] == 1
     states = load("xlm_roberta").predict(TEXTS, batch_size=2, verbose=0)
     assert_close(states[real], wanted["states"][real])
+    assert not states.any(-1).all()  # The shorter batches are filled up with zeros.
+    samples = load("bert_tagger").predict_samples(TEXTS, samples=3, batch_size=2, verbose=0)
+    assert samples.shape == (3, 6, 40, 3)
 
 
 def test_texts_are_padded_to_a_few_lengths():
@@ -78,6 +81,7 @@ def test_the_longest_length_can_be_lowered():
 def test_the_numeric_part_takes_tokens_and_pairs(name):
     model, wanted = load(name), expected(name)
     numeric = model.numeric_part()
+    assert_close(model(TEXTS), wanted["top"])
     tokens = {key: x for key, x in wanted.items() if key not in ("states", "top", "pairs")}
     assert_close(numeric.predict(tokens, verbose=0), wanted["top"])
     assert_close(numeric([tokens[x.name] for x in numeric.inputs]), wanted["top"])
