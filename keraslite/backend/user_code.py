@@ -17,6 +17,8 @@ REFLECTION = frozenset({"getattr", "vars", "__dict__", "asdict", "astuple", "att
 _ARRAY_FACTS = ("shape", "ndim", "size", "dtype")
 _ATTRIBUTE_LOADS = ("LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR")
 _GLOBAL_LOADS = ("LOAD_GLOBAL", "LOAD_NAME")
+_LOCAL_LOADS = ("LOAD_FAST", "LOAD_FAST_BORROW", "LOAD_DEREF")
+_CONSTANT_LOADS = ("LOAD_CONST", "LOAD_SMALL_INT")
 
 
 def is_built_in(cls: type) -> bool:
@@ -67,7 +69,7 @@ def names_in(code: CodeType) -> Names:
     for position, step in enumerate(steps):
         if step.opname in _ATTRIBUTE_LOADS:
             attributes.add((step.argval, _use_at(steps, position)))
-        elif step.opname in _GLOBAL_LOADS:
+        elif step.opname in _GLOBAL_LOADS and not _gets_named_attribute(steps, position):
             global_names.add((step.argval, _use_at(steps, position)))
         elif step.opname.startswith("LOAD") and step.opname.endswith("DEREF"):
             cells.add((step.argval, _use_at(steps, position)))
@@ -81,6 +83,9 @@ def _use_at(steps: list[dis.Instruction], position: int) -> Use:
     following = steps[position + 1]
     if following.opname == "LOAD_ATTR" and following.argval in _ARRAY_FACTS:
         return Use("fact", following.argval)
+    is_get = following.opname in _ATTRIBUTE_LOADS and following.argval == "get"
+    if is_get and (key := _literal_argument(steps[position + 2 :], 0)) is not None:
+        return Use("item", key)
     if following.opname == "LOAD_CONST" and isinstance(following.argval, str):
         operation = steps[position + 2]
         is_item = operation.opname == "BINARY_SUBSCR" or (
@@ -89,12 +94,33 @@ def _use_at(steps: list[dis.Instruction], position: int) -> Use:
         return Use("item", following.argval) if is_item else WHOLE
     if steps[position].opname in _ATTRIBUTE_LOADS:  # The argument starts at the `a` of `a.b`.
         position -= 1
-        if not steps[position].opname.startswith(("LOAD_FAST", "LOAD_DEREF")):
+        if steps[position].opname not in _LOCAL_LOADS:
             return WHOLE
     function = steps[position - 1]
     is_length = (function.opname, function.argval) == ("LOAD_GLOBAL", "len")
     is_called = (following.opname, following.argval) == ("CALL", 1)
     return Use("length") if is_length and is_called else WHOLE
+
+
+def _gets_named_attribute(steps: list[dis.Instruction], position: int) -> bool:
+    """Whether `getattr(x, "name")` starts at `position`. It reads no more than `x.name` does."""
+    if steps[position].argval != "getattr":
+        return False
+    owner, rest = steps[position + 1], steps[position + 2 :]
+    return owner.opname in _LOCAL_LOADS and _literal_argument(rest, 1) is not None
+
+
+def _literal_argument(steps: list[dis.Instruction], earlier: int) -> str | None:
+    """The string with which `steps` end a call, as in `"key")` or `"key", 0)`, if they do.
+
+    `earlier` is the number of arguments before it.
+    """
+    constants = list(itertools.takewhile(lambda x: x.opname in _CONSTANT_LOADS, steps))
+    if not constants or not isinstance(constants[0].argval, str):
+        return None
+    end = steps[len(constants)]
+    is_call = (end.opname, end.argval) == ("CALL", earlier + len(constants))
+    return constants[0].argval if is_call else None
 
 
 def built_in_arguments(cls: type) -> frozenset[str]:

@@ -93,3 +93,23 @@ def test_only_the_keys_that_a_step_reads_trace_it_again():
     assert predicted(model) == 3
     options["inner"]["shift"] = 1.0
     assert predicted(model) == 4
+
+
+def test_a_default_for_a_named_option_reads_only_that_option():
+    options = {}
+
+    class Optional(keras.Model):
+        def call(self, x):
+            return x * options.get("scale", 2) + getattr(self, "shift", 0.0)
+
+    model = Optional()
+    model.log = []
+    for step in range(3):
+        options["step"] = step
+        model.log.append(step)
+        assert predicted(model) == 2
+    assert model._keras_engine.dispatcher("predict").compilations == 1
+    options["scale"] = 3
+    assert predicted(model) == 3
+    model.shift = 1.0
+    assert predicted(model) == 4
