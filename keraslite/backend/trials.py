@@ -201,17 +201,26 @@ class Trial(Scope):
         if not all(map(_can_be_zero, zeros)) or any(algebra.bounds(n)[1] < 0 for n in naturals):
             raise ValueError("The sizes of the tensors do not fit each other.")
 
-    def shapes_for(self, layer: object, shapes: Any) -> Any:
-        """`shapes`, which have reached an unbuilt layer, with None for each size that may vary."""
-        shapes = without_symbols(shapes)
+    def shapes_for(self, layer: object, shapes: Any) -> tuple[Any, Any]:
+        """`shapes`, which have reached an unbuilt layer: for all inputs, and for long ones.
+
+        Each has None for the sizes that may vary.
+        """
+        certain, at_caps = without_symbols(shapes), capped(shapes)
         if self._goal is not None:
-            raise _Reached(shapes if layer is self._goal else None)
+            raise _Reached((certain, at_caps) if layer is self._goal else None)
         if not self.looked:
-            return shapes
-        leaves, structure = tree.split(shapes)
-        others = [tree.split(other) for other in self._search.shapes_that_reach(layer).results]
-        rows = [row for row, nesting in others if nesting == structure]
-        return tree.join(structure, agreed(leaves, *rows))
+            return certain, at_caps
+        found = self._search.shapes_that_reach(layer)
+        structure = tree.split(certain)[1]
+
+        def common(options: list[Any]) -> Any:
+            rows = [row for row, nesting in map(tree.split, options) if nesting == structure]
+            return tree.join(structure, agreed(*rows)) if rows else None
+
+        certain = common([certain, *(first for first, _ in found.results)])
+        long = [second for _, second in found.for_long_inputs]
+        return certain, (len(found.results) > 1 and common(long)) or certain
 
 
 def _can_be_zero(expression: Expression) -> bool:
@@ -304,8 +313,8 @@ class Search(Generic[R]):
                 if found and not results and done > 1:
                     # The first examples failed. These have run, so try others that are near them.
                     plans[done:done] = [x for x in _variations(trial.seen, own) if x not in plans]
-                seen = frozenset(trial.seen.items())
-                results |= {seen: (trial.shortest_seen, result) for result in found}
+                if found:
+                    results[frozenset(trial.seen.items())] = trial.shortest_seen, found[0]
             if not trial.looked:
                 break
             for hint in trial.hints + _unequal(sorted(trial.seen)):

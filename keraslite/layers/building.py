@@ -28,7 +28,7 @@ def _tracked_build(build: Callable[..., None]) -> Callable[..., None]:
     def run(self: "Buildable", *args: Any, **kwargs: Any) -> None:
         options = (args, kwargs), (args, kwargs)
         if open_scopes:
-            options = _lasting(self, (options[0], capped(options[1])))
+            options = _lasting(self, options[0])
         parent = calls.current_layer.get()
         if parent is not None and parent is not self:
             self._keras_parent_names = (*parent._keras_parent_names, parent.name)
@@ -79,17 +79,18 @@ def _capped_shapes_of(value: Any) -> Any:
     )
 
 
-def _lasting(layer: "Buildable", shapes: Any) -> Any:
-    """`shapes` as the layer may keep them: with None for each size that is only an example."""
+def _lasting(layer: "Buildable", shapes: Any) -> tuple[Any, Any]:
+    """`shapes` as the layer may keep them, for all inputs and for long ones, with no examples."""
     if not open_scopes:
-        return shapes
+        return shapes, shapes
     trial = current_trial.get()
     if trial is None:
-        return without_symbols(shapes)
+        return without_symbols(shapes), capped(shapes)
     if type(layer).build is not Buildable.build or layer._keras_builds_by_calling():
         return trial.shapes_for(layer, shapes)
     # A built-in layer with nothing to build needs no sizes, so no further trials are spent on it.
-    return tree.map_structure(lambda _: None, shapes) if trial.looked else without_symbols(shapes)
+    kept = tree.map_structure(lambda _: None, shapes) if trial.looked else without_symbols(shapes)
+    return kept, kept
 
 
 def _tensor_shapes(arguments: dict[str, Any]) -> dict[str, Any]:
@@ -138,7 +139,7 @@ class Buildable(WeightOwner):
             shapes = _tensor_shapes(given)
             # Only such a layer is ever built from these.
             self._keras_call_shapes = (
-                _lasting(self, shapes) if self._keras_builds_by_calling() else {}
+                _lasting(self, shapes)[0] if self._keras_builds_by_calling() else {}
             )
         if self.input_spec is not None:
             check_inputs(self.input_spec, first, self.name)
