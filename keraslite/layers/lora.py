@@ -133,10 +133,9 @@ class LoRALayer(Layer):
     def get_config(self) -> dict[str, Any]:
         config = super().get_config()
         # A user's constructor may not take these, and its config already has what it was given.
-        lists_arguments = type(self).get_config is not LoRALayer.get_config
-        if self.lora_rank and (
-            lists_arguments or self.__init__.__module__.startswith("keraslite.")
-        ):  # type: ignore[misc]
+        cls = type(self)
+        lists_arguments = cls.get_config is not LoRALayer.get_config
+        if self.lora_rank and (lists_arguments or cls.__init__.__module__.startswith("keraslite.")):
             config |= {"lora_rank": self.lora_rank, "lora_alpha": self.lora_alpha}
         return config
 
@@ -186,7 +185,7 @@ def linear(
     a, b = (ops.cast(factor.read(), layer.compute_dtype) for factor in factors)
     b *= _scale(layer)
     update = apply_factors(inputs, a, b) if apply_factors else ops.matmul(apply(inputs, a), b)
-    return apply(inputs, base) + update
+    return ops.add(apply(inputs, base), update)
 
 
 def _scale(layer: LoRALayer) -> float:
