@@ -146,7 +146,11 @@ def _decode(value: Any, tensor_at: Callable[[Any], Any]) -> Any:
     if not isinstance(value, dict):
         return value
     if value.get("class_name") == _TENSOR:
-        return tensor_at(value["config"]["keras_history"])
+        tensor = tensor_at(value["config"]["keras_history"])
+        # In some files `x[:, :5]` has the length 5, and their layers were built on that.
+        if tensor is not None and tuple(value["config"].get("shape") or ()) == tensor.capped_shape:
+            tensor.refine(tensor.capped_shape)
+        return tensor
     if value.get("class_name") == "__tuple__":
         return tuple(_decode(value["config"]["value"], tensor_at))
     if {"class_name", "config"} <= value.keys():

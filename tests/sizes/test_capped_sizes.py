@@ -77,3 +77,21 @@ def test_a_cache_may_be_keyed_by_a_size(backend, length):
     model = keras.Sequential([keras.Input((None,)), layers.Lambda(add_positions)])
     x = floats(2, length)
     assert_allclose(model.predict(x, verbose=0), x + np.arange(length), rtol=1e-6)
+
+
+class MeanOverBuiltSteps(layers.Layer):
+    def build(self, input_shape):
+        self.steps = input_shape[1]
+
+    def call(self, x):
+        return ops.sum(x, 1) / (self.steps or 1)
+
+
+def test_a_config_that_states_the_length_of_a_slice_is_built_with_it(backend):
+    steps = keras.Input((None, 2))
+    config = keras.Model(steps, MeanOverBuiltSteps()(steps[:, :5])).get_config()
+    config["layers"][-1]["inbound_nodes"][0]["args"][0]["config"]["shape"] = [None, 5, 2]
+    with keras.saving.custom_object_scope({"MeanOverBuiltSteps": MeanOverBuiltSteps}):
+        model = keras.Model.from_config(config)
+    x = floats(3, 9, 2)
+    assert_allclose(model(x), x[:, :5].mean(1), atol=1e-6)
