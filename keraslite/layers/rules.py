@@ -22,6 +22,16 @@ class Rule(NamedTuple):
         return release is not None and self.since <= release < self.until
 
 
+class Unless:
+    """A layer's flag, such as `supports_masking`, that is true unless `rule` binds the layer."""
+
+    def __init__(self, rule: Rule) -> None:
+        self.rule = rule
+
+    def __get__(self, layer: Any, owner: type) -> bool:
+        return layer is None or not self.rule.binds(layer)
+
+
 # Any layer.
 NO_MASK_BESIDE_OTHER_TENSORS = Rule(since=(3, 0))
 NO_MASK_PASSED_ON_FROM_A_LIST = Rule(since=(3, 0), until=(3, 4))
@@ -36,6 +46,9 @@ ZEROS_BEFORE_THE_FIRST_STEP = Rule(until=(3, 0))
 NO_ZEROS_AT_MASKED_STEPS = Rule(until=(2, 4))
 TIME_STEPS_COUNT_AS_SAMPLES = Rule(until=(3, 0))
 TIME_STEPS_RUN_APART = Rule(since=(3, 0))
+
+# Normalization.
+NO_MASK_AFTER_RMS_NORMALIZATION = Rule()
 
 # Merging layers.
 MERGES_USE_MASKED_VALUES = Rule(until=(3, 4))

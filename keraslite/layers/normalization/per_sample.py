@@ -3,6 +3,7 @@
 from typing import Any
 
 from keraslite import arguments, ops
+from keraslite.layers import rules
 from keraslite.layers.core.options import axis_argument, configure_weight
 from keraslite.layers.layer import Layer
 from keraslite.layers.normalization.base import Normalizer, finite_steps
@@ -115,6 +116,8 @@ class RMSNormalization(Normalizer):
     >>> RMSNormalization(epsilon=0)([[4.0, 0.0, 0.0, 0.0]]).tolist()
     [[2.0, 0.0, 0.0, 0.0]]
     """
+
+    supports_masking: Any = rules.Unless(rules.NO_MASK_AFTER_RMS_NORMALIZATION)
 
     def __init__(self, axis: Any = -1, epsilon: float = 1e-6, **kwargs: Any) -> None:
         super().__init__(axis, epsilon, **kwargs)

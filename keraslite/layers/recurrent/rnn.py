@@ -24,13 +24,6 @@ from keraslite.layers.recurrent.stacking import (
 )
 
 
-class PassesMaskOn:
-    """A `supports_masking` that is true unless the layer came from a Keras where it is false."""
-
-    def __get__(self, layer: Layer | None, owner: type) -> bool:
-        return layer is None or not rules.NO_MASK_AFTER_RECURRENCE.binds(layer)
-
-
 class Recurrent(Layer):
     """A layer that also takes its initial states in its first argument: `layer([x, h, c])`."""
 
@@ -66,7 +59,7 @@ class RNN(Recurrent):
 
     # As in Keras, the states are not weights: `get_weights` and model files leave them out.
     _keras_unwatched = Layer._keras_unwatched | {"_states"}
-    supports_masking: Any = PassesMaskOn()
+    supports_masking: Any = rules.Unless(rules.NO_MASK_AFTER_RECURRENCE)
 
     def __init__(
         self,

@@ -13,7 +13,7 @@ from keraslite.layers.input_spec import InputSpec
 from keraslite.layers.layer import Layer
 from keraslite.layers.normalization import BatchNormalization
 from keraslite.layers.recurrent.loop import recur_with_losses
-from keraslite.layers.recurrent.rnn import PassesMaskOn, Recurrent, step_mask
+from keraslite.layers.recurrent.rnn import Recurrent, step_mask
 from keraslite.serialization import duplicate
 from keraslite.serialization.registry import family_of
 
@@ -38,7 +38,7 @@ class Bidirectional(Recurrent):
     """
 
     _keras_config_omits = ("weights",)
-    supports_masking: Any = PassesMaskOn()
+    supports_masking: Any = rules.Unless(rules.NO_MASK_AFTER_RECURRENCE)
 
     def __init__(
         self,
@@ -132,7 +132,7 @@ class TimeDistributed(Layer):
     (2, 5, 12)
     """
 
-    supports_masking: Any = PassesMaskOn()
+    supports_masking: Any = rules.Unless(rules.NO_MASK_AFTER_RECURRENCE)
 
     def __init__(self, layer: Any, **kwargs: Any) -> None:
         if not isinstance(layer, Layer):
