@@ -127,6 +127,12 @@ def begin_call(layer: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Non
     _outermost.set(_Call(layer, args, kwargs))
 
 
+def outermost_arguments() -> tuple[Any, ...]:
+    """The positional and the keyword arguments of the outermost call, if there is one."""
+    call = _outermost.get(None)
+    return () if call is None else (call.args, call.kwargs)
+
+
 def to_half(layer: Any, leaves: list[Any], dtype: DType) -> list[Any]:
     """The arguments of `layer` as tensors, with floats in the 16-bit `dtype` unless indices."""
     search = _search.get()

@@ -14,6 +14,7 @@ from keraslite.backend.tensor import Tensor, as_tensor
 from keraslite.backend.variables import autocast_dtype
 from keraslite.layers import calls, precision, rules
 from keraslite.layers.declared_outputs import instead_of_call
+from keraslite.layers.masked_inputs import with_finite_padding
 
 if TYPE_CHECKING:
     from keraslite.layers.layer import Layer
@@ -42,6 +43,8 @@ def run(layer: "Layer", args: Args, kwargs: Kwargs) -> Any:
         layer._keras_prepare(args, kwargs)
         args, training = _with_training(layer, args, kwargs, is_outermost)
         args, mask = _with_masks(layer, args, kwargs)
+        if mask is not None:
+            args = with_finite_padding(layer, args, mask)
         if this_pass is None:
             calls.current_pass.set(this_pass := calls.Pass())
         this_pass.join(layer)
