@@ -116,7 +116,8 @@ class _Cloner:
         # A subclass that makes its own graph cannot be given another.
         kind = type(model) if has_symbolic(*model._keras_arguments) else Model
         outputs = tree.pack_sequence_as(graph.output, outputs)
-        clone: Model = kind(inputs=inputs, outputs=outputs, name=model.name)
+        kept = {key: getattr(model, key) for key in getattr(kind, "_keras_clone_keeps", ())}
+        clone: Model = kind(inputs=inputs, outputs=outputs, name=model.name, **kept)
         return clone
 
 

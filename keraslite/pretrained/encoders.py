@@ -111,7 +111,7 @@ def _tokenizer(
     first_position = config["pad_token_id"] + 1 if family == "roberta" else 0
     room = network.size(config, "max_position_embeddings") - first_position
     return SubwordTokenizer(
-        vocabularies.definition(repository, settings),
+        vocabularies.definition(repository, settings, network.size(config, "vocab_size")),
         int(min(settings.get("model_max_length") or room, room)),
         config["pad_token_id"],
         token_types=family == "bert" and config["type_vocab_size"] > 1,

@@ -21,6 +21,8 @@ class PretrainedModel(Functional):
     """
 
     _keras_unwatched = Functional._keras_unwatched | {"class_names"}
+    # The arguments that `clone_model` passes on, beside the new graph.
+    _keras_clone_keeps = ("class_names",)
 
     def __init__(
         self, inputs: Any, outputs: Any, class_names: Sequence[str] | None = None, **kwargs: Any

@@ -27,12 +27,15 @@ _NORMALIZER_OPTIONS = {
 _TOKEN_FLAGS = ("single_word", "lstrip", "rstrip", "normalized", "special")
 
 
-def definition(repository: Repository, settings: Config) -> str:
-    """`settings` are those of tokenizer_config.json, which overrule the other files."""
+def definition(repository: Repository, settings: Config, embedded: int) -> str:
+    """`settings` are those of tokenizer_config.json, which overrule the other files.
+
+    `embedded` is the number of tokens that the encoder has embeddings for.
+    """
     if repository.find("tokenizer.json"):
         parts: Config = repository.json("tokenizer.json")
     else:
-        parts = _from_vocabulary(repository, settings)
+        parts = _from_vocabulary(repository, settings, embedded)
     normalizer, splitter = parts.get("normalizer") or {}, parts.get("pre_tokenizer") or {}
     if normalizer.get("type") == "BertNormalizer":
         normalizer |= {
@@ -46,7 +49,7 @@ def definition(repository: Repository, settings: Config) -> str:
     return json.dumps(parts, ensure_ascii=False, separators=(",", ":"))
 
 
-def _from_vocabulary(repository: Repository, settings: Config) -> Config:
+def _from_vocabulary(repository: Repository, settings: Config, embedded: int) -> Config:
     """Older checkpoints have only a vocabulary, and leave the rest to the tokenizer's class."""
     kind = settings.get("tokenizer_class") or "BertTokenizer"
     if not kind.startswith(("Bert", "DistilBert", "Roberta")) or kind.startswith(
@@ -56,7 +59,7 @@ def _from_vocabulary(repository: Repository, settings: Config) -> Config:
     named = repository.settings("special_tokens_map.json") | settings
     if repository.find("vocab.txt"):
         special = _special_tokens(_WORDPIECE_TOKENS, named)
-        parts = _wordpiece(repository, special["unk_token"]["content"])
+        parts = _wordpiece(repository, special["unk_token"]["content"], embedded)
     elif repository.find("vocab.json"):
         special = _special_tokens(_BPE_TOKENS, named)
         # The mask stands for a word, and so for the space before it too.
@@ -88,9 +91,17 @@ def _special_tokens(defaults: dict[str, str], named: Config) -> dict[str, Config
     return {role: {"content": x} if isinstance(x, str) else dict(x) for role, x in tokens.items()}
 
 
-def _wordpiece(repository: Repository, unknown: str) -> Config:
+def _wordpiece(repository: Repository, unknown: str, embedded: int) -> Config:
+    text = repository.text("vocab.txt")
     # `splitlines` would also split at the rare line breaks that are tokens themselves.
-    tokens = repository.text("vocab.txt").removesuffix("\n").split("\n")
+    tokens = text.removesuffix("\n").split("\n")
+    # Some encoders have spare embeddings and some whole files lack the last line break, so it takes
+    # both signs to tell that the file was cut. Its lost words would silently become unknown ones.
+    if not text.endswith("\n") and len(tokens) < 0.9 * embedded:
+        raise ValueError(
+            f"Its vocab.txt is damaged: it ends within a line, after {len(tokens)} of the "
+            f"{embedded} tokens that its config gives. If it is whole, end it with a line break."
+        )
     return {
         "normalizer": {
             "type": "BertNormalizer",
@@ -113,6 +124,9 @@ def _wordpiece(repository: Repository, unknown: str) -> Config:
 
 def _byte_pairs(repository: Repository) -> Config:
     lines = repository.text("merges.txt").split("\n")
+    merges = [line for line in lines if line and not line.startswith("#version")]
+    if broken := [line for line in merges if line.count(" ") != 1]:
+        raise ValueError(f"Its merges.txt is damaged: {broken[0]!r:.60} is not a pair of tokens.")
     spaces = {"add_prefix_space": False, "trim_offsets": True}
     return {
         "normalizer": None,
@@ -121,6 +135,6 @@ def _byte_pairs(repository: Repository) -> Config:
         "model": {
             "type": "BPE",
             "vocab": repository.json("vocab.json"),
-            "merges": [line for line in lines if line and not line.startswith("#version")],
+            "merges": merges,
         },
     }

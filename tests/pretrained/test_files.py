@@ -216,3 +216,24 @@ def test_a_missing_library_names_the_extra(library, source, monkeypatch):
 def test_wrong_arguments(source, options, error, message):
     with pytest.raises(error, match=message):
         pretrained.load(source, **options)
+
+
+def test_a_clone_keeps_the_names_of_the_classes():
+    model = pretrained.load(CHECKPOINTS / "resnet")
+    assert model.class_names
+    assert keraslite.models.clone_model(model).class_names == model.class_names
+
+
+def test_damaged_merges_are_named(tmp_path):
+    folder = copied("roberta_classifier", tmp_path)
+    (folder / "merges.txt").write_text("#version: 0.2\nt h\ne")
+    with pytest.raises(ValueError, match=r"merges\.txt is damaged: 'e'"):
+        pretrained.load(folder)
+
+
+def test_a_vocabulary_that_was_cut_short_is_refused(tmp_path):
+    folder = copied("distilbert_classifier", tmp_path)
+    tokens = (folder / "vocab.txt").read_text("utf-8").split("\n")
+    (folder / "vocab.txt").write_text("\n".join(tokens[: len(tokens) // 2]), "utf-8")
+    with pytest.raises(ValueError, match=r"vocab\.txt is damaged: it ends within a line"):
+        pretrained.load(folder)
