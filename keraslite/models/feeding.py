@@ -138,7 +138,8 @@ def sizes_differ(shape: tuple[Any, ...], symbol: KerasTensor) -> bool:
 
 
 def shape_mismatch(shape: tuple[Any, ...], symbol: KerasTensor) -> str:
-    hint = " One sample needs a batch axis too: x[None]." if shape == symbol.shape[1:] else ""
+    is_sample = len(shape) == symbol.ndim - 1 and not sizes_differ((None, *shape), symbol)
+    hint = " One sample needs a batch axis too: x[None]." if is_sample else ""
     return f"Input {symbol.name!r} expects shape {symbol.shape}, but received {shape}.{hint}"
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from keraslite import arguments, ops
 from keraslite.backend.contract import Shape
@@ -63,6 +64,11 @@ class ImagePreprocessor(ImageLayer):
         return (*input_shape[:start], *(self.crop or sides), *input_shape[start + 2 :])
 
     def _transform(self, images: Tensor, are_masks: bool) -> Tensor:
+        x = self._keras_resize_and_crop(images)
+        mean, std = (as_tensor(np.array(values), x.dtype) for values in (self.mean, self.std))
+        return ops.cast((x - mean) / std, self.compute_dtype)
+
+    def _keras_resize_and_crop(self, images: Tensor) -> Tensor:
         x = widened(images)
         sides = _resized_sides(x.shape[1:3], self.size)
         # Pillow resizes the width first, and rounds to bytes after each axis.
@@ -76,10 +82,37 @@ class ImagePreprocessor(ImageLayer):
                 margin = length - self.crop[axis - 1]
                 if margin < 0:
                     raise ValueError(f"Cannot crop {self.crop} from images of size {sides}.")
-                start = margin // 2 + (self.round_margin and margin % 4 == 3)
+                start = self._keras_crop_start(margin)
                 x = narrow(x, axis, start, start + self.crop[axis - 1])
-        mean, std = (as_tensor(np.array(values), x.dtype) for values in (self.mean, self.std))
-        return ops.cast((x - mean) / std, self.compute_dtype)
+        return x
+
+    def _keras_crop_start(self, margin: int) -> int:
+        return margin // 2 + (self.round_margin and margin % 4 == 3)
+
+    def _keras_to_one_size(self, image: Any) -> NDArray[Any]:
+        """An image that gives the same output as `image`, in a size that does not depend on it.
+
+        It is the resized centre, within a margin of zeros that the layer will crop off again.
+        """
+        given = as_tensor(image)
+        axis = 0 if self.data_format == "channels_first" else -1
+        if given.ndim != 3 or len(self.mean) not in (1, given.shape[axis]):
+            raise ValueError(
+                f"An image in the list has the shape {given.shape}, which is not that of an RGB "
+                'image. Convert grey and transparent ones, as with Pillow\'s `convert("RGB")`.'
+            )
+        batch = self._as_batch(self._as_images(given))
+        x: NDArray[Any] = self._keras_resize_and_crop(batch).numpy()[0]
+        x = x.astype(np.uint8) if given.dtype == np.uint8 else x
+        if self.crop and self.size:
+            sides = _resized_sides((1, 1), self.size)
+            margins = [max(side - kept, 0) for side, kept in zip(sides, self.crop, strict=True)]
+            starts = map(self._keras_crop_start, margins)
+            widths = [
+                (start, margin - start) for start, margin in zip(starts, margins, strict=True)
+            ]
+            x = np.pad(x, [*widths, (0, 0)])
+        return np.moveaxis(x, -1, axis)
 
 
 def _resized_sides(sides: Shape, size: int | tuple[int, ...] | None) -> Shape:

@@ -1,5 +1,6 @@
 """The layers that text encoders need beside the standard ones."""
 
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -17,6 +18,7 @@ from keraslite.symbolic import KerasTensor, symbolic_leaves
 
 # Each length is compiled once, so texts are padded to this one times a power of two.
 _SHORTEST_PADDED = 16
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
 POOLING_MODES = ("cls", "max", "mean", "mean_sqrt_len_tokens", "weightedmean", "lasttoken")
 
 
@@ -78,6 +80,11 @@ class SubwordTokenizer(HostLayer):
             self._keras_encoder = (settings, _encoder(*settings))
         encode, step = self._keras_encoder[1], _texts_a_sample(inputs.shape)
         texts = strings_of(inputs, "utf-8")
+        if broken := next(filter(_SURROGATE.search, texts), None):
+            raise ValueError(
+                f"The text {broken!r:.80} is not valid Unicode: it has half of a surrogate pair. "
+                'Mend it with `text.encode(errors="replace").decode()`.'
+            )
         encodings = [
             encode([self.prefix + texts[start], *texts[start + 1 : start + step]])
             for start in range(0, len(texts), step)

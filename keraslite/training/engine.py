@@ -1,6 +1,7 @@
 """All of a model's private training state, and its invalidation."""
 
 import contextlib
+import functools
 import itertools
 import threading
 from collections.abc import Callable, Iterator
@@ -17,6 +18,7 @@ from keraslite.backend.variables import commit, snapshot
 from keraslite.backend.watching import members
 from keraslite.columns import Columns
 from keraslite.layers.layer import Layer
+from keraslite.layers.sizing import to_one_size
 from keraslite.metrics import Metric
 from keraslite.optimizers.loss_scaling import LossScale
 from keraslite.training import placement
@@ -113,6 +115,7 @@ class Engine:
                 inputs,
                 model._keras_host_stage(),
                 any(layer._keras_runs_on_host for layer in layers),
+                functools.partial(to_one_size, model),
             )
             holds_metrics = any(True for layer in layers for _ in members(layer, Metric))
             unbuilt = frozenset(layer for layer in layers if not layer.built)

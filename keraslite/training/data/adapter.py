@@ -27,6 +27,8 @@ class Needs(NamedTuple):
     host_stage: Callable[[Any], Any] | None
     # Whether some layer takes strings. With no `host_stage`, they go to an uncompiled step.
     reads_text: bool
+    # Gives a list of samples one shape, if the model starts by resizing them.
+    to_one_size: Callable[[Sequence[Any]], Sequence[Any]]
 
 
 class Adapter:
@@ -77,13 +79,16 @@ class Adapter:
             if len(inputs) > 1 and all(symbol.name in by_name for symbol in inputs):
                 x = {symbol.name: by_name[symbol.name][:, None] for symbol in inputs}
         if isinstance(x, list | tuple):
+            if x and hasattr(x[0], "getbands"):  # Pillow's images.
+                x = [np.asarray(image) for image in x]
             if not inputs and y is not None:
                 return _read_beside(as_arrays(y, "y"), x, "x")
             if len(x) == len(inputs) > 1:
                 return type(x)(as_arrays(part, f"x[{index}]") for index, part in enumerate(x))
             if len(inputs) == 1 and x and getattr(x[0], "ndim", None) == inputs[0].ndim - 1:
                 # A lone vector for an input of one feature is a column, not a sample.
-                x = _stacked(x, "x") if len(x) > 1 or inputs[0].shape[-1] != 1 else x
+                is_column = len(x) == 1 and inputs[0].shape[-1] == 1
+                x = x if is_column else _stacked(self.needs.to_one_size(x), "x")
         return as_arrays(x, "x")
 
     def _check_columns(self, data: Triple) -> None:
@@ -157,7 +162,8 @@ def _numeric(values: NDArray[Any]) -> NDArray[Any]:
 def _stacked(samples: Any, name: str) -> NDArray[Any]:
     if len({np.shape(sample) for sample in samples}) > 1:
         raise ValueError(
-            f"The rows of `{name}` differ in shape. Pad them, as with utils.pad_sequences."
+            f"The rows of `{name}` differ in shape. Pad them, as with utils.pad_sequences, or "
+            "resize them if they are images."
         )
     return np.stack(samples)
 
