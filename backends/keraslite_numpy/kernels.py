@@ -226,7 +226,9 @@ def _argmax(result: Spec, x: Spec, *, axis: int) -> Kernel:
 
 @define("argsort")
 def _argsort(result: Spec, x: Spec, *, axis: int) -> Kernel:
-    return lambda x, out: np.copyto(out, x.argsort(axis, kind="stable"))
+    # Older releases of ml_dtypes sort bfloat16 wrongly around a NaN.
+    dtype = np.float32 if x.dtype.kind == "V" else x.dtype
+    return lambda x, out: np.copyto(out, x.astype(dtype, copy=False).argsort(axis, kind="stable"))
 
 
 @define("cumsum")
