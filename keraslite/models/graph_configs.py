@@ -7,8 +7,8 @@ from typing import Any
 from keraslite.backend import tree
 from keraslite.layers.input import InputLayer
 from keraslite.layers.layer import Layer
-from keraslite.models import op_configs
 from keraslite.models.graph import Graph
+from keraslite.saving import op_configs
 from keraslite.serialization import deserialize_keras_object, serialize_keras_object
 from keraslite.symbolic import KerasTensor, Node, symbolic_leaves
 

@@ -13,7 +13,7 @@ import keraslite
 from keraslite import Input, Model, Sequential, layers, ops
 from keraslite.backend import tree
 from keraslite.backend.operators import OPERATIONS
-from keraslite.models import op_configs
+from keraslite.saving import op_configs
 from keraslite.serialization import deserialize_keras_object, serialize_keras_object
 
 
