@@ -46,4 +46,4 @@ def version() -> str:
     return __version__
 
 
-public.adopt_loaded()
+public.adopt_loaded(__name__)

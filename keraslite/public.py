@@ -2,13 +2,22 @@
 
 import importlib
 import sys
-from types import ModuleType
+from collections.abc import Iterator
+from types import FunctionType, ModuleType
 from typing import Any
+
+from keraslite import docstrings
 
 _NAMES = """activations applications backend callbacks config constraints datasets distribution
     initializers layers losses metrics mixed_precision models ops ops.image optimizers
     optimizers.schedules pretrained random regularizers saving utils"""
 MODULES = ("keraslite", *(f"keraslite.{name}" for name in _NAMES.split()))
+_LOADERS = "california_housing cifar10 cifar100 digits fashion_mnist imdb mnist"
+# These are public too, and load with their package.
+INNER_MODULES = (
+    "keraslite.applications.imagenet_utils",
+    *(f"keraslite.datasets.{name}" for name in _LOADERS.split()),
+)
 # The classes that `keraslite` itself offers, and the modules that they are taken from.
 _SHORTCUTS = {
     **dict.fromkeys(("Input", "InputSpec", "Layer"), "layers"),
@@ -43,7 +52,7 @@ class PublicModule(ModuleType):
         super().__setattr__(name, value)
         # Importing a module sets it on its parent, however and whenever it is imported.
         if isinstance(value, ModuleType):
-            adopt_loaded()
+            adopt_loaded(value.__name__)
 
     def __dir__(self) -> list[str]:
         parts = (module.rpartition(".") for module in MODULES)
@@ -51,7 +60,25 @@ class PublicModule(ModuleType):
         return sorted({*vars(self), *inner, *(_SHORTCUTS if self.__name__ == "keraslite" else ())})
 
 
-def adopt_loaded() -> None:
+def exports(module: ModuleType) -> Iterator[tuple[str, docstrings.Documented]]:
+    """The public classes and functions of a public module, by name."""
+    members = dict(vars(module))
+    for name in members.get("__all__", members):
+        item = members.get(name)
+        if name.startswith("_") or not isinstance(item, type | FunctionType):
+            continue
+        # A plain module that has no `__all__` does not offer what it only imports.
+        gathers = "__all__" in members or "__path__" in members
+        if item.__module__.startswith("keraslite" if gathers else module.__name__):
+            yield name, item
+
+
+def adopt_loaded(finished: str) -> None:
+    """Adopt the public modules that are loaded. `finished` has just run to its last line."""
     for name in MODULES:
         if type(module := sys.modules.get(name)) is ModuleType:
             module.__class__ = PublicModule
+    for name in (*MODULES, *INNER_MODULES):
+        if f"{name}.".startswith(f"{finished}.") and name in sys.modules:
+            for _, item in exports(sys.modules[name]):
+                docstrings.complete(item)

@@ -5,7 +5,7 @@ import ast
 from tests.support import ROOT, run_python
 
 # Each part may import those before it.
-ORDER = """arguments columns filesystem workers public backend console symbolic serialization
+ORDER = """arguments columns docstrings filesystem workers public backend console symbolic serialization
     mixed_precision ops config random activations initializers regularizers constraints losses
     metrics optimizers layers saving callbacks training models utils distribution datasets
     applications pretrained __init__ __main__""".split()  # noqa: SIM905
