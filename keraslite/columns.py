@@ -1,10 +1,15 @@
-"""Holding data frames to the columns that a model was trained on."""
+"""Data frames: reading their columns by name, and holding them to those of training."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
 
 # For each input and then each target, the names of its frame's columns, or None.
 Columns: TypeAlias = list[list[str] | None]
+# Turns one column of raw values, which may have gaps, into an array that an Input takes.
+Reader: TypeAlias = Callable[[Any], NDArray[Any]]
 
 
 def is_frame(value: Any) -> bool:
@@ -16,6 +21,8 @@ def names_of(value: Any) -> list[str] | None:
     """The names of a frame's columns. None for anything else."""
     if not is_frame(value):
         return None
+    if hasattr(type(value), "collect_schema"):  # Polars warns of `columns` on a lazy frame.
+        return list(value.collect_schema())
     is_arrow = hasattr(type(value), "column_names")  # Its `columns` are the data themselves.
     return list(map(str, value.column_names if is_arrow else value.columns))
 
@@ -35,3 +42,69 @@ def require_same(given: Iterable[list[str] | None], trained: Columns) -> None:
             f"{problem}: {names!s:.300}, not {known!s:.300}. Select the training columns in "
             "their order, or pass frame.to_numpy() to go by position."
         )
+
+
+def readers_of(layers: Iterable[Any]) -> dict[str, Reader]:
+    """The columns that these layers read by name, as a FeatureSpace and its inputs do."""
+    found: dict[str, Reader] = {}
+    for layer in layers:
+        found |= getattr(layer, "_keras_column_readers", {})
+    return found
+
+
+def read(data: Any, readers: Mapping[str, Reader], inputs: Collection[str] = ()) -> Any:
+    """`data`, in which each frame or dict that has some of the readers' columns is read by them.
+
+    Such a frame becomes a dict of those columns, and of any that are named like one of `inputs`.
+    """
+    if is_frame(data):
+        if readers.keys().isdisjoint(names_of(data) or ()):
+            return data
+        data = select(data, {*readers, *inputs})
+    if isinstance(data, dict):
+        return {
+            key: readers[key](item) if key in readers else read(item, readers, inputs)
+            for key, item in data.items()
+        }
+    if type(data) in (list, tuple) and data and not isinstance(data[0], int | float | str):
+        return type(data)(read(item, readers, inputs) for item in data)
+    return data
+
+
+def select(frame: Any, wanted: Collection[str]) -> dict[str, Any]:
+    """Those of the `wanted` columns that `frame` has, each as its own library's series."""
+    names = names_of(frame) or []
+    if repeated := sorted({name for name in wanted if names.count(name) > 1}):
+        raise ValueError(f"The frame has several columns with each of the names {repeated}.")
+    if hasattr(frame, "iloc"):  # Narwhals refuses pandas's repeated names, even in other columns.
+        return {str(name): series for name, series in frame.items() if str(name) in wanted}
+    import narwhals.stable.v2 as nw
+
+    is_arrow = hasattr(frame, "column_names")
+    frame = nw.from_arrow(frame, backend="pyarrow") if is_arrow else nw.from_native(frame)
+    chosen = [name for name in names if name in wanted]
+    frame = frame.select(chosen).collect() if isinstance(frame, nw.LazyFrame) else frame
+    return {name: frame.get_column(name).to_native() for name in chosen}
+
+
+def values_of(column: Any) -> NDArray[Any]:
+    """A series, list or array in NumPy. A missing value is NaN among floats, and otherwise None."""
+    if isinstance(column, np.ndarray):
+        has_gaps = np.ma.is_masked(column)
+        return np.array(column.tolist(), object) if has_gaps else np.asarray(column)
+    if not hasattr(column, "to_numpy"):
+        # NumPy would turn a NaN among strings into "nan", and round large integers beside one.
+        return np.asarray(column, None if hasattr(column, "shape") else object)
+    if is_frame(column):
+        parts = select(column, names_of(column) or []).values()
+        return np.stack([values_of(part) for part in parts], axis=1)
+    import narwhals.stable.v2 as nw
+
+    series = nw.from_native(column, series_only=True, pass_through=True)
+    if not isinstance(series, nw.Series) or series.dtype.is_float() or not series.null_count():
+        return np.asarray(series.to_numpy() if isinstance(series, nw.Series) else column)
+    # The libraries' own conversions give floats for integers with gaps, which rounds large ones.
+    gaps = series.is_null().to_numpy()
+    values = np.full(len(series), None, object)
+    values[~gaps] = series.drop_nulls().to_numpy()
+    return values
