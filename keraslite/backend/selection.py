@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from keraslite.backend import settings
 from keraslite.backend.contract import Backend
 from keraslite.backend.imports import keeping_random_states
+from keraslite.backend.recording import is_recording, recorder
 
 ENTRY_POINT_GROUP = "keraslite.backends"
 DEFAULT = "numpy"
@@ -92,6 +93,9 @@ def choice() -> Choice:
 
 def active() -> Backend:
     """What computes now. Under a distribution it is another object, so all state moves to it."""
+    if recorder.get() is not None and is_recording():
+        recording: Backend = recorder.get()
+        return recording
     implementation = (_choice or choice()).implementation
     return implementation if spread is None else spanning(implementation, spread.devices)
 

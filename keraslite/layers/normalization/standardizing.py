@@ -8,9 +8,11 @@ from keraslite import ops
 from keraslite.backend.contract import Shape
 from keraslite.backend.contract.sizes import identical, larger
 from keraslite.backend.gradients import with_gradient
+from keraslite.backend.recording import replaceable
 from keraslite.backend.tensor import Tensor
 
 
+@replaceable
 def standardize(
     x: Tensor, axes: Shape, epsilon: float, scale: Any = None, mask: Any = None, center: bool = True
 ) -> tuple[Tensor, Tensor | None, Tensor]:
