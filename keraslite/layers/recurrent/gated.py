@@ -6,6 +6,7 @@ from keraslite import activations, arguments, ops
 from keraslite import backend as K
 from keraslite.backend import tree
 from keraslite.backend.contract.sizes import fits
+from keraslite.backend.recording import replaceable
 from keraslite.backend.seeds import SeedGenerator
 from keraslite.backend.tensor import Tensor, as_tensor
 from keraslite.backend.variables import Variable
@@ -102,6 +103,7 @@ class GatedCell(Layer):
         )
         return advanced[0], advanced if tree.is_nested(states) else advanced[0]
 
+    @replaceable
     def over_time(
         self,
         inputs: Tensor,
