@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from keraslite import arguments
 from keraslite.backend.contract import DType, Shape
 from keraslite.backend.contract.sizes import all_known, at_most, identical, larger, smaller
+from keraslite.backend.recording import replaceable
 from keraslite.backend.tensor import Tensor, as_float, as_tensor, tabulate
 from keraslite.ops import elementwise, reductions
 from keraslite.ops.axes import sizes
@@ -139,12 +140,10 @@ def resize(
             if identical(length, x.shape[axis]):
                 continue
             if interpolation == "nearest":
-                x = gather(x, tabulate(_nearest, (x.shape[axis], length), (length,), int), axis)
+                x = gather(x, tabulate(nearest, (x.shape[axis], length), (length,), int), axis)
             else:
-                taps = functools.partial(
-                    _filter_taps, interpolation=interpolation, antialias=antialias
-                )
-                x = _filtered(reductions.widened(as_float(x)), axis, length, taps)
+                wide = reductions.widened(as_float(x))
+                x = filtered(wide, axis, length, interpolation, antialias)
         return _saturated(x, dtype)
 
     return _on_batch(resized, images, 2, data_format)
@@ -169,7 +168,7 @@ def _padded_like(x: Tensor, target: Shape, fill: float) -> Tensor:
     return pad(x, [(0, 0), *margins, (0, 0)], constant_values=fill)
 
 
-def _nearest(old: int, new: int) -> Host:
+def nearest(old: int, new: int) -> Host:
     """For each new pixel, the old one at its centre."""
     return (2 * np.arange(new) + 1) * old // (2 * new)
 
@@ -186,10 +185,11 @@ def _filter_taps(old: int, new: int, interpolation: str, antialias: bool) -> tup
     return sources.clip(0, old - 1), weights / weights.sum(axis=1, keepdims=True)
 
 
-def _filtered(
-    x: Tensor, axis: int, new: int, taps: Callable[[int, int], tuple[Host, Host]]
-) -> Tensor:
-    old, taps = x.shape[axis], functools.cache(taps)
+@replaceable
+def filtered(x: Tensor, axis: int, new: int, interpolation: str, antialias: bool) -> Tensor:
+    """`x` with `new` pixels along `axis`."""
+    old = x.shape[axis]
+    taps = functools.cache(lambda old, new: _filter_taps(old, new, interpolation, antialias))
 
     def as_matrix(old: int, new: int) -> Host:
         (sources, weights), matrix = taps(old, new), np.zeros((old, new))

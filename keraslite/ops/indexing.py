@@ -61,15 +61,18 @@ def _pick(x: Tensor, positions: list[Tensor]) -> Tensor:
     return primitive("take", reshape(x, (math.prod(leading), *rest)), flat)
 
 
+def counted(*shape: int) -> Any:
+    """0, 1, 2 and so on, in this shape."""
+    return np.arange(math.prod(shape)).reshape(shape)
+
+
 def pick_along(x: Tensor, positions: Tensor, axis: int) -> Tensor:
     """`take_along_axis` for a non-negative axis, and positions that are known to be in range."""
     shapes.broadcast(*[(*t.shape[:axis], 1, *t.shape[axis + 1 :]) for t in (x, positions)])
 
     def counting(along: int) -> Tensor:
-        before, after = (1,) * along, (1,) * (x.ndim - along - 1)
-        length = x.shape[along]
-        shape = (*before, length, *after)
-        return tabulate(lambda n: np.arange(n).reshape(*before, n, *after), (length,), shape, int)
+        shape = (*(1,) * along, x.shape[along], *(1,) * (x.ndim - along - 1))
+        return tabulate(counted, shape, shape, int)
 
     return _pick(x, [positions if index == axis else counting(index) for index in range(x.ndim)])
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from keraslite.backend import tree
 from keraslite.backend.contract.sizes import all_known, at_most, fits, identical, larger
+from keraslite.backend.recording import replaceable
 from keraslite.backend.tensor import HasValue, Tensor, as_tensor, primitive, promote, tabulate
 from keraslite.ops.axes import listed_axes, one_axis, sizes
 from keraslite.ops.spans import span
@@ -227,14 +228,20 @@ def pad(x: Any, pad_width: Any, mode: str = "constant", constant_values: Any = N
     if mode not in ("edge", "reflect", "symmetric", "wrap") or constant_values is not None:
         raise ValueError(f"Cannot pad with mode={mode!r} and constant_values={constant_values}.")
 
+    for axis, pair in enumerate(widths):
+        if not identical(pair, [0, 0]):
+            tensor = gather(tensor, padded_positions(mode, tensor.shape[axis], *pair), axis)
+    return tensor
+
+
+@replaceable
+def padded_positions(mode: str, *extent: int) -> Tensor:
+    """Where each element of a padded axis comes from. `extent` is (length, before, after)."""
+
     def positions(length: int, *pair: int) -> Any:
         return np.pad(np.arange(length), pair, mode)  # type: ignore[call-overload]
 
-    for axis, pair in enumerate(widths):
-        if not identical(pair, [0, 0]):
-            extent = (tensor.shape[axis], *pair)
-            tensor = gather(tensor, tabulate(positions, extent, (sum(extent),), int), axis)
-    return tensor
+    return tabulate(positions, extent, (sum(extent),), int)
 
 
 def _pairs(widths: Any, rank: int) -> list[list[int]]:
