@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from keraslite import backend as K
+from keraslite.backend.recording import replaceable
 from keraslite.backend.tensor import HasValue, TracingError
 from keraslite.layers.layer import Layer
 from keraslite.symbolic import KerasTensor, symbolic_leaves
@@ -28,6 +29,7 @@ class HostLayer(Layer):
         (inputs,) = symbolic_leaves((args, kwargs))
         return KerasTensor(self.compute_output_shape(inputs.shape), self._output_dtype)
 
+    @replaceable
     def _keras_run(self, inputs: Any, **kwargs: Any) -> Any:
         if isinstance(inputs, HasValue) and not inputs.value.is_known:
             raise TracingError(
