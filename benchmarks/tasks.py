@@ -11,7 +11,7 @@ from typing import Any
 from benchmarks.contestants import OURS, best_time, compile_options, library
 
 
-def _peak_megabytes() -> float:
+def peak_megabytes() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (
         1e6 if sys.platform == "darwin" else 1e3
     )
@@ -19,9 +19,9 @@ def _peak_megabytes() -> float:
 
 def _model(contestant: str, spec: Any, x: Any) -> Any:
     if contestant.startswith("torch"):
-        from benchmarks.torch_peer import TorchModel
+        from benchmarks.torch_peer import TorchModel, small_network
 
-        return TorchModel(spec, x[:2], compiled=contestant == "torch-compile")
+        return TorchModel(small_network(spec, x[:2]), compiled=contestant == "torch-compile")
     from benchmarks.workloads import compiled_model
 
     return compiled_model(library(contestant), spec, **compile_options(contestant))
@@ -44,7 +44,7 @@ def workload(contestant: str, size: str, name: str) -> dict[str, float]:
         # Equally long for all: a shared machine's speed shifts every few seconds.
         "fit": best_time(fit, repeats=2, at_least=3) / spec.steps,
         "first epoch": first_epoch[0],
-        "memory": _peak_megabytes(),
+        "memory": peak_megabytes(),
         "evaluate": best_time(lambda: model.evaluate(x, y, **options), repeats=2) / spec.steps,
         "predict": best_time(lambda: model.predict(x, **options), repeats=2) / spec.steps,
     }
@@ -89,7 +89,7 @@ def growth(contestant: str, what: str, factor: str) -> dict[str, float]:
     start = time.perf_counter()
     fit()
     first, epoch = time.perf_counter() - start, best_time(fit, at_least=2)
-    return {"epoch": epoch, "compile": first - epoch, "memory": _peak_megabytes()}
+    return {"epoch": epoch, "compile": first - epoch, "memory": peak_megabytes()}
 
 
 def checks(contestant: str) -> dict[str, float]:

@@ -12,13 +12,23 @@ def _dense_stack(spec: Workload, rate: float) -> list[nn.Module]:
     return [part for n in spec.widths for part in (nn.LazyLinear(n), nn.ReLU(), nn.Dropout(rate))]
 
 
-class _Apply(nn.Module):
+class Apply(nn.Module):
     def __init__(self, function: Any) -> None:
         super().__init__()
         self.function = function
 
     def forward(self, x: Any) -> Any:
         return self.function(x)
+
+
+def encoder_blocks(count: int, width: int, heads: int, hidden: int, activation: str) -> list[Any]:
+    blocks = [
+        nn.TransformerEncoderLayer(width, heads, hidden, 0.1, activation, batch_first=True)
+        for _ in range(count)
+    ]
+    for block in blocks:
+        block.dropout = nn.Identity()  # The workloads have none inside the feed-forward part.
+    return blocks
 
 
 def _body(spec: Workload) -> list[nn.Module]:
@@ -32,30 +42,29 @@ def _body(spec: Workload) -> list[nn.Module]:
             for n in spec.widths
         ]
         parts = [part for stage in stages for part in stage]
-        return [_Apply(lambda x: x.permute(0, 3, 1, 2)), *parts, nn.Flatten(), nn.Dropout(0.5)]
+        return [Apply(lambda x: x.permute(0, 3, 1, 2)), *parts, nn.Flatten(), nn.Dropout(0.5)]
     width, hidden = spec.widths
     embedding = nn.Embedding(spec.vocabulary, width)
     if spec.kind == "lstm":
         # Like Keras's, the input mask is shared by all steps.
-        shared = _Apply(lambda x: x * drop(x.new_ones(len(x), 1, width)))
+        shared = Apply(lambda x: x * drop(x.new_ones(len(x), 1, width)))
         shared.drop = drop = nn.Dropout(0.2)
         recurrent = getattr(nn, spec.cell)(width, hidden, batch_first=True)
-        return [embedding, shared, recurrent, _Apply(lambda result: result[0][:, -1])]
-    blocks = [
-        nn.TransformerEncoderLayer(width, spec.heads, hidden, 0.1, batch_first=True)
-        for _ in range(spec.blocks)
-    ]
-    for block in blocks:
-        block.dropout = nn.Identity()  # The workload has none inside the feed-forward part.
-    return [embedding, *blocks, _Apply(lambda x: x.mean(1))]
+        return [embedding, shared, recurrent, Apply(lambda result: result[0][:, -1])]
+    blocks = encoder_blocks(spec.blocks, width, spec.heads, hidden, "relu")
+    return [embedding, *blocks, Apply(lambda x: x.mean(1))]
+
+
+def small_network(spec: Workload, example: Any) -> nn.Module:
+    module = nn.Sequential(*_body(spec), nn.LazyLinear(CLASSES))
+    module(torch.from_numpy(example))
+    return module
 
 
 class TorchModel:
     """As much of Keras's interface as the benchmarks call."""
 
-    def __init__(self, spec: Workload, example: Any, compiled: bool) -> None:
-        module = nn.Sequential(*_body(spec), nn.LazyLinear(CLASSES))
-        module(torch.from_numpy(example))
+    def __init__(self, module: nn.Module, compiled: bool = False) -> None:
         self.module = module.to(memory_format=torch.channels_last)
         self.forward = torch.compile(self.module) if compiled else self.module
         self.optimizer = torch.optim.Adam(self.module.parameters(), eps=1e-7, fused=True)
