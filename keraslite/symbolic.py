@@ -15,6 +15,7 @@ from keraslite.backend.contract import Shape, Spec
 from keraslite.backend.contract.sizes import identical
 from keraslite.backend.naming import unique_name
 from keraslite.backend.operators import OPERATIONS, Operators
+from keraslite.backend.recording import recorder, replaced
 from keraslite.backend.tensor import HasValue, Tensor, as_tensor
 from keraslite.backend.trials import Findings, Search, Trial, agreed, capped, without_symbols
 from keraslite.backend.watching import Watched
@@ -157,6 +158,8 @@ def operation(function: Callable[P, R]) -> Callable[P, R]:
         if has_symbolic(args, kwargs):
             recorded: R = Operation(call)(*args, **kwargs)
             return recorded
+        if recorder.get() is not None:
+            return replaced(function, args, kwargs)
         return function(*args, **kwargs)
 
     # A user's function, as from `custom_gradient`, must not replace the op of the same name.

@@ -14,6 +14,7 @@ from keraslite.backend.contract import PRIMITIVES, Array, Backend, DType, Shape,
 from keraslite.backend.contract.sizes import Size, all_known, as_size, open_scopes
 from keraslite.backend.frames import Mode, mode, observer
 from keraslite.backend.operators import OPERATIONS, Operators
+from keraslite.backend.recording import replaceable
 from keraslite.backend.selection import active
 
 
@@ -177,6 +178,7 @@ def primitive(name: str, /, *operands: Tensor, **params: Any) -> Tensor:
     return result
 
 
+@replaceable
 def tabulate(function: Callable[..., Any], sizes: Shape, shape: Shape, dtype: Any) -> Tensor:
     """The constant `function(*sizes)`, which broadcasts to `shape`. Abstract for unknown sizes."""
     if all_known(sizes):
