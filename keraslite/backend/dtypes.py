@@ -97,6 +97,18 @@ def numbers_in(value: Any) -> NDArray[Any]:
     return array
 
 
+def holds(dtype: DType, array: NDArray[Any]) -> bool:
+    """Whether all the values lie in the range of this integer dtype."""
+    return _beyond(dtype, array) is None
+
+
+def _beyond(dtype: DType, array: NDArray[Any]) -> float | None:
+    if not array.size or np.can_cast(array.dtype, dtype):
+        return None
+    limits, extremes = np.iinfo(dtype), (array.min().item(), array.max().item())
+    return next((x for x in extremes if not limits.min - 1 < x < limits.max + 1), None)
+
+
 def to_array(value: Any, dtype: DType | None = None) -> NDArray[Any]:
     """A private, contiguous copy of host data. Integers that `dtype` cannot hold are refused."""
     if type(value) in (float, int) and dtype is not None and dtype.kind == "f":
@@ -106,13 +118,11 @@ def to_array(value: Any, dtype: DType | None = None) -> NDArray[Any]:
     array = numbers_in(value)
     if dtype is None:
         dtype = default_dtype(value, array)
-    if dtype.kind in "iu" and array.size and not np.can_cast(array.dtype, dtype):
+    if dtype.kind in "iu" and (extreme := _beyond(dtype, array)) is not None:
         limits = np.iinfo(dtype)
-        for extreme in (array.min().item(), array.max().item()):
-            if not limits.min - 1 < extreme < limits.max + 1:
-                raise ValueError(
-                    f"The value {extreme} does not fit {dtype}, which holds {limits.min} to "
-                    f"{limits.max}. Ask for a wider dtype, such as int64 or float64."
-                )
+        raise ValueError(
+            f"The value {extreme} does not fit {dtype}, which holds {limits.min} to "
+            f"{limits.max}. Ask for a wider dtype, such as int64 or float64."
+        )
     with np.errstate(over="ignore"):
         return array.astype(dtype, order="C")
