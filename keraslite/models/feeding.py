@@ -144,6 +144,8 @@ def shape_mismatch(shape: tuple[Any, ...], symbol: KerasTensor) -> str:
 
 
 def _as_text(value: Any, symbol: KerasTensor) -> Any:
+    if isinstance(value, Tensor) and value.dtype == object:
+        return value  # The strings of a model that is being exported.
     # As objects, since NumPy would pad every string to the longest.
     array = np.asarray(value) if hasattr(value, "shape") else np.array(value, object)
     if array.dtype.kind not in "OSTU" and array.size:

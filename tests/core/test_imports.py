@@ -7,7 +7,7 @@ from tests.support import ROOT, run_python
 # Each part may import those before it.
 ORDER = """arguments columns docstrings filesystem workers public backend console symbolic serialization
     mixed_precision ops config random activations initializers regularizers constraints losses
-    metrics optimizers layers saving callbacks training models utils distribution datasets
+    metrics optimizers layers saving callbacks training exporting models utils distribution datasets
     applications pretrained __init__ __main__""".split()  # noqa: SIM905
 
 
@@ -52,6 +52,7 @@ def test_no_part_imports_one_above_it():
 
 def test_the_frontend_imports_no_backend():
     banned = {"jax", "jaxlib", "scipy", "keras", "keraslite_numpy", "keraslite_jax"}
+    banned |= {"keraslite_onnx", "onnx", "onnxruntime"}
     assert [pair for pair in all_imports("keraslite") if pair[1][0] in banned] == []
 
 
