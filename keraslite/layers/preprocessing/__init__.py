@@ -7,6 +7,7 @@ from keraslite.layers.preprocessing.augmentation import (
     RandomTranslation,
     RandomZoom,
 )
+from keraslite.layers.preprocessing.crossing import HashedCrossing
 from keraslite.layers.preprocessing.discretization import Discretization
 from keraslite.layers.preprocessing.encoding import CategoryEncoding
 from keraslite.layers.preprocessing.hashing import Hashing

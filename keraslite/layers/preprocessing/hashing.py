@@ -25,13 +25,13 @@ def _package(name: str) -> ModuleType:
         return importlib.import_module(name)
     except ImportError as error:
         raise ImportError(
-            "The Hashing layer, and lookups that hash unknown tokens into several "
-            f"`num_oov_indices`, need {name}: pip install 'keraslite[hashing]'."
+            "Hashing, crosses of strings, and lookups that hash unknown tokens into several "
+            f"`num_oov_indices` need {name}: pip install 'keraslite[hashing]'."
         ) from error
 
 
-def buckets(values: list[Any], count: int, salt: list[int] | None) -> NDArray[np.int64]:
-    """FarmHash64, or with a salt SipHash-2-4, of each value's text, modulo `count`."""
+def fingerprints(values: list[Any], salt: list[int] | None) -> NDArray[np.uint64]:
+    """FarmHash64, or with a salt SipHash-2-4, of each value's text."""
     texts = (value if isinstance(value, bytes) else str(value).encode() for value in values)
     if salt is None:
         hashes: Iterator[int] = map(_package("farmhash").fingerprint64, texts)
@@ -39,7 +39,11 @@ def buckets(values: list[Any], count: int, salt: list[int] | None) -> NDArray[np
         siphash24 = _package("siphash24").siphash24
         key = b"".join((half % 2**64).to_bytes(8, "little") for half in salt)
         hashes = (int.from_bytes(siphash24(text, key=key).digest(), "little") for text in texts)
-    return (np.fromiter(hashes, np.uint64, len(values)) % np.uint64(count)).astype(np.int64)
+    return np.fromiter(hashes, np.uint64, len(values))
+
+
+def buckets(values: list[Any], count: int, salt: list[int] | None) -> NDArray[np.int64]:
+    return (fingerprints(values, salt) % np.uint64(count)).astype(np.int64)
 
 
 @rechecked("num_bins", "salt", "output_mode", "sparse")

@@ -31,13 +31,16 @@ class HostLayer(Layer):
 
     @replaceable
     def _keras_run(self, inputs: Any, **kwargs: Any) -> Any:
+        return super()._keras_run(self._keras_host_inputs(inputs), **kwargs)
+
+    def _keras_host_inputs(self, inputs: Any) -> Any:
         if isinstance(inputs, HasValue) and not inputs.value.is_known:
             raise TracingError(
                 f"Layer {self.name!r} ({type(self).__name__}) computes in Python, so it cannot "
                 "run inside a compiled step. Put it at the start of a Sequential or functional "
                 "model, apply it to the data beforehand, or use compile(run_eagerly=True)."
             )
-        return super()._keras_run(host_array(inputs), **kwargs)
+        return host_array(inputs)
 
 
 def host_array(values: Any) -> NDArray[Any]:
