@@ -7,6 +7,7 @@ With --validate, the last 10,000 training images stand in for the test set: choo
 
 import argparse
 import time
+from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -21,17 +22,18 @@ METHODS = {
     "gaussian": ("Gaussian dropout", layers.GaussianDropout, False),
 }
 SAMPLE_COUNTS = (1, 2, 5, 10, 20, 50, 100)
-BATCH = 250
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("folder", nargs="?", help="holds the four IDX files; by default they download")
 parser.add_argument("--methods", nargs="+", choices=METHODS, default=list(METHODS))
 parser.add_argument("--epochs", type=int, default=80)
+parser.add_argument("--batch-size", type=int, default=250)
 parser.add_argument("--learning-rate", type=float, default=0.05)
 parser.add_argument("--max-norm", type=float, default=2.0)
 parser.add_argument("--width", type=int, default=1024)
 parser.add_argument("--images", type=int, help="use only this many")
 parser.add_argument("--validate", action="store_true")
+parser.add_argument("--backup", help="a folder for checkpoints, from which a stopped run goes on")
 parser.add_argument("--picture", default="dropout_paper.png")
 options = parser.parse_args()
 
@@ -58,7 +60,7 @@ def build(noise, max_norm):
             model.add(noise(rate))
         activation = "softmax" if units == 10 else "relu"
         model.add(layers.Dense(units, activation, kernel_constraint=limit))
-    steps = options.epochs * len(x_train) // BATCH
+    steps = options.epochs * len(x_train) // options.batch_size
     schedule = keras.optimizers.schedules.CosineDecay(
         0.0, steps - steps // 20, warmup_target=options.learning_rate, warmup_steps=steps // 20
     )
@@ -79,8 +81,15 @@ for method in options.methods:
     label, noise, max_norm = METHODS[method]
     keras.utils.set_random_seed(0)
     model, began = build(noise, max_norm), time.perf_counter()
+    backup = options.backup and keras.callbacks.BackupAndRestore(Path(options.backup, method))
     history = model.fit(
-        x_train, y_train, BATCH, options.epochs, validation_data=(x_test, y_test), verbose=0
+        x_train,
+        y_train,
+        options.batch_size,
+        options.epochs,
+        verbose=2 if backup else 0,
+        callbacks=[backup] if backup else [],
+        validation_data=(x_test, y_test),
     )
     errors = 100 * (1 - np.array(history.history["val_accuracy"]))
     minutes, updates = (time.perf_counter() - began) / 60, int(model.optimizer.iterations)
