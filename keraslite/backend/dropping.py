@@ -9,7 +9,8 @@ import numpy as np
 from keraslite.backend import checks, dtypes
 from keraslite.backend.contract import Shape, bits
 from keraslite.backend.contract.sizes import as_size, stretches
-from keraslite.backend.seeds import Seed, draw_key
+from keraslite.backend.operators import OPERATIONS
+from keraslite.backend.seeds import Seed, by_row, draw_key
 from keraslite.backend.tensor import HasValue, Tensor, as_float, as_tensor, primitive
 from keraslite.backend.variables import Variable, commit
 from keraslite.backend.watching import Watched
@@ -118,5 +119,8 @@ def dropout(
     # Half precision would round the scale itself, and bias every output the same way.
     wide = as_tensor(x, dtypes.promote(x.dtype, dtypes.FLOAT32))
     scale = as_tensor(scale, wide.dtype)
+    if (draw := by_row()) and (words := draw(seed, mask_shape)) is not None:
+        kept = primitive("less", words, threshold)
+        return as_tensor(OPERATIONS["where"](kept, wide * scale, 0), x.dtype)
     dropped = primitive("dropout", wide, draw_key(seed), threshold, scale, noise_shape=mask_shape)
     return as_tensor(dropped, x.dtype)

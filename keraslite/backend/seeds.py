@@ -1,14 +1,17 @@
 """Seeds and generators: the one source of randomness."""
 
+import contextlib
 import itertools
 import os
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import numpy as np
 
-from keraslite.backend.contract import bits
+from keraslite.backend.contract import Shape, bits
 from keraslite.backend.contract.sizes import as_size
-from keraslite.backend.frames import outside_frames
+from keraslite.backend.frames import current_frame, outside_frames
 from keraslite.backend.tensor import Tensor, primitive
 from keraslite.backend.variables import Variable
 
@@ -18,6 +21,7 @@ if TYPE_CHECKING:
 _KEY_STEP = Tensor(np.array(bits.KEY_STEP, np.uint64))
 # `next` on a count is atomic. A lock would deadlock a signal handler that draws a seed.
 _sequence = itertools.count(int.from_bytes(os.urandom(8)), bits.KEY_STEP)
+_local_sequence: ContextVar[Iterator[int] | None] = ContextVar("seeds", default=None)
 
 
 def key_of(seed: Any) -> int:
@@ -29,7 +33,7 @@ def key_of(seed: Any) -> int:
 
 def fresh_seed() -> int:
     """The next seed of the global sequence, which `set_random_seed` restarts."""
-    return int(bits.scramble(next(_sequence) & bits.MASK_64)) >> 1
+    return int(bits.scramble(next(_local_sequence.get() or _sequence) & bits.MASK_64)) >> 1
 
 
 class SeedGenerator:
@@ -64,6 +68,11 @@ Seed: TypeAlias = int | SeedGenerator | None
 
 global_generator = SeedGenerator()
 
+# Gives the words of a draw from its seed and shape, or None to leave the draw as it is.
+RowWords: TypeAlias = Callable[[Seed, Shape], Tensor | None]
+# Monte Carlo prediction sets this, so that a row's noise does not depend on its batch.
+row_words: ContextVar[RowWords | None] = ContextVar("row_words", default=None)
+
 
 def checked(seed: Any) -> Seed:
     """`seed` itself, once it is known to be an integer, a SeedGenerator or None."""
@@ -73,10 +82,24 @@ def checked(seed: Any) -> Seed:
     return int(seed)
 
 
+def _sequence_from(seed: int) -> "itertools.count[int]":
+    return itertools.count(key_of(seed) + bits.KEY_STEP, bits.KEY_STEP)
+
+
+@contextlib.contextmanager
+def following(seed: int) -> Iterator[None]:
+    """Within the block, new seeds follow from `seed`. The global sequence stays where it is."""
+    token = _local_sequence.set(_sequence_from(seed))
+    try:
+        yield
+    finally:
+        _local_sequence.reset(token)
+
+
 def restart(seed: int) -> None:
     """Make every later unseeded layer, initializer and draw follow from `seed`."""
     global _sequence
-    _sequence = itertools.count(key_of(seed) + bits.KEY_STEP, bits.KEY_STEP)
+    _sequence = _sequence_from(seed)
     global_generator.state.assign(np.array(key_of(fresh_seed()), np.uint64))
 
 
@@ -89,9 +112,18 @@ def draw_key(seed: Seed) -> Tensor:
     return Tensor(np.array(key_of(seed), np.uint64))
 
 
+def by_row() -> RowWords | None:
+    """What makes the draws in Monte Carlo prediction, though not those that build a layer."""
+    words = row_words.get()
+    return words if words is not None and current_frame.get() is not None else None
+
+
 def random_bits(shape: Any, seed: Seed = None) -> Tensor:
     """Uniform uint32 words, the same on every backend."""
-    return primitive("random_bits", draw_key(seed), shape=tuple(map(as_size, shape)))
+    shape = tuple(map(as_size, shape))
+    if (draw := by_row()) and (words := draw(seed, shape)) is not None:
+        return words
+    return primitive("random_bits", draw_key(seed), shape=shape)
 
 
 def host_generator(seed: Seed) -> "Generator":
