@@ -9,6 +9,7 @@ from typing import Any, Self
 from keraslite import columns
 from keraslite.backend import tree
 from keraslite.backend.interruptions import isolated
+from keraslite.filesystem import FilePath
 from keraslite.layers import calls, running
 from keraslite.layers.layer import Layer
 from keraslite.layers.shared_seeds import SeedCheck
@@ -59,6 +60,8 @@ class Model(Trainer):
     _keras_graph: Graph | None = None
     # True for a model made from symbolic inputs and outputs, whatever its class.
     _keras_is_functional = False
+    # The dtypes of the first call's arguments, which an export's inputs take by default.
+    _keras_first_dtypes: Sequence[object] = ()
 
     inputs = _FromGraph(lambda graph: list(graph.inputs))
     outputs = _FromGraph(lambda graph: list(graph.outputs))
@@ -125,6 +128,8 @@ class Model(Trainer):
         if trained := self._keras_engine.input_columns:
             columns.require_same(map(columns.names_of, tree.flatten(args[:1])), trained)
         with contextlib.nullcontext() if self.built else self._keras_all_or_none_built():
+            if not self.built:
+                self._keras_first_dtypes = [getattr(x, "dtype", None) for x in tree.flatten(args)]
             return copy_context().run(running.run, self, args, kwargs)
 
     def _keras_prepare(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
@@ -258,6 +263,30 @@ class Model(Trainer):
         print_summary(
             self, line_length, positions, print_fn, expand_nested, show_trainable, layer_range
         )
+
+    def export(
+        self,
+        filepath: FilePath,
+        format: str = "onnx",
+        input_signature: Any = None,
+        verbose: bool | None = None,
+        *,
+        opset_version: int | None = None,
+    ) -> None:
+        """Write what `predict` computes as an ONNX file, once that has given the same results.
+
+        Args:
+            filepath: Where to write. Past 2 GB, the weights go into `filepath + ".data"`.
+            format: "onnx".
+            input_signature: The inputs, nested as `predict` takes them, each an `InputSpec`, an
+                `Input` or an example array. Sizes that are None stay dynamic, as does an
+                example's batch. By default they are the model's own, or those of its first call.
+            verbose: Whether to print the file's inputs and outputs. None prints them.
+            opset_version: The version of ONNX's operators, from 17. The default is 20.
+        """
+        from keraslite.exporting.api import export_model
+
+        export_model(self, filepath, format, input_signature, verbose, opset_version)
 
     def get_config(self) -> dict[str, Any]:
         """The graph, if the constructor was given one; otherwise the constructor's arguments."""
