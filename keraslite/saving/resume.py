@@ -50,7 +50,8 @@ def variables(owners: dict[str, Any]) -> list[Variable]:
 def collect(model: Any, owners: dict[str, Any], progress: Any) -> dict[str, NDArray[Any]]:
     """The arrays of the extra group. `progress` is JSON-ready data that may hold arrays."""
     positions = {weight: index for index, weight in enumerate(model.weights)}
-    draws_globally = model._keras_engine.draws_globally
+    engine = getattr(model, "_keras_engine", None)  # A FeatureSpace that is saved alone has none.
+    draws_globally = engine and engine.draws_globally
     optimizers = {path: owner for path, owner in owners.items() if isinstance(owner, Optimizer)}
     trained = {path: optimizer_state.trained_by(x, model) for path, x in optimizers.items()}
     state = {
@@ -81,7 +82,7 @@ def collect(model: Any, owners: dict[str, Any], progress: Any) -> dict[str, NDAr
             for path, owner in owners.items()
             if (carried := _states(owner))
         },
-        "input_columns": model._keras_engine.input_columns,
+        "input_columns": engine and engine.input_columns,
         "progress": progress,
         **adapters.collect(owners),
     }
@@ -139,7 +140,8 @@ def match(plan: Plan, model: Any, owners: dict[str, Any], state: dict[str, Any])
             for variable, value in zip(_loss_scale(owner), scale, strict=False):
                 plan.add_value(variable, value)
     adapters.match(plan, owners, state)
-    engine = model._keras_engine
+    if (engine := getattr(model, "_keras_engine", None)) is None:
+        return
     if state.get("global_generator") is not None:
         restore(seeds.global_generator, state["global_generator"])
         plan.add_hook(engine, functools.partial(setattr, engine, "draws_globally", True))

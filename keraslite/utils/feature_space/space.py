@@ -74,7 +74,7 @@ class FeatureSpace(FeatureKinds, layers.Layer):
         super().__init__(name=name, autocast=False)
         if not isinstance(features, Mapping) or not features:
             raise ValueError(
-                f"`features` must be a dict from columns' names to kinds; received {features!r:.80}."
+                f"`features` must map columns' names to kinds; received {features!r:.80}."
             )
         self.output_mode = arguments.one_of("output_mode", output_mode, ("concat", "dict"))
         self.crossing_dim, self.hashing_dim = crossing_dim, hashing_dim
