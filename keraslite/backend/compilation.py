@@ -9,12 +9,12 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from keraslite.backend import settings, tree, watching
+from keraslite.backend import passes, settings, tree, watching
 from keraslite.backend.checks import ALL_PASSED
 from keraslite.backend.contract import Arrays, Backend
 from keraslite.backend.contract.base import Function
 from keraslite.backend.frames import Frame, Mode, current_frame
-from keraslite.backend.interruptions import isolated
+from keraslite.backend.interruptions import interruptible, isolated
 from keraslite.backend.packing import Layout, pack, unwrap, wrap
 from keraslite.backend.phase import current_phase, sampling
 from keraslite.backend.selection import active
@@ -88,9 +88,10 @@ class _Trace:
         tensors: list[Tensor],
         compile_pure: Callable[[Function], Function],
         earlier: Snapshot | None,
+        keeps_losses: bool,
     ) -> None:
         """`earlier` is another trace's snapshot, which this one shares if it can."""
-        self._fn, self._arguments = fn, arguments
+        self._fn, self._arguments, self._keeps_losses = fn, arguments, keeps_losses
         self._specs = [tensor.spec for tensor in tensors]
         start = watching.edit_count
         frame = self._run_abstractly()
@@ -116,14 +117,19 @@ class _Trace:
 
     def _pure(self, arrays: Arrays) -> Arrays:
         tensors, count = wrap(arrays), len(self._reads)
+        traced: list[passes.Pass] = []
+        passes.traced_passes.set(traced)
         with Frame(Mode.STAGED, dict(zip(self._reads, tensors[:count], strict=True))) as frame:
             outputs, self._result = pack(_invoke(self._fn, self._arguments, tensors[count:]))
+        kept = passes.passes_in(frame) if self._keeps_losses else []
+        self._replay = passes.Replay.of(traced, kept)
+        losses, self._losses = pack([list(each.losses.values()) for each in kept], False)
         if frame.writes.keys() - set(self._writes) or frame.reads.keys() - set(self._reads):
             raise RuntimeError(
                 "A compiled function used different variables when it was run again. "
                 "Create layers and variables once, in __init__ or build, not on each call."
             )
-        return unwrap([*(frame.values[variable] for variable in self._writes), *outputs])
+        return unwrap([*(frame.values[variable] for variable in self._writes), *outputs, *losses])
 
     def run(self, backend: Backend, tensors: list[Tensor], from_zero: bool) -> Proposal:
         state = committed_arrays(self._reads, backend, len(self._writes))
@@ -140,15 +146,24 @@ class _Trace:
         writes = dict(zip(self._writes, outputs, strict=False))
         if not writes.pop(ALL_PASSED, True):
             raise CheckFailed("A check failed in compiled code, though not when run eagerly.")
-        return self._result.fill(outputs[len(self._writes) :]), writes
+        rest = iter(outputs[len(self._writes) :])
+        result = self._result.fill(rest)
+        if passes.any_loss_added:
+            self._replay.record(self._losses.fill(rest))
+        return result, writes
 
 
 class Compiled:
-    """What `jit` returns. A backend may compile differently `for_inference`."""
+    """What `jit` returns. A backend may compile differently `for_inference`.
 
-    def __init__(self, fn: Callable[..., Any], for_inference: bool = False) -> None:
+    Unless it `keeps_losses` for `layer.losses`, those that nothing else uses are never computed.
+    """
+
+    def __init__(
+        self, fn: Callable[..., Any], for_inference: bool = False, keeps_losses: bool = True
+    ) -> None:
         functools.update_wrapper(self, fn, updated=())
-        self._fn, self._for_inference = fn, for_inference
+        self._fn, self._for_inference, self._keeps_losses = fn, for_inference, keeps_losses
         self._traces: dict[Hashable, list[_Trace]] = {}
         self._latest: Snapshot | None = None
         self._lock = threading.RLock()
@@ -188,8 +203,15 @@ class Compiled:
             autocast_dtype.get(),
             *settings.current().values(),
         )
-        trace = self._current(key) or self._traced(key, layout, tensors)
-        return trace.run(backend, tensors, from_zero)
+        if trace := self._current(key):
+            return trace.run(backend, tensors, from_zero)
+        return self._first_run(key, layout, tensors, from_zero)
+
+    @interruptible
+    def _first_run(
+        self, key: Hashable, layout: Layout, tensors: list[Tensor], from_zero: bool
+    ) -> Proposal:
+        return self._traced(key, layout, tensors).run(active(), tensors, from_zero)
 
     def clear(self) -> None:
         """Forget every trace."""
@@ -207,7 +229,9 @@ class Compiled:
                 return found
             backend = active()
             compile_pure = backend.compile_inference if self._for_inference else backend.compile
-            trace = _Trace(self._fn, layout, tensors, compile_pure, self._latest)
+            trace = _Trace(
+                self._fn, layout, tensors, compile_pure, self._latest, self._keeps_losses
+            )
             # The function itself may have put back what an earlier trace needs.
             if found := self._current(key):
                 return found

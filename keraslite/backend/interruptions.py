@@ -3,6 +3,8 @@
 import contextvars
 import functools
 import inspect
+import sys
+import threading
 from collections.abc import Callable
 from types import FrameType
 from typing import ParamSpec, TypeVar
@@ -12,6 +14,8 @@ T = TypeVar("T")
 
 # The call of a signal handler that has put aside the context of the code which it interrupted.
 _settled: contextvars.ContextVar[FrameType | None] = contextvars.ContextVar("settled", default=None)
+# Requests to stop that Python could not raise where they landed.
+_lost: list[BaseException] = []
 
 
 def isolated(fn: Callable[P, T]) -> Callable[P, T]:
@@ -26,6 +30,50 @@ def isolated(fn: Callable[P, T]) -> Callable[P, T]:
         return contextvars.copy_context().run(fn, *args, **kwargs)
 
     return run
+
+
+def interruptible(fn: Callable[P, T]) -> Callable[P, T]:
+    """Make sure that Ctrl-C, or a signal handler's `sys.exit`, ends `fn`.
+
+    Python only prints an exception that lands in a finalizer, or in a callback of the garbage
+    collector or of a weak reference. JAX has one that runs at every collection. While `fn` runs,
+    such a request is kept, and raised by `raise_if_lost` or at the end of `fn`.
+    """
+
+    @functools.wraps(fn)
+    def run(*args: P.args, **kwargs: P.kwargs) -> T:
+        if not _is_main_thread():
+            return fn(*args, **kwargs)
+        earlier = sys.unraisablehook
+        hook = functools.partial(_keep_request, earlier)
+        try:
+            sys.unraisablehook = hook
+            return fn(*args, **kwargs)
+        finally:
+            if sys.unraisablehook is hook:
+                sys.unraisablehook = earlier
+            raise_if_lost()
+
+    return run
+
+
+def _keep_request(
+    earlier: Callable[["sys.UnraisableHookArgs"], object], event: "sys.UnraisableHookArgs"
+) -> None:
+    if issubclass(event.exc_type, KeyboardInterrupt | SystemExit) and _is_main_thread():
+        _lost[:] = [event.exc_value or event.exc_type()]
+    else:
+        earlier(event)
+
+
+def raise_if_lost() -> None:
+    """Within an `interruptible` function, raise the request to stop that Python has dropped."""
+    if _lost and _is_main_thread():
+        raise _lost.pop().with_traceback(None)
+
+
+def _is_main_thread() -> bool:
+    return threading.get_ident() == threading.main_thread().ident
 
 
 def in_signal_handler() -> bool:

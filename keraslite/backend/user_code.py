@@ -2,9 +2,11 @@
 
 import dis
 import functools
+import inspect
 import itertools
 import sys
-from types import CodeType
+from collections.abc import Iterable, Iterator
+from types import CodeType, FunctionType
 from typing import Literal, NamedTuple
 
 # Installed packages that define layers, losses and their like, and so count as users' code.
@@ -121,6 +123,31 @@ def _literal_argument(steps: list[dis.Instruction], earlier: int) -> str | None:
     end = steps[len(constants)]
     is_call = (end.opname, end.argval) == ("CALL", earlier + len(constants))
     return constants[0].argval if is_call else None
+
+
+def methods(cls: type) -> Iterator[tuple[str, FunctionType]]:
+    """The methods and properties' getters that users wrote for `cls` and its bases, by name."""
+    for base in cls.__mro__:
+        for name, member in () if is_library(base.__module__) else list(vars(base).items()):
+            function = getattr(member, "fget", None) or getattr(member, "__func__", member)
+            if isinstance(function, FunctionType):
+                yield name, inspect.unwrap(function)
+
+
+def names_in_methods(cls: type, start: Iterable[str] | None = None) -> set[str]:
+    """The attributes that the users' methods of `cls` name, also to assign them.
+
+    With `start`, only the methods of those names count, and those that they lead to.
+    """
+    codes = [(name, function.__code__) for name, function in methods(cls)]
+    pending = {name for name, _ in codes} if start is None else set(start)
+    found: set[str] = set()
+    while pending:
+        reached = [code for name, code in codes if name in pending]
+        named = {name for code in reached for name, _ in names_in(code).attributes}
+        pending = named.union(*(code.co_names for code in reached)) - found
+        found |= pending
+    return found
 
 
 def built_in_arguments(cls: type) -> frozenset[str]:

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from keraslite import arguments
-from keraslite.backend import dtypes
+from keraslite.backend import dtypes, passes
 from keraslite.backend.contract import Array, Backend, DType, Shape, is_float
 from keraslite.backend.frames import Frame, Mode, current_frame, observer, outside_frames
 from keraslite.backend.interruptions import in_signal_handler, isolated, settle
@@ -249,6 +249,8 @@ class _Transaction(Frame):
         super().__exit__()
         if error[0] is None:
             commit(self.writes)
+            for each in passes.passes_in(self) if self.notes else ():
+                passes.repeat(each, list(each.losses.values()))
 
 
 def transaction() -> Frame:

@@ -4,6 +4,7 @@ from typing import Any
 
 from keraslite import ops
 from keraslite.backend import tree
+from keraslite.backend.copies import copied
 from keraslite.backend.frames import current_frame
 from keraslite.backend.passes import Pass, current_pass, latest_pass
 from keraslite.backend.tensor import Tensor, as_float
@@ -23,11 +24,16 @@ class LossOwner(WeightOwner):
                 "add_loss works only directly in a layer's `call`: not outside one, and not "
                 "inside ops.cond, ops.scan or ops.grad."
             )
-        this_pass.losses.setdefault(self, []).extend(map(as_float, tree.flatten(loss)))
+        this_pass.add(self, map(as_float, tree.flatten(loss)))
 
     @property
+    @copied
     def losses(self) -> list[Tensor]:
-        """The losses added in the latest call, then the penalties of trainable weights."""
+        """The losses added in the latest call, then the penalties of trainable weights.
+
+        The last step of `fit` or `evaluate` counts as a call. `predict` does not compute added
+        losses, so reading them after it is an error.
+        """
         layers = dict.fromkeys(self._flatten_layers())
         own = latest_pass(self)
         added = []
@@ -37,6 +43,12 @@ class LossOwner(WeightOwner):
             is_later = own and latest and latest.serial > own.serial
             if own and not (latest and is_later and next(iter(latest.losses)) in layers):
                 latest = own
+            if latest and layer in latest.unknown:
+                raise RuntimeError(
+                    f"The losses that layer {layer.name!r} adds are not known: its latest call was "
+                    "in `predict`, or in a compiled loop or branch, which do not keep them. Call "
+                    "the model on a batch first, as in `model(x)`."
+                )
             added += latest.losses.get(layer, []) if latest else []
         penalized = [weight for weight in self.trainable_weights if weight.regularizer is not None]
         return added + [ops.convert_to_tensor(w.regularizer(w.read())) for w in penalized]

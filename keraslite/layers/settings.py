@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from keraslite import activations, constraints, initializers, regularizers
-from keraslite.backend import user_code
+from keraslite.backend import tree, user_code
 from keraslite.backend.passes import current_layer
 from keraslite.backend.probes import same
 from keraslite.backend.seeds import SeedGenerator
@@ -52,6 +52,8 @@ def checked(layer: "Layer", name: str, value: Any) -> Any:
                 f"that has {name}={value!r}."
             )
         return value
+    if name in ("inputs", "outputs") and getattr(layer, "_keras_graph", None) is not None:
+        _refuse_other_ends(layer, name, value)
     if name not in vars(layer):  # The constructor is setting it, or a property will.
         return value
     if kind in _LOOKUPS and _names_an_object(name, arguments):
@@ -70,6 +72,14 @@ def checked(layer: "Layer", name: str, value: Any) -> Any:
             f"type(layer).from_config(layer.get_config() | {{{name!r}: {value!r}}})."
         )
     return value
+
+
+def _refuse_other_ends(model: "Layer", name: str, value: Any) -> None:
+    if list(map(id, tree.flatten(value))) != list(map(id, tree.flatten(getattr(model, name)))):
+        raise AttributeError(
+            f"The `{name}` of model {model.name!r} are fixed by its graph. Make another model, "
+            "as with `Model(model.inputs, model.layers[-2].output)`."
+        )
 
 
 def _names_an_object(name: str, arguments: frozenset[str]) -> bool:

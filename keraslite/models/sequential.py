@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
 from keraslite.backend import tree
+from keraslite.backend.copies import copied
 from keraslite.backend.interruptions import isolated
 from keraslite.backend.tensor import TracingError
 from keraslite.layers import calls
@@ -138,6 +139,7 @@ class Sequential(Model):
         return self._keras_chain
 
     @property  # type: ignore[misc]
+    @copied
     def layers(self) -> list[Layer]:
         """The layers in order, without the Input."""
         return list(self._keras_stack)

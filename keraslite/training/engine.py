@@ -12,7 +12,7 @@ import numpy as np
 from keraslite import optimizers
 from keraslite.backend import rows, seeds
 from keraslite.backend.frames import Frame, current_frame
-from keraslite.backend.interruptions import isolated
+from keraslite.backend.interruptions import isolated, raise_if_lost
 from keraslite.backend.snapshots import Snapshot
 from keraslite.backend.variables import commit, snapshot
 from keraslite.backend.watching import members
@@ -78,8 +78,6 @@ class Engine:
         objective = Objective(self._output_names, **arguments)
         if objective.loss:
             objective.loss.resolve()
-        elif arguments["loss_weights"] is not None:
-            raise ValueError("`loss_weights` was given without a `loss` to weight.")
         policies = {layer.dtype_policy.name for layer in self.model._flatten_layers()}
         scales = "mixed_float16" in policies and arguments.get("auto_scale_loss", True)
         self.objective, self.loss_scale = objective, LossScale() if scales else None
@@ -157,6 +155,7 @@ class Engine:
 
     def prepare(self, mode: Mode, sample: Callable[[], Triple]) -> None:
         """Create the variables of the model, its optimizer and its metrics, and change none."""
+        raise_if_lost()  # This runs before each dispatch.
         unbuilt, step = self.refresh().unbuilt, self.dispatcher(mode).step
         if not isinstance(step, TestStep):
             return

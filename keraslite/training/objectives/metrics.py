@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from keraslite import metrics
 from keraslite.backend import tree
+from keraslite.backend.copies import copied
 from keraslite.metrics.inferred import Inferred
 from keraslite.serialization import deserialize_keras_object
 from keraslite.training.objectives.loss import name_of
@@ -61,6 +62,7 @@ class CompileMetrics(metrics.Metric):
         self._entries: list[Entry] = []
 
     @property
+    @copied
     def metrics(self) -> list[Any]:
         return [entry.metric for entry in self._entries]
 

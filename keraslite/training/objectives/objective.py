@@ -32,10 +32,19 @@ class Objective(Watched):
         self.compiled_metrics = CompileMetrics(plain, weighted, self.match) if has_metrics else None
         self.tracker = LossTracker() if arguments else None
         self.set_loss(arguments.get("loss"))
+        self.set_loss_weights(arguments.get("loss_weights"))
 
     def set_loss(self, loss: Any) -> None:
         weights = self.arguments.get("loss_weights")
         self.loss = None if loss is None else CompileLoss(loss, weights)
+
+    def set_loss_weights(self, weights: Any) -> None:
+        if self.loss is not None:
+            self.loss.loss_weights = weights
+        elif weights is not None:
+            raise ValueError("`loss_weights` was given without a `loss` to weight.")
+        if self.arguments:
+            self.arguments = self.arguments | {"loss_weights": weights}
 
     def outputs(self, y_pred: Any) -> Outputs:
         return Outputs(y_pred, self._names())
