@@ -29,6 +29,7 @@ from keraslite_jax import (
     sums,
     trigonometry,
 )
+from keraslite_jax.extras import JaxExtras
 
 # Each thread holds the temporary arrays of a step.
 _MOST_INFERENCE_THREADS = 4
@@ -126,7 +127,7 @@ def _power(x: Array, y: Array) -> Array:
     return jnp.power(jnp.where((x == 0) & (y == 0), 1, x), y)
 
 
-class JaxBackend(Backend):
+class JaxBackend(JaxExtras, Backend):
     """Runs on JAX's default device."""
 
     @wide

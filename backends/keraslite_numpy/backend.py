@@ -13,6 +13,7 @@ from keraslite_numpy import convolution, kernels, movement, randomness, windows,
 from keraslite_numpy.backward import backpropagate
 from keraslite_numpy.derivatives import in_float32
 from keraslite_numpy.executor import Executable
+from keraslite_numpy.extras import NumpyExtras
 from keraslite_numpy.graph import (
     SEVERAL,
     Block,
@@ -42,7 +43,7 @@ def _settled(x: Value) -> Value:
     return x if value is None else value
 
 
-class NumpyBackend(Backend):
+class NumpyBackend(NumpyExtras, Backend):
     """Runs on NumPy alone."""
 
     def from_host(self, x: Host, /) -> Array:

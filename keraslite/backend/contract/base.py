@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 
 from numpy.typing import NDArray
 
+from keraslite.backend.contract.extras import Extras
 from keraslite.backend.contract.inference import InferenceLimits
 from keraslite.backend.contract.parallel import Parallel
 from keraslite.backend.contract.shapes import DType, Margins, Shape
@@ -17,7 +18,7 @@ Branch: TypeAlias = Callable[[], Arrays]
 Body: TypeAlias = Callable[[Arrays, Arrays], tuple[Arrays, Arrays]]
 
 
-class Backend(Parallel, ABC):
+class Backend(Parallel, Extras, ABC):
     """What keraslite asks of a backend. Everything else is composed from these in the frontend.
 
     An `Array` is the backend's own immutable type, with a tuple `shape` and a NumPy `dtype`.
