@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from keraslite import columns
 from keraslite.backend import checks, dtypes, tree
 from keraslite.backend.contract import is_float
 from keraslite.backend.contract.sizes import fits, identical
@@ -17,6 +18,11 @@ def match(declared: Any, given: Any) -> list[Any]:
     """One value for each Input in `declared`. A dict may stand for a list, by the Inputs' names."""
     if hasattr(given, "shape") and isinstance(declared, KerasTensor):
         return [given]
+    if columns.is_frame(given):
+        first, *others = tree.flatten(declared)
+        if others or hasattr(first, "_keras_reader"):  # Each Input takes the column of its name.
+            names = declared if isinstance(declared, dict) else _by_name(declared)
+            given = columns.select(given, names) or given
     if isinstance(given, dict):
         slots = declared if isinstance(declared, dict) else _by_name(declared)
         if missing := [key for key in slots if key not in given]:
@@ -74,6 +80,8 @@ def as_arrays(value: Any) -> Any:
 
 def as_undeclared(value: Any, first_layer: Any) -> Any:
     """The input of a Sequential model with no Input, whose integers stay exact and cannot wrap."""
+    if readers := columns.readers_of([first_layer]):
+        return columns.read(value, readers)
     x = as_arrays(value)
     if first_layer is None or first_layer._keras_runs_on_host:
         return x
@@ -91,6 +99,8 @@ def input_dtype_for(x: Any) -> str:
 
 def conform(value: Any, symbol: KerasTensor, check_sizes: bool = True) -> Any:
     """`value` in the dtype and rank of the Input `symbol`, or an error if it does not fit."""
+    if (read := getattr(symbol, "_keras_reader", None)) is not None:
+        value = read(value)  # An input of a FeatureSpace, which takes missing values.
     if value is None:
         raise ValueError(f"Input {symbol.name!r} received None.")
     if isinstance(value, KerasTensor):
