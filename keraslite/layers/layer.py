@@ -4,6 +4,7 @@ from contextvars import copy_context
 from typing import Any
 
 from keraslite import regularizers
+from keraslite.backend.copies import copied
 from keraslite.backend.interruptions import isolated
 from keraslite.backend.naming import unique_name
 from keraslite.backend.user_code import is_built_in
@@ -103,6 +104,7 @@ class Layer(Buildable, LossOwner):
         self._dtype_policy = DTypePolicy(policy)
 
     @property
+    @copied
     def metrics(self) -> list[Any]:
         """The metrics that this layer, and those within it, hold as attributes."""
         return list({x: None for layer in self._flatten_layers() for x in members(layer, Metric)})

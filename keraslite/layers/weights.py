@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from keraslite import arguments, constraints, initializers, regularizers
 from keraslite.backend import dtypes
 from keraslite.backend.contract import is_float
+from keraslite.backend.copies import copied
 from keraslite.backend.passes import current_pass
 from keraslite.backend.seeds import SeedGenerator
 from keraslite.backend.variables import Variable, assign_together, snapshot
@@ -123,6 +124,7 @@ class WeightOwner(Configurable):
         return list(found)[0 if include_self else 1 :]
 
     @property
+    @copied
     def weights(self) -> list[Variable]:
         """The weights of this layer, then those of its sublayers."""
         self._keras_watch()
@@ -131,16 +133,19 @@ class WeightOwner(Configurable):
         )
 
     @property
+    @copied
     def trainable_weights(self) -> list[Variable]:
         """The weights that training changes by their gradients."""
         return [weight for weight in self.weights if weight.trainable and self._trainable]
 
     @property
+    @copied
     def non_trainable_weights(self) -> list[Variable]:
         """The other weights: frozen ones, and statistics."""
         return [weight for weight in self.weights if not (weight.trainable and self._trainable)]
 
     @property
+    @copied
     def variables(self) -> list[Variable]:
         """The weights, and the states of the layers' random generators."""
         layers = self._flatten_layers()
@@ -148,10 +153,12 @@ class WeightOwner(Configurable):
         return [*self.weights, *states]
 
     @property
+    @copied
     def trainable_variables(self) -> list[Variable]:
         return self.trainable_weights
 
     @property
+    @copied
     def non_trainable_variables(self) -> list[Variable]:
         trained = set(self.trainable_weights)
         return [variable for variable in self.variables if variable not in trained]

@@ -12,6 +12,7 @@ from keraslite import initializers
 from keraslite.backend import tree
 from keraslite.backend.contract import Shape, is_float
 from keraslite.backend.contract.sizes import identical
+from keraslite.backend.copies import copied
 from keraslite.backend.frames import Mode, mode
 from keraslite.backend.interruptions import isolated
 from keraslite.backend.naming import unique_name
@@ -188,6 +189,7 @@ class Metric(CheckedOptions):
         return list(dict.fromkeys([*self._added, *held]))
 
     @property
+    @copied
     def variables(self) -> list[Variable]:
         """The state of this metric, then that of the metrics among its attributes."""
         nested = [variable for metric in members(self, Metric) for variable in metric.variables]

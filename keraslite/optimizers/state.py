@@ -10,6 +10,7 @@ import numpy as np
 
 from keraslite import arguments, initializers
 from keraslite.backend import tree
+from keraslite.backend.copies import copied
 from keraslite.backend.frames import outside_frames
 from keraslite.backend.interruptions import isolated
 from keraslite.backend.variables import Variable, assign_together
@@ -202,6 +203,7 @@ class SlotOwner(Configurable):
         return []
 
     @property
+    @copied
     def variables(self) -> list[Variable]:
         """All state, in Keras's order: iterations, learning rate, EMA averages, other slots."""
         attributes = [x for x in members(self, Variable) if x not in self._keras_positions]
