@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from keraslite.backend import control_flow, rows, selection, tree
+from keraslite.backend import control_flow, passes, rows, selection, tree
 from keraslite.backend.compilation import CheckFailed, Compiled
 from keraslite.backend.frames import Frame, current_frame
 from keraslite.backend.interruptions import isolated
@@ -55,7 +55,11 @@ class Dispatcher:
     def __init__(self, step: Step) -> None:
         self.step = step
         self._loop = Compiled(self._steps, for_inference=not step.trains)
-        self._once = Compiled(lambda x, y=None, weight=None, *args: step((x, y, weight), *args))
+        self._once = Compiled(
+            lambda x, y=None, weight=None, *args: step((x, y, weight), *args), keeps_losses=False
+        )
+        # Whether layers add losses in its steps. Those of the last step stay in `model.losses`.
+        self._adds_losses = False
         # What was found out about each shape of batch. The engine empties it after any edit.
         self.known: dict[Hashable, Any] = {}
         # The shapes of streamed batches that have come in long runs, and so have a full block.
@@ -149,9 +153,10 @@ class Dispatcher:
         return self._find(("outputs", signature(data)), measure)
 
     def _steps(self, data: Triple, start: Tensor, stop: Tensor) -> tuple[Any, dict[str, Any]]:
-        outputs = control_flow.loop(lambda _, batch: ((), self.step(batch)), (), data, start, stop)[
-            1
-        ]
+        # Prediction has no use for added losses, which may cost more than the model.
+        step = passes.Carried(self.step, keeps_losses=not self.step.predicts)
+        outputs, losses = control_flow.loop(lambda _, x: ((), step(x)), (), data, start, stop)[1]
+        self._adds_losses |= step.record(losses, stop)
         return outputs, self.step.finish(outputs)
 
     @isolated
@@ -182,7 +187,7 @@ class Dispatcher:
         if steps < 2 or self.step.trains or placement.is_distributed() or current_frame.get():
             return 1
         footprint = self.footprint(data := block.batch(0))
-        if footprint is None or not self.step.may_reorder():
+        if footprint is None or self._adds_losses or not self.step.may_reorder():
             return 1
         if (size := footprint.bytes_a_row * length_of(data)) > MOST_BYTES_A_THREADED_STEP:
             return 1
