@@ -15,6 +15,7 @@ from keraslite.training.data.triples import pack_x_y_sample_weight, unpack_x_y_s
 from keraslite.utils.arrays import normalize, pad_sequences, to_categorical
 from keraslite.utils.directories import image_dataset_from_directory, text_dataset_from_directory
 from keraslite.utils.downloads import get_file
+from keraslite.utils.feature_space import FeatureSpace
 from keraslite.utils.images import array_to_img, img_to_array, load_img, save_img
 from keraslite.utils.model_plot import plot_model
 from keraslite.utils.py_dataset import PyDataset, Sequence

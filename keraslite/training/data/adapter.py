@@ -1,6 +1,6 @@
 """From the user's data to the arrays that a step takes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from keraslite.backend import dtypes, tree
 from keraslite.backend.contract import DType
 from keraslite.backend.contract.memory import aligned_empty
-from keraslite.columns import Columns, is_frame, require_same
+from keraslite.columns import Columns, Reader, is_frame, require_same
+from keraslite.columns import read as read_columns
 from keraslite.symbolic import KerasTensor
 from keraslite.training.data.arrays import Table, as_arrays, is_text, require_numbers
 from keraslite.training.data.classes import ClassWeights
@@ -29,6 +30,8 @@ class Needs(NamedTuple):
     reads_text: bool
     # Gives a list of samples one shape, if the model starts by resizing them.
     to_one_size: Callable[[Sequence[Any]], Sequence[Any]]
+    # For each column that a FeatureSpace in the model takes by name, what reads it.
+    readers: Mapping[str, Reader] = {}
 
 
 class Adapter:
@@ -73,6 +76,8 @@ class Adapter:
 
     def _read_inputs(self, x: Any, y: Any) -> Any:
         inputs = self.needs.inputs
+        if self.needs.readers:
+            x = read_columns(x, self.needs.readers, [symbol.name for symbol in inputs])
         if is_frame(x):
             x = Table(x)
             by_name = dict(zip(x.names, x.columns, strict=True))
