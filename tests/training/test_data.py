@@ -98,7 +98,7 @@ def test_raw_strings_pass_through_the_host_layers(backend):
 @pytest.mark.parametrize(
     ("x", "message"),
     [
-        (np.full((20, 4), 2**32 + 1), "4294967297 does not fit int32"),
+        (np.full((20, 4), 2**32 + 1), "cannot hold the value 4294967297"),
         (X.astype(str), "`x` must hold real numbers"),
         (X.astype(complex), "`x` must hold real numbers"),
         (pd.DataFrame(X).assign(kind="cat"), r"`x\['kind'\]` must hold real numbers"),

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from keraslite.backend import dtypes, tree
+from keraslite.backend import dtypes, processes, tree
 from keraslite.backend.contract import DType
 from keraslite.backend.contract.memory import aligned_empty
 from keraslite.columns import Columns, Reader, is_frame, require_same
@@ -139,12 +139,17 @@ class Adapter:
         dtype = array.dtype if is_text(array) else self._dtype_for(array.dtype)
         sliced = isinstance(rows, slice)
         count = len(range(array.shape[0])[rows] if sliced else rows)
+        values = None if array.dtype == dtype else _numeric(array[rows])
+        if values is not None and dtype == dtypes.INT32 and not dtypes.holds(dtype, values):
+            # Several processes could not agree on a dtype that each chose from its own rows.
+            dtype = np.dtype("int64") if processes.count() == 1 else dtype
+            values = dtypes.to_array(values, dtype)
         # Only a block is large enough to repay its alignment.
         copy = (aligned_empty if padded else np.empty)(
             (max(count, padded), *array.shape[1:]), dtype
         )
-        if array.dtype != dtype:
-            copy[:count] = dtypes.to_array(_numeric(array[rows]), dtype)
+        if values is not None:
+            copy[:count] = values if dtype == dtypes.INT32 else dtypes.to_array(values, dtype)
         elif not sliced and isinstance(array, np.ndarray) and array.flags.carray:
             array.take(rows, 0, copy[:count], "clip")  # Of any other layout it copies the whole.
         else:
