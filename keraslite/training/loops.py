@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from keraslite import arguments, console
 from keraslite.backend import seeds
+from keraslite.backend.interruptions import interruptible
 from keraslite.backend.tensor import Tensor
 from keraslite.callbacks import CallbackList
 from keraslite.metrics.metric import results_of
@@ -115,7 +116,7 @@ def _ran_out(what: str, epoch: int, consequence: str) -> None:
     warnings.warn(
         f"The {what} ran out of data in epoch {epoch + 1}, so {consequence}. A generator can be "
         "read only once: repeat it and give a number of steps, or use a list or a PyDataset.",
-        stacklevel=4,
+        stacklevel=5,
     )
 
 
@@ -220,6 +221,7 @@ def _prediction_source(engine: Engine, x: Any, batch_size: int | None, steps: in
     return open_source(adapter, (x, None, None), batch_size, steps)
 
 
+@interruptible
 def _predictions(
     engine: Engine, mode: Mode, source: Source, callbacks: Any, verbose: Any, **options: Any
 ) -> list[Any]:

@@ -7,7 +7,9 @@ from collections.abc import Callable
 from typing import Any, Protocol
 
 from keraslite import arguments, ops, optimizers
+from keraslite.backend.copies import copied
 from keraslite.backend.gradients import value_and_grad
+from keraslite.backend.interruptions import interruptible
 from keraslite.layers.layer import Layer
 from keraslite.metrics.metric import results_of
 from keraslite.serialization import deserialize_keras_object, serialize_keras_object
@@ -17,6 +19,7 @@ from keraslite.training.data.sources import NO_BATCH, open_source
 from keraslite.training.data.triples import unpack_x_y_sample_weight
 from keraslite.training.data.validation import sources_for_fit, validated_epochs
 from keraslite.training.engine import Engine, Mode
+from keraslite.training.objectives.attributes import CompileArgument
 from keraslite.training.sampling import Uncertainty
 
 
@@ -49,6 +52,8 @@ class Trainer(Layer):
     history: Any = None
     jit_compile: Any = True
     steps_per_execution: Any = 1
+    loss_weights, weighted_metrics = CompileArgument(), CompileArgument()
+    auto_scale_loss = CompileArgument()
     # A callback sets one of these to end the run before its next step.
     stop_training = stop_evaluating = stop_predicting = False
     train_function, test_function = _step_function("train"), _step_function("test")
@@ -131,6 +136,7 @@ class Trainer(Layer):
         self.compile(**deserialize_keras_object(config))
         self._keras_engine.build_for_training()
 
+    @interruptible
     def fit(
         self,
         x: Any = None,
@@ -193,6 +199,7 @@ class Trainer(Layer):
         loops.fit(engine, source, validation, validated, callbacks, span, shuffle)
         return self.history
 
+    @interruptible
     def evaluate(
         self,
         x: Any = None,
@@ -283,6 +290,7 @@ class Trainer(Layer):
         summary: Uncertainty = loops.sample(self._keras_engine, x, *options, True, from_logits)
         return summary
 
+    @interruptible
     def train_on_batch(
         self,
         x: Any,
@@ -301,6 +309,7 @@ class Trainer(Layer):
         logs = loops.on_batch(engine, "train", (x, y, sample_weight), class_weight)
         return logs if return_dict else loops.listed(engine, logs)
 
+    @interruptible
     def test_on_batch(
         self, x: Any, y: Any = None, sample_weight: Any = None, return_dict: bool = False
     ) -> Any:
@@ -387,15 +396,18 @@ class Trainer(Layer):
         return self.get_metrics_result()
 
     @property
+    @copied
     def metrics(self) -> list[Any]:
         """The loss's mean, the compiled metrics, then the metrics that are layers' attributes."""
         return self._keras_engine.metrics()
 
     @property
+    @copied
     def metrics_names(self) -> list[str]:
         return [metric.name for metric in self.metrics]
 
     @property
+    @copied
     def metrics_variables(self) -> list[Any]:
         return [variable for metric in self.metrics for variable in metric.variables]
 

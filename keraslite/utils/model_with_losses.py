@@ -3,6 +3,7 @@
 from typing import Any, Self
 
 from keraslite.backend import phase
+from keraslite.backend.copies import copied
 from keraslite.layers.layer import Layer
 from keraslite.models.model import Functional
 from keraslite.serialization import register_keras_serializable, serialize_keras_object
@@ -29,6 +30,7 @@ class ModelWithLosses(Functional):
         return type(self)(with_terms, self.lost_because, name=self.name)
 
     @property  # type: ignore[misc]
+    @copied
     def layers(self) -> list[Layer]:
         """As in Keras 2, those that only the terms need come last."""
         return list(dict.fromkeys([*super().layers, *self._keras_with_terms.layers]))
