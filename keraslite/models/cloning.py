@@ -6,7 +6,7 @@ from typing import Any
 from keraslite import arguments
 from keraslite.backend import tree
 from keraslite.backend.interruptions import isolated
-from keraslite.layers.input import Input
+from keraslite.layers.input import Input, InputLayer
 from keraslite.layers.layer import Layer
 from keraslite.models import feeding
 from keraslite.models.model import Model
@@ -126,4 +126,7 @@ def _is_plain(layer: Any) -> bool:
 
 
 def _input_like(tensor: KerasTensor) -> Any:
+    source = tensor.history and tensor.history.node.operation
+    if isinstance(source, InputLayer) and type(source) is not InputLayer:
+        return duplicate(source).output  # A FeatureSpace's input also reads missing values.
     return Input(batch_shape=tensor.shape, dtype=tensor.dtype, name=tensor.name)

@@ -92,6 +92,8 @@ class Sequential(Model):
                 symbols = [Input(layer._keras_declared_input_shape, dtype=dtype)]
                 # A text or lookup layer takes strings or wide integers as they come.
                 declared = None if layer._keras_runs_on_host else symbols[0]
+            elif (table := getattr(layer, "_keras_table_inputs", None)) is not None:
+                symbols = [table]  # An adapted FeatureSpace has an Input for each column.
             elif (graph := getattr(layer, "_keras_graph", None)) and len(graph.inputs) == 1:
                 (inner,) = graph.inputs
                 symbols = [Input(batch_shape=inner.shape, dtype=inner.dtype)]
@@ -119,7 +121,9 @@ class Sequential(Model):
 
     def _keras_changed(self) -> None:
         self.built = len(symbols := self._keras_symbols) > 1
-        self._keras_build_shapes = {"input_shape": symbols[0].shape} if self.built else None
+        self._keras_build_shapes = (
+            {"input_shape": calls.shapes_of(symbols[0])} if self.built else None
+        )
         # Setting an attribute is what makes compiled steps trace again.
         self._keras_stack = self._keras_stack
         for cached in ("_keras_graph", "_keras_chain"):
@@ -148,16 +152,17 @@ class Sequential(Model):
         """Create the weights for inputs of this shape, batch axis included."""
         if not self._keras_stack:
             raise ValueError(f"Model {self.name!r} has no layers. Add some with `add`.")
+        table = getattr(self._keras_stack[0], "_keras_table_inputs", None)
         if self._keras_declared is not None:
             if input_shape is not None:
                 feeding.conform(KerasTensor(input_shape), self._keras_declared)
-        elif input_shape is None:
+        elif input_shape is None and table is None:
             if not self._keras_symbols:
                 raise ValueError("A model that starts with no Input needs an `input_shape`.")
-        elif calls.is_shape(input_shape):
+        elif table is not None or calls.is_shape(input_shape):
             # Python that branches on values has no symbolic output; the first call builds it.
             with contextlib.suppress(TracingError), self._keras_all_or_none_built():
-                symbols = [Input(batch_shape=input_shape, dtype=self._keras_first_dtype)]
+                symbols = [table or Input(batch_shape=input_shape, dtype=self._keras_first_dtype)]
                 for layer in self._keras_stack:
                     symbols.append(layer(symbols[-1]))
                 self._keras_symbols = symbols
@@ -214,6 +219,7 @@ class Sequential(Model):
             "dtype": self.dtype_policy.name,
         }
         first = self._keras_symbols[0] if self._keras_symbols else None
+        first = None if isinstance(first, dict) else first  # A FeatureSpace makes its own.
         # An inferred Input is left out, since it would bind the loaded model's data. One for
         # text stays, since Keras would make a float one in its place.
         declared = self._keras_declared

@@ -29,7 +29,12 @@ _CORE = (
 # Each application has its own `preprocess_input`, so a config must say which module it means.
 _APPLICATIONS = """convnext densenet efficientnet efficientnet_v2 imagenet_utils inception_v3
     mobilenet mobilenet_v2 mobilenet_v3 resnet resnet50 resnet_v2 vgg16 vgg19 xception"""
-FAMILIES = (*_CORE, "pretrained", *(f"applications.{name}" for name in _APPLICATIONS.split()))
+FAMILIES = (
+    *_CORE,
+    "pretrained",
+    "utils.feature_space",
+    *(f"applications.{name}" for name in _APPLICATIONS.split()),
+)
 # The functions of the other families are tools, such as `plot_model`, that no file may name.
 _WITH_FUNCTIONS = ("activations", "losses", "metrics", "ops")
 # What early releases of Keras 3 wrote.

@@ -16,7 +16,7 @@ from keraslite.backend.interruptions import isolated, raise_if_lost
 from keraslite.backend.snapshots import Snapshot
 from keraslite.backend.variables import commit, snapshot
 from keraslite.backend.watching import members
-from keraslite.columns import Columns
+from keraslite.columns import Columns, readers_of
 from keraslite.layers.layer import Layer
 from keraslite.layers.sizing import to_one_size
 from keraslite.metrics import Metric
@@ -114,6 +114,7 @@ class Engine:
                 model._keras_host_stage(),
                 any(layer._keras_runs_on_host for layer in layers),
                 functools.partial(to_one_size, model),
+                readers_of(layers),
             )
             holds_metrics = any(True for layer in layers for _ in members(layer, Metric))
             unbuilt = frozenset(layer for layer in layers if not layer.built)
