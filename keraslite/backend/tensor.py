@@ -1,6 +1,7 @@
 """The one Tensor type that users see, on every backend, eager or traced."""
 
 import functools
+import itertools
 import math
 import operator
 from collections.abc import Callable
@@ -9,11 +10,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from keraslite.backend import dtypes, tree
+from keraslite.backend import dtypes, recipes, tree
 from keraslite.backend.contract import PRIMITIVES, Array, Backend, DType, Shape, Spec, is_float
 from keraslite.backend.contract.sizes import Size, all_known, as_size, open_scopes
 from keraslite.backend.frames import Mode, mode, observer
 from keraslite.backend.operators import OPERATIONS, Operators
+from keraslite.backend.recipes import Recipe
 from keraslite.backend.recording import replaceable
 from keraslite.backend.selection import active
 
@@ -54,7 +56,7 @@ class HasValue(Operators):
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         tensor = self.value
         host = tensor.host()
-        if tensor.backend is not None and tensor.backend.is_traced(tensor.raw):
+        if tensor.is_known and tensor.backend is not None and tensor.backend.is_traced(tensor.raw):
             raise TracingError(
                 "NumPy cannot compute with a tensor that is being differentiated: its gradient "
                 "would be lost. Use keraslite.ops, or call .numpy() to only look at the values."
@@ -137,8 +139,8 @@ class Tensor(HasValue):
     def host(self) -> NDArray[Any]:
         """The values, possibly sharing memory: never write to them."""
         if not self.is_known:
-            if type(self.raw) is Deferred:
-                return self.raw.compute()
+            if (recipe := _recipe_of(self)) is not None:
+                return recipe.values
             raise TracingError(
                 f"A traced tensor of shape {self.shape} has no value, so Python's `if`, float() "
                 "and NumPy cannot use it. Branch with ops.cond or ops.where and compute with "
@@ -146,6 +148,12 @@ class Tensor(HasValue):
             )
         array: NDArray[Any] = self.raw if self.backend is None else self.backend.to_host(self.raw)
         return array
+
+    def _keras_as_size(self) -> int:
+        """`operator.index(self)`, but with no look at the unknown sizes that it was made from."""
+        is_integer = not self.shape and self.dtype.kind == "i"
+        recipe = _recipe_of(self) if is_integer and not self.is_known else None
+        return operator.index(self) if recipe is None else as_size(recipe.sizes[0])
 
     def on(self, backend: Backend) -> Array:
         """An array that `backend` accepts."""
@@ -170,12 +178,34 @@ def primitive(name: str, /, *operands: Tensor, **params: Any) -> Tensor:
     if (current := mode()) is Mode.ABSTRACT:
         if observe := observer.get():
             observe(name, operands, params, spec)
+        _note_recipe(spec, name, operands, params)
         return Tensor(spec)
     backend = active()
     result = Tensor(getattr(backend, name)(*[x.on(backend) for x in operands], **params), backend)
     if current is Mode.STAGED:
         result.origin = name, operands
+        _note_recipe(result.raw, name, operands, params)
     return result
+
+
+def _recipe_of(tensor: Tensor) -> Recipe | None:
+    """How to find the values, unless they depend on data or on a Variable."""
+    if tensor.is_known:
+        return Recipe(tensor.spec, tensor.host)
+    recipe = recipes.noted_for(tensor.raw)
+    if recipe is None and type(tensor.raw) is Deferred:
+        return Recipe(tensor.spec, tensor.raw.compute)
+    return recipe
+
+
+def _note_recipe(
+    array: Array, name: str, operands: tuple[Tensor, ...], params: dict[str, Any]
+) -> None:
+    found = list(itertools.takewhile(bool, map(_recipe_of, operands)))
+    if len(found) == len(operands) and name in recipes.FORMULAS:
+        formula = functools.partial(recipes.FORMULAS[name], **params)
+        spec = Spec(array.shape, array.dtype)
+        recipes.note(array, Recipe(spec, formula, list(filter(None, found)), name))
 
 
 @replaceable
@@ -210,7 +240,7 @@ def as_tensor(value: Any, dtype: Any = None) -> Tensor:
                 return Tensor(tensor.raw.astype(wanted))
         return primitive("cast", tensor, dtype=wanted)
     if type(value) is Size:
-        return tabulate(int, (as_size(value),), (), int if dtype is None else dtype)
+        return _of_sizes(int, (as_size(value),), (), dtype)
     if isinstance(value, list | tuple) and _holds_tensors(value):
         return _stacked(value, dtype)
     return Tensor(dtypes.to_array(value, None if dtype is None else dtypes.as_dtype(dtype)))
@@ -221,11 +251,16 @@ def _stacked(values: Any, dtype: Any) -> Tensor:
     if not all(isinstance(leaf, int) for leaf in leaves):
         return as_tensor(OPERATIONS["stack"](values), dtype)
     # A shape with unknown sizes is a constant, as it is with known ones.
-    shape, dtype = (
-        np.shape(tree.join(structure, [0] * len(leaves))),
-        int if dtype is None else dtype,
-    )
-    return tabulate(lambda *sizes: tree.join(structure, sizes), tuple(leaves), shape, dtype)
+    shape = np.shape(tree.join(structure, [0] * len(leaves)))
+    return _of_sizes(lambda *sizes: tree.join(structure, sizes), tuple(leaves), shape, dtype)
+
+
+def _of_sizes(nest: Callable[..., Any], sizes: Shape, shape: Shape, dtype: Any) -> Tensor:
+    """The tensor that holds `sizes`, from which shape arithmetic can get them back."""
+    tensor = tabulate(nest, sizes, shape, int if dtype is None else dtype)
+    if not tensor.is_known:
+        recipes.note(tensor.raw, recipes.of_sizes(tensor.spec, sizes))
+    return tensor
 
 
 def _holds_tensors(values: Any) -> bool:

@@ -271,9 +271,11 @@ def all_known(*values: object) -> bool:
 
 
 def as_size(value: Any) -> int:
-    """Any integer as a plain one. An unknown size stays as it is."""
+    """Any integer as a plain one. An unknown size stays as it is, also if a tensor holds it."""
     if type(value) is Size:
         return value.scope.size(value.expression)
+    if type(value) is not int and (read := getattr(value, "_keras_as_size", None)):
+        return cast(int, read())
     return operator.index(value)
 
 
