@@ -16,6 +16,7 @@ import numpy as np
 from keraslite import arguments
 from keraslite.backend import seeds, selection
 from keraslite.training.data.triples import Triple
+from keraslite.training.data.turns import turns_of
 from keraslite.workers import Processes, Threads
 
 # By the id of a dataset. A load that Ctrl-C left running must end before the next one starts.
@@ -24,9 +25,15 @@ _locks: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 
 def load(dataset: Any, index: int, copy: Callable[[Any], Triple]) -> Triple:
     """One batch, copied before the dataset can fill the same arrays with the next."""
-    is_serial = dataset.workers <= 1
-    with _locks.setdefault(id(dataset), threading.RLock()) if is_serial else threading.Lock():
+    if _has_several_threads(dataset):
+        turns = turns_of(dataset)
+        return turns.confirmed(dataset, turns.load(dataset, index, copy), copy)
+    with _locks.setdefault(id(dataset), threading.RLock()):
         return copy(dataset[index])
+
+
+def _has_several_threads(dataset: Any) -> bool:
+    return bool(dataset.workers > 1 and not dataset.use_multiprocessing)
 
 
 def prefetched(
@@ -40,8 +47,11 @@ def prefetched(
         return
     pending: collections.deque[Any] = collections.deque()
     with contextlib.ExitStack() as stack:
-        fetch: Callable[[int], Triple] = functools.partial(load, dataset, copy=copy)
-        if dataset.use_multiprocessing:
+        fetch: Callable[[int], Any] = functools.partial(load, dataset, copy=copy)
+        if turns := turns_of(dataset) if _has_several_threads(dataset) else None:
+            # Confirming a batch may wait for later loads, which would leave a worker idle.
+            fetch = functools.partial(turns.load, dataset, copy=copy)
+        elif dataset.use_multiprocessing:
             workers = min(workers, os.cpu_count() or workers)
             task = functools.partial(_load_seeded, dataset, seed or seeds.fresh_seed())
             processes = Processes(task, workers, stack)
@@ -53,7 +63,7 @@ def prefetched(
         while pending:
             data = pending.popleft().result()
             pending.extend(itertools.islice(loads, 1))
-            yield data
+            yield turns.confirmed(dataset, data, copy) if turns else data
 
 
 def _load_seeded(dataset: Any, seed: int, index: int) -> Any:
