@@ -30,6 +30,7 @@ if TYPE_CHECKING:  # These load when first used.
         regularizers,
         saving,
         utils,
+        wrappers,
     )
     from keraslite.layers import Input, InputSpec, Layer
     from keraslite.losses import Loss

@@ -10,7 +10,7 @@ from keraslite import docstrings
 
 _NAMES = """activations applications backend callbacks config constraints datasets distribution
     initializers layers losses metrics mixed_precision models ops ops.image optimizers
-    optimizers.schedules pretrained random regularizers saving utils"""
+    optimizers.schedules pretrained random regularizers saving utils wrappers"""
 MODULES = ("keraslite", *(f"keraslite.{name}" for name in _NAMES.split()))
 _LOADERS = "california_housing cifar10 cifar100 digits fashion_mnist imdb mnist"
 # These are public too, and load with their package.

@@ -8,7 +8,7 @@ from tests.support import ROOT, run_python
 ORDER = """arguments columns docstrings filesystem workers public backend console symbolic serialization
     mixed_precision ops config random activations initializers regularizers constraints losses
     metrics optimizers layers saving callbacks training exporting models utils distribution datasets
-    applications pretrained __init__ __main__""".split()  # noqa: SIM905
+    applications pretrained wrappers __init__ __main__""".split()  # noqa: SIM905
 
 
 def imports(path):
