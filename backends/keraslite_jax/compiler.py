@@ -10,7 +10,7 @@ import jax
 
 from keraslite.backend.contract import Arrays
 from keraslite.backend.contract.base import Function
-from keraslite_jax import options, products, residency
+from keraslite_jax import options, products, residency, tracing
 
 # Up to this many elements, waking a second thread takes longer than an elementwise pass.
 _LARGEST_SERIAL_ARRAY = 1 << 15
@@ -37,8 +37,7 @@ def _is_small(program: Any) -> bool:
 
 def _compile(fn: Function, arrays: Arrays, is_inference: bool) -> tuple[Any, jax.stages.Compiled]:
     """`fn` as a `jax.jit` that has compiled it for `arrays`, and the executable inside that."""
-    # JAX keeps a function's traces for as long as the function lives, so it gets one of its own.
-    traced = jax.jit(lambda arrays: fn(arrays), inline=True)
+    traced = jax.jit(tracing.program(fn), inline=True)
     wanted = options.for_program(_is_small(traced.trace(arrays).jaxpr), is_inference)
 
     def attempt() -> tuple[Any, jax.stages.Compiled]:
@@ -91,4 +90,4 @@ class _CpuProgram:
 
 
 def compiled(fn: Function, is_inference: bool = False) -> Function:
-    return _CpuProgram(fn, is_inference) if products.on_cpu() else jax.jit(fn)
+    return _CpuProgram(fn, is_inference) if products.on_cpu() else jax.jit(tracing.program(fn))

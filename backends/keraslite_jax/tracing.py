@@ -1,0 +1,45 @@
+"""Tracing a program without leaving anything of it in JAX's own caches.
+
+Most of `jax.numpy` is wrapped in `jax.jit`, and JAX keeps such a function's trace for each shape
+for as long as the process lives. A search over models meets new shapes without end, and would
+leave megabytes of traces behind for each model.
+"""
+
+import functools
+from collections.abc import Callable
+from contextvars import ContextVar, copy_context
+from typing import ParamSpec, TypeVar
+
+import jax
+
+from keraslite.backend.contract import Arrays
+from keraslite.backend.contract.base import Function
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+_in_program = ContextVar("in_program", default=False)
+
+
+def program(fn: Function) -> Function:
+    """`fn` for `jax.jit` to trace. It is a new function, so its traces last only as long as it."""
+
+    def run(arrays: Arrays) -> Arrays:
+        context = copy_context()
+        context.run(_in_program.set, True)
+        return context.run(fn, arrays)
+
+    return run
+
+
+def uncached(fn: Callable[P, R]) -> Callable[P, R]:
+    """`fn`, whose inner `jit`s are skipped within a `program`. JAX would unroll a loop in it."""
+
+    @functools.wraps(fn)
+    def call(*args: P.args, **kwargs: P.kwargs) -> R:
+        if not _in_program.get():
+            return fn(*args, **kwargs)
+        with jax.disable_jit():
+            return fn(*args, **kwargs)
+
+    return call
