@@ -27,3 +27,17 @@ def while_on_stack(
         above += dis.stack_effect(step.opcode, step.arg)
         if above <= 0:
             return
+
+
+def is_first_argument(steps: list[dis.Instruction], position: int) -> bool:
+    """Whether the value that is made at `position` goes to a call, as its first argument."""
+    if steps[position + 1].opname in ATTRIBUTE_LOADS:
+        return False
+    return any(
+        step.opname in ("PRECALL", "CALL", "CALL_KW")
+        # CALL_KW also has the names of the keywords on the stack.
+        and above + 1 == step.argval + (step.opname == "CALL_KW")
+        # In Python 3.11 a call's arguments leave the stack at the PRECALL before it.
+        and (step.opname == "PRECALL" or "PRECALL" not in dis.opmap)
+        for step, above in while_on_stack(steps, position)
+    )

@@ -3,24 +3,25 @@
 import functools
 import random
 import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Collection, Hashable, Mapping
 from contextvars import copy_context
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from keraslite.backend import passes, settings, tree, watching
+from keraslite.backend import passes, settings, tables, tree, watching
 from keraslite.backend.checks import ALL_PASSED
 from keraslite.backend.contract import Arrays, Backend
 from keraslite.backend.contract.base import Function
 from keraslite.backend.frames import Frame, Mode, current_frame
 from keraslite.backend.interruptions import interruptible, isolated
-from keraslite.backend.packing import Layout, pack, unwrap, wrap
+from keraslite.backend.packing import Layout, Slot, pack, unwrap, wrap
 from keraslite.backend.phase import current_phase, sampling
 from keraslite.backend.selection import active
 from keraslite.backend.snapshots import Snapshot
 from keraslite.backend.tensor import Tensor, as_tensor, is_array
 from keraslite.backend.variables import Variable, autocast_dtype, commit, committed_arrays
+from keraslite.backend.watching import Watched
 
 # A function's result, and what it would assign.
 Proposal: TypeAlias = tuple[Any, dict[Variable, Tensor]]
@@ -30,6 +31,7 @@ MAX_KEPT_BYTES = 2 << 30
 MAX_TRACES_A_SIGNATURE = 4
 # Roughly what a trace holds beside the backend's program.
 _TRACE_BYTES = 1 << 14
+_ONE_TENSOR = Layout(tree.split(((0,), {}))[1], (Slot(),))
 
 
 class CheckFailed(RuntimeError):
@@ -61,6 +63,10 @@ def _prepare(leaf: Any) -> Any:
 
 
 def _pack_arguments(args: Any, kwargs: Any) -> tuple[list[Tensor], Layout]:
+    # For one row, walking the arguments costs as much as a layer.
+    x = args[0] if len(args) == 1 and not kwargs else None
+    if type(x) is Tensor and x._keras_mask is None and x.logits is None:
+        return [x], _ONE_TENSOR
     return pack((args, kwargs), prepare=_prepare)
 
 
@@ -93,24 +99,34 @@ class _Trace:
         """`earlier` is another trace's snapshot, which this one shares if it can."""
         self._fn, self._arguments, self._keeps_losses = fn, arguments, keeps_losses
         self._specs = [tensor.spec for tensor in tensors]
-        start = watching.edit_count
+        start = watching.next_serial()
         frame = self._run_abstractly()
         if any(x.trainable and x._keras_serial > start for x in frame.reads):
             # A layer was built on the way, perhaps after the function had listed the weights.
             frame = self._run_abstractly()
+        self.snapshot = self._snapshot_of(frame.watched.values(), earlier)
+        if self.snapshot.tables:
+            frame = self._run_abstractly(self.snapshot.tables)
         # A branch on a constant may turn out not to write, and then the old value passes through.
         self._writes: list[Variable] = list(frame.writes)
         self._reads = self._writes + [x for x in frame.reads if x not in frame.writes]
-        used = frame.watched.values()
-        if earlier is None or not (earlier.is_current() and earlier.covers(used)):
-            earlier = Snapshot.of(fn, *used)
-        self.snapshot = earlier
         self._executable = compile_pure(lambda arrays: copy_context().run(self._pure, arrays))
         self._has_run = False
         self.kept_bytes = _TRACE_BYTES
 
+    def _snapshot_of(self, used: Collection[Watched], earlier: Snapshot | None) -> Snapshot:
+        is_valid = earlier is not None and earlier.is_current() and earlier.covers(used)
+        if not (earlier and is_valid and all(x.holds() for x in earlier.tables.values())):
+            earlier = Snapshot.of(self._fn, *used)
+        if earlier.needs_lookups:
+            watching.note_lookups(self._run_abstractly)
+            if not earlier.is_current():
+                return Snapshot.of(self._fn, *used)
+        return earlier
+
     @isolated
-    def _run_abstractly(self) -> Frame:
+    def _run_abstractly(self, tracked: Mapping[int, tables.Table] | None = None) -> Frame:
+        tables.tracked.set(tracked)
         with Frame(Mode.ABSTRACT) as frame:
             _invoke(self._fn, self._arguments, list(map(Tensor, self._specs)))
         return frame
@@ -119,6 +135,7 @@ class _Trace:
         tensors, count = wrap(arrays), len(self._reads)
         traced: list[passes.Pass] = []
         passes.traced_passes.set(traced)
+        tables.tracked.set(self.snapshot.tables)
         with Frame(Mode.STAGED, dict(zip(self._reads, tensors[:count], strict=True))) as frame:
             outputs, self._result = pack(_invoke(self._fn, self._arguments, tensors[count:]))
         kept = passes.passes_in(frame) if self._keeps_losses else []
@@ -131,19 +148,24 @@ class _Trace:
             )
         return unwrap([*(frame.values[variable] for variable in self._writes), *outputs, *losses])
 
-    def run(self, backend: Backend, tensors: list[Tensor], from_zero: bool) -> Proposal:
+    def run(self, backend: Backend, tensors: list[Tensor], from_zero: bool) -> Proposal | None:
+        """None if the run read rows of a table that have been edited since the trace was made."""
         state = committed_arrays(self._reads, backend, len(self._writes))
         if from_zero:
             for position, variable in enumerate(self._writes):
                 if variable is not ALL_PASSED:
                     state[position] = np.zeros(variable.shape, variable.dtype)
         outputs = wrap(self._executable(state + unwrap(tensors)))
+        writes = dict(zip(self._writes, outputs, strict=False))
+        for table in self.snapshot.tables.values():
+            marks = writes.pop(table.marks, None)
+            if self._has_run and not table.holds(marks):
+                return None
         if not self._has_run:
             self._has_run = True
             self.kept_bytes += backend.kept_bytes(self._executable)
             # The backend has traced the function again, which shows what it does to its own lists.
             self.snapshot.ignore_writes_of(self._run_abstractly)
-        writes = dict(zip(self._writes, outputs, strict=False))
         if not writes.pop(ALL_PASSED, True):
             raise CheckFailed("A check failed in compiled code, though not when run eagerly.")
         rest = iter(outputs[len(self._writes) :])
@@ -203,15 +225,19 @@ class Compiled:
             autocast_dtype.get(),
             *settings.current().values(),
         )
-        if trace := self._current(key):
-            return trace.run(backend, tensors, from_zero)
+        if (trace := self._current(key)) and (proposal := trace.run(backend, tensors, from_zero)):
+            return proposal
         return self._first_run(key, layout, tensors, from_zero)
 
     @interruptible
     def _first_run(
         self, key: Hashable, layout: Layout, tensors: list[Tensor], from_zero: bool
     ) -> Proposal:
-        return self._traced(key, layout, tensors).run(active(), tensors, from_zero)
+        while not (
+            proposal := self._traced(key, layout, tensors).run(active(), tensors, from_zero)
+        ):
+            pass  # Another trace had fitted, until its table was found to be edited too.
+        return proposal
 
     def clear(self) -> None:
         """Forget every trace."""

@@ -36,6 +36,8 @@ class Probe(NamedTuple):
     is_summary: bool = False
     # The id of the list or deque whose items move when its length changes.
     sequence: int | None = None
+    # Whether it compares the values of a large array or of a data frame, which takes long.
+    is_bulk: bool = False
 
     def holds(self) -> bool:
         try:
@@ -96,10 +98,41 @@ def of_array(array: NDArray[Any]) -> list[Probe]:
     shape = of_summary(partial(getattr, array, "shape"))
     if array.nbytes <= _MOST_COPIED_BYTES:
         return [shape, of_summary(array.tobytes)]
-    return [shape] if _is_immutable(array) else [shape, of_summary(partial(_Contents, array))]
+    if is_immutable(array):
+        return [shape]
+    return [shape, of_summary(partial(_Contents, array))._replace(is_bulk=True)]
 
 
-def _is_immutable(array: NDArray[Any]) -> bool:
+def is_frame(value: object) -> bool:
+    """Whether this is a data frame or a column that can be edited, as those of pandas can."""
+    return all(hasattr(type(value), name) for name in ("equals", "shape", "__setitem__"))
+
+
+def of_frame(read: Callable[[], object]) -> Probe:
+    """A probe of a data frame, or of a column or a fact that is read from one."""
+    return of_summary(lambda: _Framed(read()))._replace(is_bulk=True)
+
+
+class _Framed:
+    """Compares a data frame by its library's `equals`. Copying this object keeps the values."""
+
+    __hash__ = None  # type: ignore[assignment]
+
+    def __init__(self, value: Any) -> None:
+        self._value = value
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, _Framed) or type(other._value) is not type(self._value):
+            return False
+        if not is_frame(self._value):
+            return bool(self._value == other._value)
+        return bool(self._value.equals(other._value))
+
+    def __copy__(self) -> "_Framed":
+        return _Framed(copy.deepcopy(self._value))
+
+
+def is_immutable(array: NDArray[Any]) -> bool:
     """Whether its memory is read-only, as a file mapped for reading is. A flag can be unset."""
     owner: Any = array
     while isinstance(owner, np.ndarray):

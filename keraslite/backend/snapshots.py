@@ -1,17 +1,21 @@
 """Whether anything that a trace depends on was edited after the trace was made."""
 
+import array
 import functools
 import itertools
 import types
-from collections import UserDict, UserList, defaultdict
+from collections import ChainMap, UserDict, UserList, defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from keraslite.backend import probes, user_code, watching
+from keraslite.backend.operators import OPERATIONS
 from keraslite.backend.probes import MISSING, PLAIN_TYPES, Probe, Probes
+from keraslite.backend.tables import Table
 from keraslite.backend.user_code import WHOLE, Use
 from keraslite.backend.watching import CONTAINERS, Watched
 
@@ -38,20 +42,27 @@ class Snapshot:
         survey = _Survey(roots)
         self._owners = survey.owners
         self._edits = list(map(watching.edits, self._owners))
-        self._probes = Probes(survey.probes) or None
+        self._probes = Probes([x for x in survey.probes if not x.is_bulk]) or None
+        self._bulk = Probes([x for x in survey.probes if x.is_bulk]) or None
+        # By the id of their arrays. `is_current` knows only of the edits that were found in them.
+        self.tables = survey.tables
+        # If so, it is complete only for code that has run under `watching.note_lookups`.
+        self.needs_lookups = survey.looks_up
 
     @classmethod
     def of(cls, *roots: object) -> "Snapshot":
         """The snapshot of these layers, functions or other objects."""
         return cls(roots)
 
-    def is_current(self) -> bool:
-        """Whether every setting is as it was."""
+    def is_current(self, bulk: bool = True) -> bool:
+        """Whether every setting is as it was, with or without the values of large arrays."""
         if self._valid_at != (count := watching.edit_count):
             if list(map(watching.edits, self._owners)) != self._edits:
                 return False
             self._valid_at = count
-        return self._probes is None or self._probes.hold()
+        if self._probes is not None and not self._probes.hold():
+            return False
+        return self._bulk is None or not bulk or self._bulk.hold()
 
     def covers(self, owners: Iterable[Watched]) -> bool:
         """Whether it includes all of `owners`."""
@@ -65,6 +76,8 @@ class Snapshot:
         """
         if self._probes is not None and not self._probes.hold():
             self._probes = self._probes.without_those_changed_by(run)
+        if self._bulk is not None and not self._bulk.hold():
+            self._bulk = self._bulk.without_those_changed_by(run)
 
 
 class _Field(NamedTuple):
@@ -76,6 +89,8 @@ class _Field(NamedTuple):
     is_data: bool = True
     # The object that reports when it is set. Without one, that needs a probe.
     owner: Watched | None = None
+    # Whether `watching.note_lookups` sees it being read through an instance.
+    is_noted: bool = False
     # The uses of it that have their probes already.
     followed: frozenset[Use] = frozenset()
 
@@ -91,6 +106,12 @@ class _Survey:
     def __init__(self, roots: Iterable[object]) -> None:
         self.owners: list[Watched] = []
         self.probes: list[Probe] = []
+        self.tables: dict[int, Table] = {}
+        # Whether some code computes the name of an attribute, and whether it may do so for an
+        # object that is not Watched.
+        self.looks_up = self._looks_up_anywhere = False
+        self._methods_of_owners: set[types.FunctionType] = set()
+        self._taken_from: dict[int, NDArray[Any]] = {}
         self._pending = list(roots)
         # By id. The objects are kept so that no id is used twice.
         self._visited: dict[int, object] = {}
@@ -102,11 +123,18 @@ class _Survey:
             while self._pending:
                 self._visit(self._pending.pop())
             self._follow_mentioned_fields()
+        for key in self._taken_from.keys() - self._visited.keys():
+            table = self.tables[key] = Table.of(self._taken_from[key])
+            self.probes.append(Probe(partial(getattr, table, "is_edited"), False))
+            self.probes.append(probes.of_summary(partial(getattr, table.array, "shape")))
 
     def _follow_mentioned_fields(self) -> None:
-        reflects = not user_code.REFLECTION.isdisjoint(self._mentioned)
+        lists = not user_code.LISTINGS.isdisjoint(self._mentioned)
+        if not user_code.LOOKUPS.isdisjoint(self._mentioned):
+            self.looks_up = self._looks_up_anywhere = True
         fields, self._unread = self._unread, []
         for field in fields:
+            reflects = lists or (self._looks_up_anywhere and not field.is_noted)
             uses = {WHOLE} if reflects and field.is_data else self._mentioned.get(field.name, set())
             for use in {WHOLE} & uses or uses - field.followed:
                 self._follow(field.read, use, is_reported=field.owner is not None)
@@ -121,8 +149,12 @@ class _Survey:
         is_array = isinstance(value, np.ndarray) and value.ndim > 0
         if use.kind == "length" and (is_array or isinstance(value, CONTAINERS)):
             self.probes.append(probes.of_summary(partial(len, value)))
-        elif use.kind == "fact" and is_array:
+        elif use.kind == "fact" and is_array and hasattr(value, use.key):
             self.probes.append(probes.of_summary(partial(getattr, value, use.key)))
+        elif use.kind == "taken" and Table.suits(value):
+            self._taken_from[id(value)] = value
+        elif probes.is_frame(value) and (part := _part_of_frame(value, use)):
+            self.probes.append(probes.of_frame(part))
         elif use.kind == "item" and type(value) is dict:
             self._follow(partial(value.get, use.key, MISSING))
         else:
@@ -140,6 +172,11 @@ class _Survey:
                 self._pending += watching.items_of(item)
         elif isinstance(item, np.ndarray):
             self.probes += probes.of_array(item)
+        elif probes.is_frame(item):
+            self.probes.append(probes.of_frame(lambda: item))
+            self._visit_object(item)
+        elif isinstance(item, bytearray | array.array):
+            self.probes.append(probes.of_summary(partial(bytes, item)))
         elif isinstance(item, types.FunctionType):
             self._visit_function(item)
         elif isinstance(item, type):
@@ -158,6 +195,9 @@ class _Survey:
         arguments, is_users = user_code.built_in_arguments(cls), not user_code.is_built_in(cls)
         if is_users and cls not in self._extended:
             self._follow_overrides(cls)
+        for name in watching.looked_up(owner):
+            self._mentioned[name].add(WHOLE)
+        is_noted = _is_noted(cls)
         for name, value in watching.attributes(owner):
             is_setting = name not in owner._keras_unwatched and not name.startswith("_keras_")
             is_users_own = is_setting and (is_users or not name.startswith("_"))
@@ -172,7 +212,8 @@ class _Survey:
             if is_users_own and within:  # Layers count even where no code names them.
                 self._pending.append(value)
             elif is_users_own:
-                self._unread.append(_Field(name, partial(getattr, owner, name), is_users, owner))
+                read = partial(getattr, owner, name)
+                self._unread.append(_Field(name, read, is_users, owner, is_noted))
                 if isinstance(value, CONTAINERS) and not value:
                     self.probes.append(probes.of_value(partial(_has_got_layers, value)))
 
@@ -183,11 +224,14 @@ class _Survey:
             return
         names = user_code.names_in(function.__code__)
         for name, use in names.attributes:
-            self._mentioned[name].add(use)
+            self._mentioned[name].add(_confirmed(use, namespace))
         self._pending += [function.__defaults__, function.__kwdefaults__]
         self._unread += _fields(vars(function), is_data=False)
         for name, use in names.globals:
-            if name in user_code.REFLECTION:
+            use = _confirmed(use, namespace)
+            if use.kind == "lookup":
+                self._visit_lookup(function, use.key)
+            elif name in user_code.LOOKUPS | user_code.LISTINGS:
                 self._mentioned[name].add(use)
             if isinstance(namespace.get(name), types.ModuleType):
                 self._pending.append(namespace[name])
@@ -200,7 +244,17 @@ class _Survey:
             # A cell compares as less than any other while it is empty.
             if cell != types.CellType():
                 for use in [use for used, use in names.cells if used == name] or [WHOLE]:
-                    self._follow(partial(getattr, cell, "cell_contents"), use)
+                    self._follow(
+                        partial(getattr, cell, "cell_contents"), _confirmed(use, namespace)
+                    )
+
+    def _visit_lookup(self, function: types.FunctionType, target: str) -> None:
+        """`function` gives `getattr` a computed name, and the object of this dotted name."""
+        found = _resolved(target, function.__globals__)
+        if isinstance(found, types.ModuleType) and user_code.is_library(found.__name__):
+            return
+        self.looks_up = True
+        self._looks_up_anywhere |= target != "self" or function not in self._methods_of_owners
 
     def _visit_class(self, cls: type) -> None:
         if user_code.is_library(cls.__module__):
@@ -219,6 +273,8 @@ class _Survey:
     def _follow_overrides(self, cls: type) -> None:
         """Follow the methods of a user's class that keraslite calls by itself."""
         self._extended.add(cls)
+        if _is_noted(cls):
+            self._methods_of_owners.update(function for _, function in user_code.methods(cls))
         inherited = [vars(base) for base in cls.__mro__ if user_code.is_built_in(base)]
         hooks = _STEP_METHODS.union(*inherited) - _OTHER_METHODS
         for base in cls.__mro__:
@@ -245,6 +301,36 @@ class _Survey:
             ]
 
 
+def _is_noted(cls: type) -> bool:
+    return not any(name == "__getattribute__" for name, _ in user_code.methods(cls))
+
+
+def _resolved(dotted_name: str, namespace: Mapping[str, object]) -> object:
+    """The global of this name, or what it leads to through modules. None for anything else."""
+    first, *others = dotted_name.split(".")
+    found = namespace.get(first)
+    for name in others:
+        found = getattr(found, name, None) if isinstance(found, types.ModuleType) else None
+    return found
+
+
+def _confirmed(use: Use, namespace: Mapping[str, object]) -> Use:
+    """`use`, unless it is by some other `take` than that of `ops`, which marks what it reads."""
+    is_other = use.kind == "taken" and _resolved(use.key, namespace) is not OPERATIONS["take"]
+    return WHOLE if is_other else use
+
+
+def _part_of_frame(frame: Any, use: Use) -> Callable[[], object] | None:
+    """What reads the part of a data frame that is used. None if that may be all of it."""
+    if use.kind == "length":
+        return partial(len, frame)
+    if use.kind == "fact" and hasattr(type(frame), use.key):
+        return partial(getattr, frame, use.key)
+    if use.kind == "item" and use.key in getattr(frame, "columns", ()):
+        return partial(frame.__getitem__, use.key)
+    return None
+
+
 def _has_got_layers(container: Collection[object]) -> bool:
     """Whether a container that was empty is being filled with layers, and not with a log."""
     if not container:
@@ -258,7 +344,7 @@ def _fields(namespace: Mapping[str, object], is_data: bool) -> list[_Field]:
 
 
 def _parts_of_wrapper(item: object) -> list[object] | None:
-    """What one of Python's own wrappers passes its calls to. None for any other object."""
+    """What a wrapper, such as one of Python's own, is made of. None for any other object."""
     match item:
         case types.MethodType():
             return [item.__func__, item.__self__]
@@ -274,4 +360,8 @@ def _parts_of_wrapper(item: object) -> list[object] | None:
             return [item.func, item.args, item.keywords]
         case UserDict() | UserList():
             return [item.data]
+        case ChainMap():
+            return [item.maps]
+    if hasattr(type(item), "tocsr"):  # A sparse matrix keeps its entries in arrays or lists.
+        return [vars(item)]
     return None

@@ -9,15 +9,18 @@ from collections.abc import Iterable, Iterator
 from types import CodeType, FunctionType
 from typing import Literal, NamedTuple
 
+from keraslite.backend.bytecode import ATTRIBUTE_LOADS, instructions, is_first_argument
+
 # Installed packages that define layers, losses and their like, and so count as users' code.
 _extensions: set[str] = set()
 
-# Code that mentions one of these may read attributes whose names it does not spell out.
-REFLECTION = frozenset({"getattr", "vars", "__dict__", "asdict", "astuple", "attrgetter"})
+# Code that mentions one of these may read attributes whose names it does not spell out. The first
+# read one attribute at a time, and the others all of an object's at once.
+LOOKUPS = frozenset({"getattr", "attrgetter"})
+LISTINGS = frozenset({"vars", "__dict__", "asdict", "astuple"})
 
-# What an array tells of itself without its values being read.
-_ARRAY_FACTS = ("shape", "ndim", "size", "dtype")
-_ATTRIBUTE_LOADS = ("LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR")
+# What an array or a data frame tells of itself without its values being read.
+_ARRAY_FACTS = ("shape", "ndim", "size", "dtype", "columns")
 _GLOBAL_LOADS = ("LOAD_GLOBAL", "LOAD_NAME")
 _LOCAL_LOADS = ("LOAD_FAST", "LOAD_FAST_BORROW", "LOAD_DEREF")
 _CONSTANT_LOADS = ("LOAD_CONST", "LOAD_SMALL_INT")
@@ -45,9 +48,13 @@ def is_library(module_name: object) -> bool:
 
 
 class Use(NamedTuple):
-    """How much code reads of `x`: all of it, `len(x)`, a fact such as `x.shape`, or `x["key"]`."""
+    """How much code reads of `x`: all of it, `len(x)`, a fact such as `x.shape`, or `x["key"]`.
 
-    kind: Literal["whole", "length", "fact", "item"]
+    "taken" is for `ops.take(x, ...)`, with the dotted name of that function as its key. "lookup"
+    is for `getattr` itself, with the dotted name of its first argument as the key.
+    """
+
+    kind: Literal["whole", "length", "fact", "item", "taken", "lookup"]
     key: str = ""
 
 
@@ -65,27 +72,76 @@ class Names(NamedTuple):
 @functools.lru_cache(maxsize=4096)
 def names_in(code: CodeType) -> Names:
     """The names that `code` loads. Its strings count too, since `hasattr` may be given them."""
-    steps = [x for x in dis.get_instructions(code) if x.opname not in ("PRECALL", "EXTENDED_ARG")]
+    every = instructions(code)
+    steps = [x for x in every if x.opname != "PRECALL"]
+    firsts = {x.offset for i, x in enumerate(every) if _loads(x) and is_first_argument(every, i)}
     global_names, cells = set(), set()
     attributes = {(x, WHOLE) for x in code.co_consts if isinstance(x, str) and x.isidentifier()}
     for position, step in enumerate(steps):
-        if step.opname in _ATTRIBUTE_LOADS:
-            attributes.add((step.argval, _use_at(steps, position)))
+        if step.opname in ATTRIBUTE_LOADS:
+            attributes.add((step.argval, _use_at(steps, position, firsts)))
         elif step.opname in _GLOBAL_LOADS and not _gets_named_attribute(steps, position):
-            global_names.add((step.argval, _use_at(steps, position)))
+            global_names.add((step.argval, _use_at(steps, position, firsts)))
         elif step.opname.startswith("LOAD") and step.opname.endswith("DEREF"):
-            cells.add((step.argval, _use_at(steps, position)))
+            cells.add((step.argval, _use_at(steps, position, firsts)))
     own = (global_names, cells, attributes)
-    inner = [names_in(x) for x in code.co_consts if isinstance(x, CodeType)]
+    inner = [_from_within(names_in(x)) for x in code.co_consts if isinstance(x, CodeType)]
     return Names(*(frozenset(itertools.chain(*sets)) for sets in zip(own, *inner, strict=True)))
 
 
-def _use_at(steps: list[dis.Instruction], position: int) -> Use:
-    """What the code does with the value that it loads at `position`."""
+def _from_within(names: Names) -> list[set[tuple[str, Use]]]:
+    """A function within another may be a gradient's rule, in which no rows can be marked."""
+    return [{(name, WHOLE if use.kind == "taken" else use) for name, use in x} for x in names]
+
+
+def _loads(step: dis.Instruction) -> bool:
+    return step.opname in (*ATTRIBUTE_LOADS, *_GLOBAL_LOADS, *_LOCAL_LOADS)
+
+
+def _dotted_name(steps: list[dis.Instruction], end: int) -> tuple[int, str]:
+    """Where the expression `a.b.c` that ends at `end` starts, and its text. "" for any other."""
+    start = end
+    while steps[start].opname in ATTRIBUTE_LOADS and not steps[start].is_jump_target:
+        start -= 1
+    if steps[start].opname not in (*_GLOBAL_LOADS, *_LOCAL_LOADS):
+        return start, ""
+    return start, ".".join(step.argval for step in steps[start : end + 1])
+
+
+def _lookup_at(steps: list[dis.Instruction], position: int, firsts: set[int]) -> Use:
+    """The use of the `getattr` at `position`. Its key is for `self`, or starts with a global."""
+    end = position + 1
+    while end + 1 < len(steps) and steps[end + 1].opname in ATTRIBUTE_LOADS:
+        end += 1
+    name = _dotted_name(steps, end)[1] if steps[end].offset in firsts else ""
+    is_known = name == "self" or steps[position + 1].opname in _GLOBAL_LOADS
+    return Use("lookup", name if is_known else "")
+
+
+def _taker(steps: list[dis.Instruction], position: int) -> str:
+    """The dotted name of the global function `take` whose first argument ends at `position`."""
+    start, operand = _dotted_name(steps, position)
+    if not operand or steps[start].is_jump_target:
+        return ""
+    # From Python 3.13, a placeholder follows the function on the stack.
+    start, function = _dotted_name(steps, start - 1 - (steps[start - 1].opname == "PUSH_NULL"))
+    is_take = function.rpartition(".")[2] == "take" and steps[start].opname in _GLOBAL_LOADS
+    return function if is_take else ""
+
+
+def _use_at(steps: list[dis.Instruction], position: int, firsts: set[int]) -> Use:
+    """What the code does with the value that it loads at `position`.
+
+    `firsts` has the offsets of the instructions that load the first argument of a call.
+    """
+    if steps[position].argval == "getattr" and steps[position].opname in _GLOBAL_LOADS:
+        return _lookup_at(steps, position, firsts)
+    if steps[position].offset in firsts and (function := _taker(steps, position)):
+        return Use("taken", function)
     following = steps[position + 1]
     if following.opname == "LOAD_ATTR" and following.argval in _ARRAY_FACTS:
         return Use("fact", following.argval)
-    is_get = following.opname in _ATTRIBUTE_LOADS and following.argval == "get"
+    is_get = following.opname in ATTRIBUTE_LOADS and following.argval == "get"
     if is_get and (key := _literal_argument(steps[position + 2 :], 0)) is not None:
         return Use("item", key)
     if following.opname == "LOAD_CONST" and isinstance(following.argval, str):
@@ -94,7 +150,7 @@ def _use_at(steps: list[dis.Instruction], position: int) -> Use:
             (operation.opname, operation.argrepr) == ("BINARY_OP", "[]")  # From Python 3.14.
         )
         return Use("item", following.argval) if is_item else WHOLE
-    if steps[position].opname in _ATTRIBUTE_LOADS:  # The argument starts at the `a` of `a.b`.
+    if steps[position].opname in ATTRIBUTE_LOADS:  # The argument starts at the `a` of `a.b`.
         position -= 1
         if steps[position].opname not in _LOCAL_LOADS:
             return WHOLE

@@ -170,6 +170,8 @@ def _interrupts_a_frame() -> bool:
 # `_cells` and `commit` each do their work in one call into C, which runs no Python code. Python
 # handles signals and switches threads only between instructions, so neither is ever half done.
 _cell_of = operator.attrgetter("_cell")
+_tensor_in = operator.itemgetter(0)
+_backend_of, _raw_of = operator.attrgetter("backend"), operator.attrgetter("raw")
 
 
 def _cells(variables: Sequence[Variable]) -> list[Cell]:
@@ -198,6 +200,9 @@ def committed_arrays(
     The first `written` Variables are about to be replaced, so their values are not moved for good.
     """
     cells = _cells(variables)
+    tensors = list(map(_tensor_in, cells))
+    if all(map(operator.is_, map(_backend_of, tensors), itertools.repeat(backend))):
+        return list(map(_raw_of, tensors))
     arrays = [cell[0].on(backend) for cell in cells[:written]]
     return arrays + [_placed(cell, backend) for cell in cells[written:]]
 

@@ -41,9 +41,11 @@ _COPIED_BY_WRAPPERS = frozenset({"return_sequences", "return_state", "stateful"}
 
 def checked(layer: "Layer", name: str, value: Any) -> Any:
     """What the attribute `name` must hold for `value`. Raises if setting it could do nothing."""
+    if name.startswith("_"):
+        return value
     arguments, kind = user_code.built_in_arguments(type(layer)), name.rpartition("_")[2]
     if name not in arguments:
-        if kind in _LOOKUPS and name not in vars(layer) and not name.startswith("_"):
+        if kind in _LOOKUPS and name not in vars(layer):
             _refuse_if_unread(layer, name, kind)
         is_copy = name in _COPIED_BY_WRAPPERS and "backward_layer" in arguments
         if is_copy and vars(layer).get(name, value) != value:
@@ -106,6 +108,8 @@ def _refuse_if_unread(layer: "Layer", name: str, kind: str) -> None:
 
 def pass_on(layer: "Layer", name: str, old: Any) -> None:
     """Give the new value of an attribute, which held `old`, to what was made from the old one."""
+    if name != "seed" and not name.endswith(_KINDS_ON_WEIGHTS):
+        return
     role, _, kind = name.rpartition("_")
     value, is_built_in = vars(layer)[name], name in user_code.built_in_arguments(type(layer))
     if name == "seed" and is_built_in and isinstance(value, int | None) and not same(value, old):

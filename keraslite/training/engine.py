@@ -71,7 +71,7 @@ class Engine:
         self.lock = threading.RLock()
         self._dispatchers: dict[Mode, Dispatcher] = {}
         self._snapshot: Snapshot | None = None
-        self.facts: Facts
+        self._facts: Facts
 
     def compile(self, **arguments: Any) -> None:
         """Take a new objective, or raise and keep the last."""
@@ -98,12 +98,18 @@ class Engine:
         found = ((getattr(self.model, name), getattr(self._defaults, name)) for name in methods)
         return any(getattr(own, "__func__", None) is not default for own, default in found)
 
-    def refresh(self, after_trace: bool = False) -> Facts:
+    @property
+    def facts(self) -> Facts:
+        """`refresh` in full. A step reads these before it relies on its row proof."""
+        return self.refresh(bulk=True)
+
+    def refresh(self, after_trace: bool = False, bulk: bool = False) -> Facts:
         """The facts, after dropping all that was known of the model if it has been edited.
 
-        What a trace does to the model, such as adding to a log, leaves what is known true.
+        What a trace does to the model, such as adding to a log, leaves what is known true. No
+        fact depends on the values in a large array, so those are compared only with `bulk`.
         """
-        if self._snapshot is None or not self._snapshot.is_current():
+        if self._snapshot is None or not self._snapshot.is_current(bulk or after_trace):
             model, layers = self.model, self.model._flatten_layers()
             inputs = model._keras_graph.inputs if model._keras_graph else []
             used = {layer.dtype for layer in layers} | {symbol.dtype for symbol in inputs}
@@ -118,11 +124,11 @@ class Engine:
             )
             holds_metrics = any(True for layer in layers for _ in members(layer, Metric))
             unbuilt = frozenset(layer for layer in layers if not layer.built)
-            self.facts = Facts(needs, unbuilt, self._layer_metrics(), holds_metrics)
+            self._facts = Facts(needs, unbuilt, self._layer_metrics(), holds_metrics)
             for dispatcher in () if after_trace else list(self._dispatchers.values()):
                 dispatcher.known = {}
             self._snapshot = Snapshot.of(model, self.objective)
-        return self.facts
+        return self._facts
 
     def metrics(self) -> list[Metric]:
         # A traced `call` may create a metric, which counts as no edit.
@@ -183,7 +189,7 @@ class Engine:
         # A custom step may give `call` something else than `x`, or list weights before they
         # exist. If the error is a true one, the real step raises it again.
         tolerant = contextlib.suppress(*[Exception] * is_custom)
-        if self.facts.unbuilt:
+        if self._facts.unbuilt:
             with tolerant:
                 self._dry_run(lambda batch: model(batch[0], training=False), data)
         if is_custom and self.refresh().unbuilt - {model}:

@@ -99,6 +99,8 @@ def _resolve(identifier: Any) -> Any:
 class CompileLoss(Watched):
     """The weighted sum of each output's loss. With several, `means` has a mean of each."""
 
+    _keras_unwatched = frozenset({"means"})
+
     def __init__(self, loss: Any, loss_weights: Any) -> None:
         self.loss, self.loss_weights = loss, loss_weights
         self.means: dict[int, metrics.Mean] = {}
