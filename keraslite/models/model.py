@@ -2,12 +2,14 @@
 
 import contextlib
 import copy
+import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextvars import copy_context
 from typing import Any, Self
 
 from keraslite import columns
 from keraslite.backend import tree
+from keraslite.backend.copies import copied, refuse_edit
 from keraslite.backend.interruptions import isolated
 from keraslite.filesystem import FilePath
 from keraslite.layers import calls, running
@@ -39,6 +41,7 @@ class _FromGraph:
                 f"Model {model.name!r} has no `{self.name}`: only a functional model has, or a "
                 "Sequential one that starts with an Input or has been built."
             )
+        refuse_edit(self.name, inspect.currentframe())
         return self.read(model._keras_graph)
 
 
@@ -220,6 +223,7 @@ class Model(Trainer):
         return self._keras_is_functional or not self._inbound_nodes
 
     @property
+    @copied
     def layers(self) -> list[Layer]:
         """The layers directly within the model, in the order of Keras's weight files."""
         if self._keras_graph is not None:
