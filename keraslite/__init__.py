@@ -17,6 +17,7 @@ if TYPE_CHECKING:  # These load when first used.
         callbacks,
         config,
         constraints,
+        data,
         datasets,
         distribution,
         layers,

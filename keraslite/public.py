@@ -8,7 +8,7 @@ from typing import Any
 
 from keraslite import docstrings
 
-_NAMES = """activations applications backend callbacks config constraints datasets distribution
+_NAMES = """activations applications backend callbacks config constraints data datasets distribution
     initializers layers losses metrics mixed_precision models ops ops.image optimizers
     optimizers.schedules pretrained random regularizers saving utils wrappers"""
 MODULES = ("keraslite", *(f"keraslite.{name}" for name in _NAMES.split()))

@@ -10,12 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from keraslite import arguments, console
-from keraslite.backend import seeds
-from keraslite.backend.interruptions import interruptible
+from keraslite.backend import rows, seeds
+from keraslite.backend.interruptions import interruptible, isolated
 from keraslite.backend.tensor import Tensor
 from keraslite.callbacks import CallbackList
 from keraslite.metrics.metric import results_of
 from keraslite.training import placement, sampling
+from keraslite.training.data.adapter import NoSamplesError
 from keraslite.training.data.blocks import Batch, lone, map_arrays
 from keraslite.training.data.sources import (
     DEFAULT_BATCH_SIZE,
@@ -25,7 +26,7 @@ from keraslite.training.data.sources import (
     Source,
     open_source,
 )
-from keraslite.training.data.triples import Triple, length_of
+from keraslite.training.data.triples import Triple, is_uneven, length_of
 from keraslite.training.dispatch import to_host
 from keraslite.training.driver import Driver, last_logs
 from keraslite.training.engine import Engine, Mode
@@ -149,9 +150,9 @@ def evaluate(engine: Engine, source: Source, callbacks: CallbackList) -> Logs | 
 def on_batch(engine: Engine, mode: Mode, data: Triple, class_weight: Any = None) -> Logs:
     """The logs of one step on all of `data`."""
     adapter = engine.adapter(class_weight)
-    rows = range(length_of(data := adapter.read(*data)))
-    source = ArraySource(adapter, data, rows, len(rows), None)
-    block = placement.Sharding(False, False).mark(lone(Batch(source.sample(), rows)))
+    whole = range(length_of(data := adapter.read(*data)))
+    source = ArraySource(adapter, data, whole, len(whole), None)
+    block = placement.Sharding(False, False).mark(lone(Batch(source.sample(), whole)))
     driver = Driver(engine, mode, source, CallbackList())
     with engine.lock, engine.measuring():
         engine.model.reset_metrics()
@@ -174,7 +175,10 @@ def predict(
     is_default = is_quiet and batch_size is None and steps is None
     if is_default and type(x) is np.ndarray and x.ndim and len(x) <= DEFAULT_BATCH_SIZE:
         return predict_batch(engine, x)
-    source = _prediction_source(engine, x, batch_size, steps)
+    try:
+        source = _prediction_source(engine, x, batch_size, steps)
+    except NoSamplesError:
+        return predict_batch(engine, x)
     if is_quiet and isinstance(source, ArraySource) and source.steps == 1:
         return engine.dispatcher("predict").run_batch(source.sample())
     pieces = _predictions(engine, "predict", source, callbacks, verbose)
@@ -182,7 +186,12 @@ def predict(
 
 
 def predict_batch(engine: Engine, x: Any) -> Any:
-    return engine.dispatcher("predict").run_batch(engine.adapter().one_batch(x))
+    data, dispatcher = engine.adapter().one_batch(x), engine.dispatcher("predict")
+    if length_of(data) or is_uneven(data) or dispatcher.step.is_eager(data):
+        return dispatcher.run_batch(data)
+    # Layers need not cope with no rows, so only the shapes for some rows are worked out.
+    outputs = isolated(rows.abstractly)(dispatcher.step, data, 2)[0]
+    return map_arrays(lambda output: np.empty((0, *output.shape[1:]), output.dtype), outputs)
 
 
 def sample(

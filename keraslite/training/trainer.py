@@ -192,8 +192,10 @@ class Trainer(Layer):
             validation_batch_size=validation_batch_size,
             validation_steps=validation_steps,
         )
+        source.expect(int(engine.shuffle_seed.state))
         engine.prepare("train", source.sample)
         if validation:  # A mistake in its shapes shows now, not after the first epoch.
+            validation.expect(0)  # Each epoch is validated on the same batches.
             engine.prepare("test", validation.sample)
         callbacks = loops.callback_list(engine, callbacks, verbose, source, epochs, history=True)
         loops.fit(engine, source, validation, validated, callbacks, span, shuffle)

@@ -57,7 +57,7 @@ def image_dataset_from_directory(
         crop_to_aspect_ratio: Whether to crop images around their centre, so as not to distort them.
         pad_to_aspect_ratio: Whether to pad them with zeros instead.
         data_format: "channels_last" or "channels_first". By default, the global setting.
-        format: "tf" or "grain". Both give a `PyDataset`, with `class_names` and `file_paths`.
+        format: "tf" or "grain". Both give a `data.Dataset`, with `class_names` and `file_paths`.
         verbose: Whether to print how many files were found.
     """
     arguments.one_of("format", format, ("tf", "grain"))

@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 
 from keraslite import arguments, console, filesystem
 from keraslite.backend import dtypes
+from keraslite.data import Dataset
 from keraslite.utils.arrays import to_categorical
-from keraslite.utils.pipelines import Pipeline, first_order, in_batches
+from keraslite.utils.pipelines import first_order, in_batches
 
 _LABEL_MODES = ("int", "categorical", "binary", None)
 _SUBSETS = {
@@ -93,12 +94,12 @@ class Examples:
         batch_size: int | None,
         shuffle: bool,
         seed: int | None,
-    ) -> Pipeline:
+    ) -> Dataset:
         def load(numbers: NDArray[Any]) -> Any:
-            x = read([self.paths[i] for i in chosen[numbers]])
-            return x if self.labels is None else (x, self._targets(self.labels[chosen[numbers]]))
+            x = read([self.paths[i] for i in numbers])
+            return x if self.labels is None else (x, self._targets(self.labels[numbers]))
 
-        dataset = in_batches(len(chosen), load, batch_size, shuffle, seed)
+        dataset = in_batches(chosen, load, batch_size, shuffle, seed, reads_files=True)
         dataset.class_names = self.class_names
         dataset.file_paths = [self.paths[i] for i in chosen]
         return dataset

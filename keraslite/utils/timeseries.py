@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from keraslite import arguments
-from keraslite.utils.pipelines import Pipeline, first_order, in_batches
+from keraslite.data import Dataset
+from keraslite.utils.pipelines import first_order, in_batches
 
 
 def timeseries_dataset_from_array(
@@ -21,11 +22,23 @@ def timeseries_dataset_from_array(
     start_index: int | None = None,
     end_index: int | None = None,
     format: str = "tf",
-) -> Pipeline:
-    """Batches of windows of `data[start_index:end_index]`, paired with `targets` unless it is None.
+) -> Dataset:
+    """Batches of sliding windows over a series, paired with their targets.
 
     The window that starts at `i` is `data[i], data[i + sampling_rate], ...`, and its target is
-    `targets[i]`. Windows start `sequence_stride` apart. Either `format` gives a `PyDataset`.
+    `targets[i]`.
+
+    Args:
+        data: The series, with time along its first axis.
+        targets: The target of the window that starts at each step. None gives only the windows.
+        sequence_length: The number of steps in a window.
+        sequence_stride: The distance between the starts of windows.
+        sampling_rate: The distance between the steps of a window.
+        batch_size: The windows in a batch. None gives single windows.
+        shuffle: Whether each pass has a new order.
+        seed: Decides those orders.
+        start_index, end_index: Only `data[start_index:end_index]` is used.
+        format: "tf" or "grain". Both give a `data.Dataset`.
 
     >>> x, y = timeseries_dataset_from_array(np.arange(5), np.arange(3, 5), 3)[0]
     >>> x.tolist(), y.tolist()
@@ -52,10 +65,11 @@ def timeseries_dataset_from_array(
             + ("." if targets is None else f", with {len(targets[start:])} targets.")
         )
     starts = np.arange(start, stop, stride)
-    starts, offsets = starts[first_order(len(starts), shuffle, seed)], np.arange(0, span, rate)
+    offsets = np.arange(0, span, rate)
 
-    def load(numbers: NDArray[Any]) -> Any:
-        windows = data[starts[numbers, None] + offsets]
-        return windows if targets is None else (windows, targets[starts[numbers]])
+    def load(firsts: NDArray[Any]) -> Any:
+        windows = data[firsts[:, None] + offsets]
+        return windows if targets is None else (windows, targets[firsts])
 
-    return in_batches(len(starts), load, batch_size, shuffle, seed)
+    chosen = starts[first_order(len(starts), shuffle, seed)]
+    return in_batches(chosen, load, batch_size, shuffle, seed, reads_files=False)

@@ -203,9 +203,7 @@ def test_an_iterable_starts_again_and_a_generator_cannot():
     assert len(history["val_loss"]) == 1
 
 
-@pytest.mark.parametrize(
-    "options", [{"y": Y}, {"sample_weight": Y}, {"batch_size": 5}, {"validation_split": 0.5}]
-)
+@pytest.mark.parametrize("options", [{"y": Y}, {"sample_weight": Y}, {"validation_split": 0.5}])
 def test_arguments_that_a_stream_cannot_honour_are_refused(options):
     with pytest.raises(ValueError, match=f"`{next(iter(options))}`"):
         fit(classifier(), iter(batches(X, Y)), **options)

@@ -17,6 +17,10 @@ from keraslite.training.data.classes import ClassWeights
 from keraslite.training.data.triples import Triple, named_arrays, named_leaves
 
 
+class NoSamplesError(ValueError):
+    """The arrays have no rows, which only prediction can do without."""
+
+
 class Needs(NamedTuple):
     """What a model asks of its data."""
 
@@ -47,8 +51,10 @@ class Adapter:
         self.needs, self.columns = needs, columns
         self._class_weights, self._inputs_only = class_weights, inputs_only
 
-    def read(self, x: Any, y: Any = None, sample_weight: Any = None) -> Triple:
-        """The data, checked and still uncopied."""
+    def read(
+        self, x: Any, y: Any = None, sample_weight: Any = None, any_rows: bool = False
+    ) -> Triple:
+        """The data, checked and still uncopied. With `any_rows`, arrays may have any lengths."""
         if sample_weight is not None and self._class_weights:
             raise ValueError(
                 "Give `sample_weight` or `class_weight`, not both. To use both, multiply each "
@@ -61,12 +67,8 @@ class Adapter:
         arrays = named_arrays(data)
         if not arrays or not arrays[0][0].startswith("x"):
             raise ValueError("There is no data: `x` is None or empty.")
-        lengths = {name: array.shape[0] for name, array in arrays}
-        if len(set(lengths.values())) > 1:
-            sizes = ", ".join(f"{name} has {length}" for name, length in lengths.items())
-            raise ValueError(f"All arrays must have the same number of samples, but {sizes:.300}.")
-        if not arrays[0][1].shape[0]:
-            raise ValueError(f"The data is empty: `{arrays[0][0]}` has 0 samples.")
+        if not any_rows:
+            _require_rows({name: array.shape[0] for name, array in arrays})
         for name, array in arrays:
             if not (self.needs.reads_text and name.startswith("x")):
                 require_numbers(array, name)
@@ -106,7 +108,7 @@ class Adapter:
         is_ready = type(x) is np.ndarray and x.dtype in (dtypes.FLOAT32, dtypes.INT32)
         if is_ready and x.ndim and len(x) and not self.needs.host_stage:
             return x.copy(), None, None
-        return self.take(self.read(x))
+        return self.take(self.read(x, any_rows=True))
 
     def take(self, data: Triple, rows: Any = slice(None), padded: int = 0) -> Triple:
         """What a step takes: a private copy of `rows`, with room for `padded` rows."""
@@ -163,6 +165,14 @@ class Adapter:
         if dtype.kind == "O" or dtype.itemsize > 4:
             return self.needs.floats
         return dtype if dtype.isnative else dtype.newbyteorder("=")
+
+
+def _require_rows(lengths: dict[str, int]) -> None:
+    if len(set(lengths.values())) > 1:
+        sizes = ", ".join(f"{name} has {length}" for name, length in lengths.items())
+        raise ValueError(f"All arrays must have the same number of samples, but {sizes:.300}.")
+    if not any(lengths.values()):
+        raise NoSamplesError(f"The data is empty: `{next(iter(lengths))}` has 0 samples.")
 
 
 def _numeric(values: NDArray[Any]) -> NDArray[Any]:

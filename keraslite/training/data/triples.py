@@ -29,6 +29,11 @@ def length_of(data: Triple) -> int:
     return length
 
 
+def is_uneven(data: Triple) -> bool:
+    """Whether the inputs differ in their numbers of rows, as those of `predict_on_batch` may."""
+    return tree.is_nested(data[0]) and len({x.shape[0] for _, x in named_leaves(data[0], "")}) > 1
+
+
 def unpack_x_y_sample_weight(data: Any) -> Triple:
     """`(x, y, sample_weight)` from `x` or a tuple of one to three items, with None for the rest.
 

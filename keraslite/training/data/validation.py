@@ -30,10 +30,7 @@ def sources_for_fit(
     listed = isinstance(given, list) and len(given) in (2, 3) and type(given[0]) is not tuple
     is_batches = is_stream(given, inputs) and not listed
     data = (given, None, None) if is_batches else unpack_x_y_sample_weight(given)
-    streamed = data[1] is None and is_stream(data[0], inputs)
-    return training, open_source(
-        unweighted, data, own_size or (None if streamed else size), own_steps
-    )
+    return training, open_source(unweighted, data, own_size or size, own_steps)
 
 
 def validated_epochs(frequency: Any, epochs: int) -> Container[int]:

@@ -1,0 +1,115 @@
+"""Working ahead in threads, while the elements keep their order."""
+
+import collections
+import contextlib
+import itertools
+import os
+import random
+import time
+from collections.abc import Callable, Generator, Iterable, Iterator
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+
+from keraslite.data.passes import Pass
+from keraslite.data.stage import Gather, OneToOne, Positions, Stage
+from keraslite.data.values import Element
+from keraslite.workers import Threads
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
+
+T = TypeVar("T")
+
+AUTOTUNE = -1
+DEFAULT_BUFFER = 10
+_MOST_THREADS = 8
+# Handing a call to a thread and waking the caller again costs up to a fifth of this.
+_SHORTEST_SECONDS = 5e-4
+_TIMED_CALLS = 3
+_END: Any = object()
+
+
+def core_count() -> int:
+    """The number of threads that can compute at once."""
+    usable = getattr(os, "sched_getaffinity", None)
+    return min(len(usable(0)) if usable else os.cpu_count() or 1, _MOST_THREADS)
+
+
+def _global_random_state() -> object:
+    return random.getstate(), str(np.random.get_state(legacy=False))
+
+
+def _timed(call: Callable[[], T]) -> tuple[T, float | None]:
+    """The result and the seconds that it took. Those are None if it drew from a global generator.
+
+    Such code must stay on the caller's thread, or the order of its draws would depend on timing.
+    """
+    state, start = _global_random_state(), time.perf_counter()
+    result = call()
+    seconds = time.perf_counter() - start
+    return result, seconds if state == _global_random_state() else None
+
+
+def in_parallel(calls: Iterable[Callable[[], T]], threads: int) -> Iterator[T]:
+    """The result of each call. With AUTOTUNE, threads are used if the first calls are slow."""
+    calls, is_automatic = iter(calls), threads == AUTOTUNE
+    threads = core_count() if is_automatic else threads
+    # The first call runs alone in any case, since it may build layers.
+    for call in itertools.islice(calls, (threads > 1) * (_TIMED_CALLS if is_automatic else 1)):
+        result, seconds = _timed(call)
+        if seconds is None or (is_automatic and seconds < _SHORTEST_SECONDS):
+            threads = 1
+        yield result
+    if threads == 1:
+        yield from (call() for call in calls)
+    else:
+        yield from _pooled(calls, threads, 2 * threads)
+
+
+def _pooled(calls: Iterator[Callable[[], T]], threads: int, depth: int) -> Generator[T, None, None]:
+    pending: collections.deque[Future[T]] = collections.deque()
+    with contextlib.closing(Threads(threads)) as pool:
+        try:
+            while True:
+                try:
+                    pending.extend(map(pool.submit, itertools.islice(calls, depth - len(pending))))
+                except Exception:  # The results before an error come first.
+                    yield from (future.result() for future in pending)
+                    raise
+                if not pending:
+                    return
+                yield pending.popleft().result()
+        finally:
+            for future in pending:
+                future.cancel()
+
+
+def ahead(stream: Iterator[Element], depth: int) -> Iterator[Element]:
+    """The same elements, of which a thread reads up to `depth` before they are asked for."""
+
+    def advance() -> Element:
+        return next(stream, _END)
+
+    element, seconds = _timed(advance)
+    if element is _END:
+        return
+    yield element
+    if seconds is None:
+        yield from stream
+        return
+    with contextlib.closing(_pooled(itertools.repeat(advance), 1, depth + 1)) as results:
+        yield from itertools.takewhile(lambda result: result is not _END, results)
+
+
+class Prefetch(OneToOne):
+    def __init__(self, source: Stage, depth: int) -> None:
+        super().__init__(source)
+        self._depth = DEFAULT_BUFFER if depth == AUTOTUNE else depth
+
+    def read(self, this_pass: Pass, positions: Positions) -> Iterator[Element]:
+        stream = self.source.read(this_pass, positions)
+        return ahead(stream, self._depth) if self._depth and self.is_slow else stream
+
+    def gatherer(self, this_pass: Pass) -> Gather | None:
+        return None if self.is_slow else self.source.gatherer(this_pass)

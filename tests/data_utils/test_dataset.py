@@ -1,0 +1,334 @@
+"""The elements of `data.Dataset`: against written values and, where it is installed, `tf.data`."""
+
+import collections
+import gzip
+import itertools
+import pickle
+import random
+import threading
+import time
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import assume, given, settings
+from hypothesis import strategies as st
+
+import keraslite
+from keraslite import data, layers, utils
+from keraslite.backend import tree
+from keraslite.data import AUTOTUNE, Dataset, TensorSpec
+
+UNKNOWN = data.UNKNOWN_CARDINALITY
+
+
+def ragged(D):
+    return D.range(1, 5).flat_map(lambda n: D.range(n).batch(9))
+
+
+def counting(D, stop):
+    return D.from_generator(lambda: range(stop), "int64", ())
+
+
+# A pipeline written for either library's class, its elements, and its cardinality.
+PIPELINES = {
+    "slices": (lambda D: D.from_tensor_slices([[1, 2], [3, 4]]), [[1, 2], [3, 4]], 2),
+    "nested slices": (
+        lambda D: D.from_tensor_slices(({"a": [1, 2], "b": [0.5, 1.5]}, np.eye(2))).batch(2),
+        [({"a": [1, 2], "b": [0.5, 1.5]}, [[1, 0], [0, 1]])],
+        1,
+    ),
+    "list of arrays": (lambda D: D.from_tensor_slices([np.ones(1), np.zeros(1)]), [[1], [0]], 2),
+    "series": (lambda D: D.from_tensor_slices(dict(pd.DataFrame({"a": [7]}))), [{"a": 7}], 1),
+    "strings": (lambda D: D.from_tensor_slices(["é", "b"]).batch(2), [["é".encode(), b"b"]], 1),
+    "from_tensors": (lambda D: D.from_tensors(([1, 2], 3)).repeat(2), [([1, 2], 3)] * 2, 2),
+    "generator": (
+        lambda D: D.from_generator(
+            lambda n: ([[i], 2] for i in range(n)), ("float32", "int32"), ((1,), ()), args=(2,)
+        ),
+        [([0.0], 2), ([1.0], 2)],
+        UNKNOWN,
+    ),
+    "range": (lambda D: D.range(7, 0, -3, output_type="float32"), [7.0, 4.0, 1.0], 3),
+    "zip": (lambda D: D.zip((D.range(9), {"k": D.range(5, 7)})), [(0, {"k": 5}), (1, {"k": 6})], 2),
+    "zip of arguments": (lambda D: D.zip(D.range(1).repeat(), D.range(2)), [(0, 0), (0, 1)], 2),
+    "map": (
+        lambda D: D.range(2).map(lambda x: [x, x + 1]).map(lambda a, b: {"s": a + b}, 2),
+        [{"s": 1}, {"s": 3}],
+        2,
+    ),
+    "filter": (lambda D: D.range(6).filter(lambda x: x % 2 == 1), [1, 3, 5], UNKNOWN),
+    "take_while": (lambda D: D.range(4).repeat().take_while(lambda x: x < 2), [0, 1], UNKNOWN),
+    "buffer of one": (lambda D: D.range(4).shuffle(1), [0, 1, 2, 3], 4),
+    "batch": (lambda D: D.range(5).batch(2), [[0, 1], [2, 3], [4]], 3),
+    "dropped": (lambda D: counting(D, 5).batch(2, True), [[0, 1], [2, 3]], UNKNOWN),
+    "across passes": (lambda D: D.range(2).repeat().batch(5).take(1), [[0, 1, 0, 1, 0]], 1),
+    "padded": (
+        lambda D: ragged(D).padded_batch(2),
+        [[[0, 0], [0, 1]], [[0, 1, 2, 0], [0, 1, 2, 3]]],
+        UNKNOWN,
+    ),
+    "padded to a shape": (
+        lambda D: ragged(D).enumerate().padded_batch(3, ([], [4]), np.int64(-1), True),
+        [([0, 1, 2], [[0, -1, -1, -1], [0, 1, -1, -1], [0, 1, 2, -1]])],
+        UNKNOWN,
+    ),
+    "unbatch": (lambda D: ragged(D).take(3).unbatch(), [0, 0, 1, 0, 1, 2], UNKNOWN),
+    "rebatch": (lambda D: ragged(D).rebatch(4), [[0, 0, 1, 0], [1, 2, 0, 1], [2, 3]], UNKNOWN),
+    "rebatch in turns": (
+        lambda D: counting(D, 8).batch(4).rebatch([2, 1], drop_remainder=True),
+        [[0, 1], [2], [3, 4], [5], [6, 7]],
+        UNKNOWN,
+    ),
+    "interleave": (
+        lambda D: D.range(1, 5).interleave(lambda n: D.from_tensors(n).repeat(n), 2, 2),
+        [1, 2, 2, 3, 3, 3, 4, 4, 4, 4],
+        UNKNOWN,
+    ),
+    "parallel interleave": (
+        lambda D: D.range(3).interleave(lambda n: D.range(3).map(lambda i: n * 3 + i), 2, 1, 2),
+        [0, 3, 1, 4, 2, 5, 6, 7, 8],
+        UNKNOWN,
+    ),
+    "window": (
+        lambda D: D.range(7).window(2, 3, 2).flat_map(lambda w: w.batch(2)),
+        [[0, 2], [3, 5], [6]],
+        UNKNOWN,
+    ),
+    "whole windows": (
+        lambda D: D.range(4).window(3, 1, drop_remainder=True).flat_map(lambda w: w.batch(3)),
+        [[0, 1, 2], [1, 2, 3]],
+        UNKNOWN,
+    ),
+    "repeat": (lambda D: counting(D, 2).repeat(2), [0, 1, 0, 1], UNKNOWN),
+    "repeated nothing": (lambda D: D.range(0).repeat(), [], 0),
+    "take and skip": (lambda D: D.range(9).skip(2).take(3).take(-1), [2, 3, 4], 3),
+    "skip all": (lambda D: D.range(3).skip(-1), [], 0),
+    "shard": (lambda D: D.range(8).shard(3, 1), [1, 4, 7], 3),
+    "concatenate": (lambda D: D.range(2).concatenate(D.range(5, 7)), [0, 1, 5, 6], 4),
+    "enumerate": (lambda D: D.range(3, 5).enumerate(start=1), [(1, 3), (2, 4)], 2),
+    "ignore_errors": (
+        lambda D: ragged(D).map(lambda x: x[2]).ignore_errors(),
+        [2, 2],
+        UNKNOWN,
+    ),
+    "cache": (lambda D: counting(D, 3).cache().repeat(2).prefetch(2), [0, 1, 2] * 2, UNKNOWN),
+    "apply": (lambda D: D.range(5).apply(lambda d: d.take(1)), [0], 1),
+}
+
+
+def values(dataset):
+    def plain(leaf):
+        return np.asarray(leaf.numpy()).tolist()
+
+    return [tree.map_structure(plain, element) for element in dataset]
+
+
+@pytest.mark.parametrize(("make", "expected", "length"), PIPELINES.values(), ids=PIPELINES)
+def test_elements(make, expected, length):
+    dataset = make(Dataset)
+    assert values(dataset) == values(dataset) == expected
+    assert dataset.cardinality().numpy() == length
+
+
+@pytest.mark.parametrize("make", [row[0] for row in PIPELINES.values()], ids=PIPELINES)
+def test_against_tensorflow(make):
+    tf = pytest.importorskip("tensorflow")
+    ours, theirs = make(Dataset), make(tf.data.Dataset)
+    assert values(ours) == values(theirs)
+    if theirs.cardinality() != UNKNOWN:
+        assert ours.cardinality() == theirs.cardinality()
+    names = [spec.dtype.name for spec in tree.flatten(theirs.element_spec)]
+    assert [spec.dtype for spec in tree.flatten(ours.element_spec)] == names
+
+
+# A step for a dataset of numbers, and the same for a list.
+STEPS = [
+    (lambda d: d.map(lambda x: x + 1), lambda v: [x + 1 for x in v]),
+    (lambda d: d.filter(lambda x: x % 3), lambda v: [x for x in v if x % 3]),
+    (lambda d: d.take(7), lambda v: v[:7]),
+    (lambda d: d.skip(2), lambda v: v[2:]),
+    (lambda d: d.shard(2, 1), lambda v: v[1::2]),
+    (lambda d: d.repeat(2), lambda v: v * 2),
+    (lambda d: d.repeat().take(11), lambda v: (v * 11)[:11]),
+    (lambda d: d.cache(), list),
+    (lambda d: d.prefetch(2), list),
+    (lambda d: d.shuffle(1), list),
+    (lambda d: d.batch(3).unbatch(), list),
+    (lambda d: d.batch(2, True).map(np.sum), lambda v: list(map(sum, zip(v[::2], v[1::2])))),  # noqa: B905
+    (lambda d: d.concatenate(Dataset.range(3)), lambda v: [*v, 0, 1, 2]),
+    (lambda d: d.enumerate().map(np.add), lambda v: [i + x for i, x in enumerate(v)]),
+]
+
+
+@settings(max_examples=100)
+@given(st.integers(0, 12), st.lists(st.sampled_from(STEPS), max_size=5), st.integers(0, 5))
+def test_any_chain_is_that_of_a_list_from_wherever_it_is_read(count, steps, start):
+    dataset, expected = Dataset.range(count), list(range(count))
+    for on_dataset, on_list in steps:
+        # Without reading it, nothing can tell that an empty dataset stays so when repeated.
+        assume(expected or dataset.cardinality() == 0)
+        dataset, expected = on_dataset(dataset), on_list(expected)
+    assert values(dataset.skip(start)) == expected[start:]
+    assert values(dataset) == expected
+    assert [x for batch in values(dataset.batch(4)) for x in batch] == expected
+    assert sorted(values(dataset.batch(2).shuffle().unbatch())) == sorted(expected)
+    assert dataset.cardinality() in (len(expected), UNKNOWN)
+
+
+def test_elements_are_numpys_and_answer_numpy():
+    rows = np.arange(6.0).reshape(3, 2), [1, 0, 1], [True, False, True], ["a", "b", "c"]
+    ((x, y, flags, texts),) = Dataset.from_tensor_slices(rows).batch(3)
+    assert type(x.numpy()) is np.ndarray and type(y[0].numpy()) is np.int32
+    assert (x / 2)[1].numpy().tolist() == [1, 1.5] and x.sum().numpy() == 15
+    assert collections.Counter(y) == {1: 2, 0: 1} and set(flags) == {True, False}
+    assert (texts[0], texts[0].numpy(), texts.numpy()[1]) == ("a", b"a", b"b")
+    assert pickle.loads(pickle.dumps((x[0], y[0])))[1] == 1
+    first = Dataset.from_tensor_slices(rows).as_numpy_iterator().next()
+    assert (type(first[0]), type(first[1]), first[3].decode()) == (np.ndarray, np.int32, "a")
+
+
+def test_specs_lengths_and_single_values():
+    pairs = Dataset.from_tensor_slices((np.ones((5, 3), "uint8"), list("abcde")))
+    assert pairs.batch(2).map(lambda x, y: (x / np.float32(2), y)).element_spec == (
+        TensorSpec((None, 3)),
+        TensorSpec((None,), "string"),
+    )
+    assert pairs.batch(2, True).element_spec[0] == TensorSpec((2, 3), "uint8")
+    assert (len(pairs.batch(2).unbatch()), len(pairs.batch(2).rebatch(3))) == (5, 2)
+    assert data.experimental.cardinality(pairs.repeat().batch(2)) == data.INFINITE_CARDINALITY
+    assert Dataset.range(5).reduce(0, lambda total, x: total + x).numpy() == 10
+    assert (pairs[-1][1], pairs.skip(4).get_single_element()[1]) == ("e", "e")
+
+
+@pytest.mark.parametrize("source", [Dataset.range(200), counting(Dataset, 200)])
+def test_a_shuffle_draws_from_its_buffer_and_follows_the_seed(source):
+    shuffled = source.shuffle(10, seed=1)
+    first, second = values(shuffled), values(shuffled.map(lambda x: x))
+    assert first != second and sorted(first) == sorted(second) == list(range(200))
+    # An element can come at most 9 places early, and waits 10 steps on average.
+    assert max(np.subtract(first, range(200))) == 9 and min(np.subtract(first, range(200))) < -20
+    assert values(source.shuffle(10, seed=1)) == first != values(source.shuffle(10, seed=2))
+    fixed = values(source.shuffle(reshuffle_each_iteration=False).repeat(2))
+    anew = values(source.shuffle().repeat(2))
+    assert fixed[:200] == fixed[200:] != list(range(200)) and anew[:200] != anew[200:]
+
+
+def test_a_shuffled_split_keeps_its_members_but_not_their_order_or_noise():
+    noisy = Dataset.range(40).shuffle().map(lambda x: (x, keraslite.random.uniform(())))
+    head, tail = noisy.take(30), noisy.skip(30)
+    (first, noise), (second, later_noise) = (zip(*values(head), strict=True) for _ in range(2))
+    assert first != second and not set(noise) & set(later_noise)
+    assert set(first) == set(second) == set(range(40)) - {x for x, _ in values(tail)}
+
+
+def test_draws_follow_the_seed_whatever_the_threads():
+    def run(threads, draw):
+        utils.set_random_seed(1)
+        noise = layers.GaussianNoise(1.0)
+
+        def noisy(x):
+            time.sleep(0.002 * (x % 3))
+            return noise(np.zeros(1), training=True) + draw()
+
+        dataset = Dataset.range(8).shuffle().map(noisy, threads).prefetch(threads or 0)
+        return [(x, np.random.rand()) for _ in range(2) for (x,) in values(dataset)]
+
+    for draw in (lambda: keraslite.random.uniform(()), np.random.rand, random.random):
+        assert (serial := run(None, draw)) == run(4, draw)
+        assert len({x for x, _ in serial}) == 16
+
+
+def test_equal_seeds_stay_aligned_and_one_layer_gives_two_views():
+    images = Dataset.from_tensor_slices(np.arange(64.0).reshape(16, 2, 2, 1))
+    flip, twin = layers.RandomFlip(seed=3), layers.RandomFlip(seed=3)
+    a, b, c = zip(*values(Dataset.zip(*map(images.map, (flip, twin, flip)))), strict=True)
+    assert a == b != c
+
+
+def test_threads_work_ahead_and_at_once():
+    together, made = threading.Barrier(3, timeout=60), threading.Event()
+    dataset = Dataset.range(7).map(lambda x: (x, bool(x and together.wait() >= 0)), 3)
+    assert values(dataset) == [(x, x > 0) for x in range(7)]
+    iterator = iter(Dataset.range(9).map(lambda x: (x, x == 4 and made.set())).prefetch(4))
+    next(iterator), next(iterator)
+    assert made.wait(60)
+
+
+@pytest.mark.parametrize("threads", [None, 3, AUTOTUNE])
+def test_an_error_comes_after_the_elements_before_it(threads):
+    dataset = Dataset.range(9).map(lambda x: 6 // (5 - int(x))).map(abs, threads).prefetch(3)
+    seen = []
+    with pytest.raises(ZeroDivisionError):
+        seen.extend(dataset)
+    assert seen == [1, 1, 2, 3, 6]
+    kept = dataset.cache().batch(3).ignore_errors(log_warning=True)
+    assert values(kept) == [[1, 1, 2], [3, 6], [6, 3, 2]]
+
+
+@pytest.mark.parametrize("on_disk", [False, True])
+@pytest.mark.parametrize("source", [Dataset.range(5), counting(Dataset, 5)])
+def test_a_cache_makes_each_element_once(source, on_disk, tmp_path):
+    calls = itertools.count()
+    cached = source.map(lambda x: np.full(1, next(calls))).cache(tmp_path / "c" if on_disk else "")
+    assert values(cached.take(2)) == [[0], [1]]
+    doubled = cached.map(lambda x: np.multiply(x, 2, out=x))
+    assert values(doubled) == values(doubled) == [[0], [2], [4], [6], [8]]
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_generator_may_refill_one_array():
+    def refilled():
+        buffer = np.zeros(1)
+        with np.errstate(all="ignore"):
+            for _ in range(3):
+                yield np.add(buffer, 1, out=buffer)
+
+    assert values(Dataset.from_generator(refilled).batch(3)) == [[[1], [2], [3]]]
+
+
+def test_files_and_their_lines(tmp_path):
+    (tmp_path / "b.txt").write_bytes("\ufeffé\r\n\nlast".encode())
+    (tmp_path / "a.txt").write_text("first\n")
+    (tmp_path / "c.gz").write_bytes(gzip.compress(b"packed\n"))
+    files = Dataset.list_files(tmp_path / "*.txt", shuffle=False)
+    assert list(data.TextLineDataset(files)) == ["first", "é", "", "last"]
+    assert list(files.interleave(data.TextLineDataset)) == ["first", "é", "", "last"]
+    assert list(data.TextLineDataset(tmp_path / "c.gz", "GZIP")) == ["packed"]
+
+
+def test_sampling_follows_the_weights():
+    zeros, ones = Dataset.range(1).repeat(), Dataset.range(1, 2).repeat()
+    mixed = Dataset.sample_from_datasets([zeros, ones], [0.2, 0.8], seed=0)
+    assert np.mean(values(mixed.take(2000))) == pytest.approx(0.8, abs=0.03)
+    both = Dataset.sample_from_datasets([Dataset.range(3), Dataset.range(3, 9)])
+    assert sorted(values(both)) == list(range(9))
+
+
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [
+        (lambda: Dataset.from_tensor_slices(([1, 2], [3])), r"of one size.*\(\[2\], \[1\]\)"),
+        (lambda: Dataset.from_tensor_slices(3), "first axis"),
+        (lambda: Dataset.from_tensor_slices([[1], [2, 3]]), "differ in length"),
+        (lambda: Dataset.from_generator(iter([1])), "without calling it"),
+        (lambda: Dataset.from_generator(lambda: [[1]], "int32", (2,)), r"gave the shape \(1,\)"),
+        (lambda: Dataset.from_generator(lambda: [1], ("int32", "int32")), "not nested like"),
+        (lambda: Dataset.from_generator(lambda: [{"a": 1}, {"b": 1}]).batch(2), "nested alike"),
+        (lambda: ragged(Dataset).batch(2), "padded_batch"),
+        (lambda: ragged(Dataset).padded_batch(2, [3]), r"cannot hold the shape \[4\]"),
+        (lambda: ragged(Dataset).padded_batch(2, None, 0.5), "int64 cannot hold"),
+        (lambda: Dataset.range(4).batch(2).filter(lambda x: x > 0), "one boolean"),
+        (lambda: Dataset.range(4).flat_map(lambda x: [x]), "must return a Dataset"),
+        (lambda: Dataset.range(4).map(lambda x: next(iter(()))), "raised StopIteration"),
+        (lambda: Dataset.range(4).batch(0), "`batch_size`"),
+        (lambda: Dataset.range(4).repeat().shuffle(), "needs a `buffer_size`"),
+        (lambda: len(Dataset.range(4).repeat()), "no end"),
+        (lambda: len(counting(Dataset, 1)), "unknown"),
+        (lambda: Dataset.zip([1, 2], [3, 4]), "Expected keraslite Datasets"),
+        (lambda: Dataset.list_files("no such folder/*"), "No file matches"),
+    ],
+)
+def test_mistakes(mistake, message):
+    with pytest.raises((ValueError, TypeError, RuntimeError, OSError), match=message):
+        list(mistake())
