@@ -15,7 +15,7 @@ from keraslite import arguments, ops
 from keraslite.backend import checks, dropping, dtypes
 from keraslite.backend.contract import DType, Shape, is_float, shapes
 from keraslite.backend.contract.sizes import none_negative
-from keraslite.backend.seeds import Seed, random_bits
+from keraslite.backend.seeds import Seed, by_row, random_bits
 from keraslite.backend.seeds import SeedGenerator as SeedGenerator
 from keraslite.backend.tensor import Tensor, as_float, as_tensor, primitive
 from keraslite.ops.axes import one_axis, sizes
@@ -91,6 +91,10 @@ def normal(
 ) -> Tensor:
     """Normal floats, by the Box-Muller transform. Gradients flow to `mean` and `stddev`."""
     shape, (dtype, wide) = _shape(shape), _float_dtypes(dtype)
+    if by_row():  # A pair of values may not span two rows, since each row draws for itself.
+        first, second = ops.unstack(_unit((2, *shape), wide, seed))
+        standard = ops.sqrt(-2 * ops.log(1 - first)) * ops.cos(2 * math.pi * second)
+        return _scaled(standard, mean, stddev, dtype)
     count = math.prod(shape)
     first, second = ops.unstack(_unit((2, (count + 1) // 2), wide, seed))
     radius, angle = ops.sqrt(-2 * ops.log(1 - first)), 2 * math.pi * second

@@ -26,6 +26,7 @@ from keraslite_jax import (
     loops,
     pooling,
     products,
+    routines,
     sums,
     trigonometry,
 )
@@ -34,6 +35,8 @@ from keraslite_jax.extras import JaxExtras
 # Each thread holds the temporary arrays of a step.
 _MOST_INFERENCE_THREADS = 4
 _INVERSE_INDEX_STEP = np.uint32(pow(int(bits.INDEX_STEP), -1, 2**32))
+
+_probe = jax.jit(lambda: np.False_)
 
 
 def _cores() -> int:
@@ -159,6 +162,11 @@ class JaxBackend(JaxExtras, Backend):
         # XLA spreads one small operation over the cores poorly, and whole steps well.
         return InferenceLimits(min(_cores(), _MOST_INFERENCE_THREADS) if products.on_cpu() else 1)
 
+    @wide
+    def fuses_eager_ops(self) -> bool:
+        # Inside a user's own `jax.jit`, a program with XLA's options cannot be called.
+        return not self.is_traced(_probe())
+
     def connect(self, host: str, port: int, count: int, index: int, /) -> None:
         cluster.connect(host, port, count, index)
 
@@ -238,6 +246,7 @@ class JaxBackend(JaxExtras, Backend):
         _convolving(convolution.conv_transpose), "space", "strides", "dilation", "groups"
     )
     max_pool = _op(pooling.max_pool, "window", "strides")
+    routine = _op(precise(routines.compute))
 
     def compile(self, fn: Function, /) -> Function:
         return wide(compiler.compiled(fn))

@@ -140,6 +140,7 @@ class NumpyBackend(NumpyExtras, Backend):
     concatenate = _traced("concatenate")
     take = _traced("take")
     scatter_add = _traced("scatter_add")
+    routine = _traced("routine")
     max_pool = staticmethod(in_float32(windows.max_pool))
     pad = staticmethod(movement.pad)
     conv = staticmethod(in_float32(convolution.conv))

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from keraslite.backend.contract import Shape, Spec, is_float, shapes
+from keraslite.backend.contract import Shape, Spec, is_float, references, shapes
 from keraslite_numpy import constants
 from keraslite_numpy.graph import Host, Kernel, define
 
@@ -250,3 +250,14 @@ def _product(result: Spec, x: Spec, y: Spec) -> Kernel:
     """`x.T @ y`: a sum over the rows of both, which is how a batch gives a weight its gradient."""
     multiply = _matmul(result, Spec(x.shape[::-1], x.dtype), y)
     return lambda x, y, out: multiply(x.T, y, out=out)
+
+
+@define("routine")
+def _routine(result: Spec, *operands: Spec, kind: str, **params: Any) -> Kernel:
+    def unary(x: Host, out: Host) -> None:
+        out[...] = references.compute(kind, x, **params)
+
+    def binary(x: Host, y: Host, out: Host) -> None:
+        out[...] = references.compute(kind, x, y, **params)
+
+    return unary if len(operands) == 1 else binary

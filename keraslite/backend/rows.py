@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, NoReturn
 from keraslite.backend import tree
 from keraslite.backend.contract import Shape, Spec
 from keraslite.backend.contract.expressions import Expression
-from keraslite.backend.contract.shapes import ELEMENTWISE
+from keraslite.backend.contract.shapes import ELEMENTWISE, routine_axes
 from keraslite.backend.contract.sizes import Scope, all_known, identical, known
 from keraslite.backend.frames import Frame, Mode, observer, outside_frames
 from keraslite.backend.interruptions import isolated
@@ -112,6 +112,9 @@ class _Proof(Scope, _Recorder):
             return first == [after] and identical(params["widths"][after], (0, 0, 0))
         if name == "take":
             return 0 not in first
+        if name == "routine":
+            used = routine_axes(**params)
+            return used is not None and first == [after] and after < len(shapes[0]) - used
         if name == "matmul":
             return len(shapes[0]) - 1 not in first
         return name in _WINDOWS and first == [0] and not any(others)

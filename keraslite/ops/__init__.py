@@ -1,6 +1,30 @@
 """A NumPy-style API for tensors, the same on every backend, eager, compiled or symbolic."""
 
-from keraslite.ops import image
+from typing import TYPE_CHECKING
+
+from keraslite.ops import lazy, nn
+from keraslite.ops.activations import (
+    celu,
+    elu,
+    gelu,
+    glu,
+    hard_sigmoid,
+    hard_silu,
+    hard_swish,
+    hard_tanh,
+    leaky_relu,
+    log_sigmoid,
+    log_softmax,
+    relu,
+    relu6,
+    selu,
+    sigmoid,
+    silu,
+    softmax,
+    softplus,
+    softsign,
+    swish,
+)
 from keraslite.ops.assembling import (
     append,
     diag,
@@ -20,6 +44,7 @@ from keraslite.ops.creation import (
     convert_to_tensor,
     copy,
     dtype,
+    empty,
     eye,
     full,
     full_like,
@@ -35,6 +60,11 @@ from keraslite.ops.creation import (
     triu,
     zeros,
     zeros_like,
+)
+from keraslite.ops.crossentropy import (
+    binary_crossentropy,
+    categorical_crossentropy,
+    sparse_categorical_crossentropy,
 )
 from keraslite.ops.einsum import einsum
 from keraslite.ops.elementwise import (
@@ -87,7 +117,6 @@ from keraslite.ops.elementwise import (
 )
 from keraslite.ops.indexing import get_item, one_hot, slice, take, take_along_axis
 from keraslite.ops.loops import fori_loop, map, switch, vectorized_map, while_loop
-from keraslite.ops.nn import *
 from keraslite.ops.products import dot, matmul, outer, tensordot
 from keraslite.ops.reductions import (
     all,
@@ -108,8 +137,16 @@ from keraslite.ops.reductions import (
     sum,
     var,
 )
-from keraslite.ops.scattering import bincount, scatter, scatter_update, segment_sum, slice_update
+from keraslite.ops.scattering import (
+    bincount,
+    scatter,
+    scatter_update,
+    segment_max,
+    segment_sum,
+    slice_update,
+)
 from keraslite.ops.shaping import (
+    array_split,
     broadcast_to,
     concatenate,
     expand_dims,
@@ -130,7 +167,9 @@ from keraslite.ops.shaping import (
 )
 from keraslite.ops.sorting import argsort, sort, top_k
 from keraslite.ops.special import (
+    allclose,
     cosh,
+    exp2,
     isclose,
     log2,
     log10,
@@ -140,5 +179,57 @@ from keraslite.ops.special import (
     tan,
     trunc,
 )
-from keraslite.ops.statistics import average, count_nonzero, diff, in_top_k, median
+from keraslite.ops.statistics import (
+    average,
+    batch_normalization,
+    count_nonzero,
+    diff,
+    in_top_k,
+    median,
+    moments,
+)
 from keraslite.ops.transforms import cond, custom_gradient, grad, scan, stop_gradient
+from keraslite.ops.windows import (
+    average_pool,
+    conv,
+    conv_transpose,
+    depthwise_conv,
+    max_pool,
+    separable_conv,
+)
+
+if TYPE_CHECKING:
+    from keraslite.ops import image, linalg
+    from keraslite.ops.attention import dot_product_attention
+    from keraslite.ops.blurring import psnr
+    from keraslite.ops.combining import cross, cumprod, inner, multi_hot, select
+    from keraslite.ops.ctc import ctc_decode, ctc_loss
+    from keraslite.ops.fourier import (
+        extract_sequences,
+        fft,
+        fft2,
+        hanning,
+        ifft2,
+        irfft,
+        rfft,
+        stft,
+    )
+    from keraslite.ops.inverses import arccosh, arcsin, arcsinh, arctan, arctan2, arctanh, erfinv
+    from keraslite.ops.linalg import (
+        cholesky,
+        det,
+        eigh,
+        inv,
+        lstsq,
+        qr,
+        solve,
+        solve_triangular,
+        svd,
+    )
+    from keraslite.ops.missing import nanmax, nanmean, nanmin, nansum
+    from keraslite.ops.normalizing import layer_normalization, rms_normalization
+    from keraslite.ops.rearranging import depth_to_space, rearrange, rot90, space_to_depth
+    from keraslite.ops.searching import digitize, histogram, isin, quantile, searchsorted
+else:
+    __lazy__ = list(lazy.MODULES)
+    __getattr__ = lazy.loader(__name__, __lazy__)

@@ -84,6 +84,11 @@ def zeros(shape: Any, dtype: Any = None) -> Tensor:
     return full(shape, 0, dtype)
 
 
+def empty(shape: Any, dtype: Any = None) -> Tensor:
+    """A tensor whose values do not matter. They are zeros."""
+    return zeros(shape, dtype)
+
+
 def ones(shape: Any, dtype: Any = None) -> Tensor:
     """A tensor of ones."""
     return full(shape, 1, dtype)

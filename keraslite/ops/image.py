@@ -1,4 +1,9 @@
-"""Operations on images, one or a batch of them."""
+"""Operations on images, one or a batch of them.
+
+Common arguments:
+    target_height: The height of the result.
+    target_width: The width of the result.
+"""
 
 import functools
 import math
@@ -9,25 +14,49 @@ import numpy as np
 from numpy.typing import NDArray
 
 from keraslite import arguments
-from keraslite.backend.contract import DType, Shape
-from keraslite.backend.contract.sizes import all_known, at_most, identical, larger, smaller
+from keraslite.backend.contract import Shape
+from keraslite.backend.contract.sizes import (
+    all_known,
+    as_size,
+    at_most,
+    identical,
+    larger,
+    none_negative,
+    smaller,
+)
 from keraslite.backend.recording import replaceable
 from keraslite.backend.tensor import Tensor, as_float, as_tensor, tabulate
-from keraslite.ops import elementwise, reductions
+from keraslite.ops import reductions
 from keraslite.ops.axes import sizes
+from keraslite.ops.blurring import gaussian_blur, ssim
+from keraslite.ops.colors import hsv_to_rgb, rgb_to_grayscale, rgb_to_hsv
+from keraslite.ops.pixels import on_batch, saturated
 from keraslite.ops.products import matmul
 from keraslite.ops.shaping import (
-    expand_dims,
     gather,
     moveaxis,
     narrow,
     pad,
     reshape,
-    squeeze,
     transpose,
 )
-from keraslite.ops.windows import Window, from_channels_last, to_channels_last
+from keraslite.ops.warping import affine_transform, map_coordinates
+from keraslite.ops.windows import Window
 from keraslite.symbolic import operation
+
+__all__ = [
+    "affine_transform",
+    "crop_images",
+    "extract_patches",
+    "gaussian_blur",
+    "hsv_to_rgb",
+    "map_coordinates",
+    "pad_images",
+    "resize",
+    "rgb_to_grayscale",
+    "rgb_to_hsv",
+    "ssim",
+]
 
 Host = NDArray[Any]
 
@@ -57,21 +86,6 @@ _FILTERS: dict[str, tuple[int, Callable[[Host], Host]]] = {
 INTERPOLATIONS = ("nearest", *_FILTERS)
 
 
-def _on_batch(
-    fn: Callable[[Tensor], Tensor], images: Any, rank: int, data_format: str | None
-) -> Tensor:
-    """Apply `fn`, which takes a batch with its channels last, to one image or a batch."""
-    x = as_tensor(images)
-    if x.ndim not in (rank + 1, rank + 2):
-        raise ValueError(
-            f"Expected an image with {rank + 1} axes, or a batch of them; received shape {x.shape}."
-        )
-    single = x.ndim == rank + 1
-    result = fn(to_channels_last(expand_dims(x, 0) if single else x, data_format))
-    result = from_channels_last(result, data_format)
-    return squeeze(result, 0) if single else result
-
-
 @operation
 def extract_patches(
     images: Any,
@@ -96,7 +110,7 @@ def extract_patches(
         x = transpose(x, (0, *range(1, 2 * rank, 2), *range(2, 2 * rank + 1, 2), -1))
         return reshape(x, (*x.shape[: rank + 1], math.prod(x.shape[rank + 1 :])))
 
-    return _on_batch(extract, images, rank, data_format)
+    return on_batch(extract, images, rank, data_format)
 
 
 @operation
@@ -144,9 +158,9 @@ def resize(
             else:
                 wide = reductions.widened(as_float(x))
                 x = filtered(wide, axis, length, interpolation, antialias)
-        return _saturated(x, dtype)
+        return saturated(x, dtype)
 
-    return _on_batch(resized, images, 2, data_format)
+    return on_batch(resized, images, 2, data_format)
 
 
 def _proportional(x: Tensor, target: Shape) -> tuple[int, int]:
@@ -205,10 +219,77 @@ def filtered(x: Tensor, axis: int, new: int, interpolation: str, antialias: bool
     return moveaxis(matmul(moveaxis(x, axis, -1), matrix), -1, axis)
 
 
-def _saturated(x: Tensor, dtype: DType) -> Tensor:
-    if x.dtype != dtype and dtype.kind in "iub":
-        low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-        # The float nearest to a large integer limit lies past it.
-        ceiling = np.floor(np.nextafter(x.dtype.type(high + 1), 0))
-        x = elementwise.clip(elementwise.round(x), float(low), float(ceiling))
-    return as_tensor(x, dtype)
+def _margins(
+    length: int, names: tuple[str, str, str], given: tuple[int | None, ...], sign: int
+) -> tuple[int, int]:
+    """The two margins of an axis, from any two of them and the new length.
+
+    `sign` is 1 if the margins are added, and -1 if they are cut off.
+    """
+    listed = ", ".join(f"{name}={value}" for name, value in zip(names, given, strict=True))
+    if sum(value is None for value in given) != 1:
+        raise ValueError(f"Give exactly two of {', '.join(names)}; received {listed}.")
+    before, after, target = (0 if value is None else as_size(value) for value in given)
+    if given[2] is not None:
+        rest = sign * (target - length) - before - after
+        before, after = (rest, after) if given[0] is None else (before, rest)
+    if not none_negative((before, after, length + sign * (before + after))):
+        raise ValueError(f"An axis of {length} pixels does not allow {listed}.")
+    return before, after
+
+
+@operation
+def pad_images(
+    images: Any,
+    top_padding: int | None = None,
+    left_padding: int | None = None,
+    bottom_padding: int | None = None,
+    right_padding: int | None = None,
+    target_height: int | None = None,
+    target_width: int | None = None,
+    data_format: str | None = None,
+) -> Tensor:
+    """The images in a frame of zeros. For each axis, give two of its three numbers.
+
+    Args:
+        top_padding, bottom_padding: How many rows to add on that side.
+        left_padding, right_padding: How many columns to add on that side.
+    """
+
+    def framed(x: Tensor) -> Tensor:
+        names = "top_padding", "bottom_padding", "target_height"
+        rows = _margins(x.shape[1], names, (top_padding, bottom_padding, target_height), 1)
+        names = "left_padding", "right_padding", "target_width"
+        columns = _margins(x.shape[2], names, (left_padding, right_padding, target_width), 1)
+        return pad(x, [(0, 0), rows, columns, (0, 0)])
+
+    return on_batch(framed, images, 2, data_format)
+
+
+@operation
+def crop_images(
+    images: Any,
+    top_cropping: int | None = None,
+    left_cropping: int | None = None,
+    bottom_cropping: int | None = None,
+    right_cropping: int | None = None,
+    target_height: int | None = None,
+    target_width: int | None = None,
+    data_format: str | None = None,
+) -> Tensor:
+    """A box out of the images. For each axis, give two of its three numbers.
+
+    Args:
+        top_cropping, bottom_cropping: How many rows to cut off on that side.
+        left_cropping, right_cropping: How many columns to cut off on that side.
+    """
+
+    def cropped(x: Tensor) -> Tensor:
+        height, width = x.shape[1:3]
+        names = "top_cropping", "bottom_cropping", "target_height"
+        top, bottom = _margins(height, names, (top_cropping, bottom_cropping, target_height), -1)
+        names = "left_cropping", "right_cropping", "target_width"
+        left, right = _margins(width, names, (left_cropping, right_cropping, target_width), -1)
+        return narrow(narrow(x, 1, top, height - bottom), 2, left, width - right)
+
+    return on_batch(cropped, images, 2, data_format)

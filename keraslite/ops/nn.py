@@ -2,6 +2,9 @@
 
 # ruff: noqa: F401
 
+from typing import TYPE_CHECKING
+
+from keraslite.ops import lazy
 from keraslite.ops.activations import (
     celu,
     elu,
@@ -40,3 +43,26 @@ from keraslite.ops.windows import (
     max_pool,
     separable_conv,
 )
+
+if TYPE_CHECKING:
+    from keraslite.ops.attention import dot_product_attention
+    from keraslite.ops.blurring import psnr
+    from keraslite.ops.combining import multi_hot
+    from keraslite.ops.ctc import ctc_decode, ctc_loss
+    from keraslite.ops.normalizing import layer_normalization, rms_normalization
+    from keraslite.ops.rearranging import depth_to_space, space_to_depth
+else:
+    __getattr__ = lazy.loader(
+        __name__,
+        [
+            "ctc_decode",
+            "ctc_loss",
+            "depth_to_space",
+            "dot_product_attention",
+            "layer_normalization",
+            "multi_hot",
+            "psnr",
+            "rms_normalization",
+            "space_to_depth",
+        ],
+    )

@@ -23,7 +23,7 @@ from keraslite.ops.elementwise import (
     where,
 )
 from keraslite.ops.elementwise import widened as widened
-from keraslite.ops.shaping import expand_dims, ravel, reshape
+from keraslite.ops.shaping import expand_dims, moveaxis, ravel, reshape
 from keraslite.symbolic import operation
 
 
@@ -182,9 +182,16 @@ def logsumexp(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
 
 @operation
 def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Tensor:
-    """A vector norm along one axis, or a matrix norm ("fro", 1, -1, inf, -inf) over two.
+    """A vector norm along one axis, or a matrix norm over two.
 
     Its gradient is finite everywhere. That of the Euclidean norm is 0 at a zero vector.
+
+    Args:
+        ord: None is the root of the sum of squares. For vectors, any power p, with inf and -inf
+            for the extremes and 0 for the count of non-zeros. For matrices "fro"; 1 or inf, the
+            largest sum of a column or a row; 2, the largest singular value; their negatives, for
+            the smallest; or "nuc", the sum of the singular values.
+        axis: One axis, two axes, or None for all.
     """
     x = as_float(x)
     return _like(_norm(widened(x), ord, listed_axes(axis, x.ndim), keepdims), x)
@@ -193,6 +200,12 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> T
 def _norm(x: Tensor, order: Any, axes: Shape, keepdims: bool) -> Tensor:
     if order is None or (order, len(axes)) in (("fro", 2), (2, 1)):
         return _root(sum(square(x), axes, keepdims), 2)
+    if len(axes) == 2 and order in (2, -2, "nuc"):
+        from keraslite.ops.factorizations import singular_values
+
+        values = singular_values(moveaxis(x, axes, (-2, -1)))
+        result = {2: max, -2: min, "nuc": sum}[order](values, -1)
+        return expand_dims(result, axes) if keepdims else result
     lengths = absolute(x)
     if len(axes) == 2 and order in (1, -1, math.inf, -math.inf):
         lengths = sum(lengths, axes[abs(order) != 1], keepdims=True)

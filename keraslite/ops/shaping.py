@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from keraslite import arguments
 from keraslite.backend import tree
-from keraslite.backend.contract.sizes import all_known, at_most, fits, identical, larger
+from keraslite.backend.contract.sizes import all_known, at_most, fits, identical, larger, smaller
 from keraslite.backend.recording import replaceable
 from keraslite.backend.tensor import HasValue, Tensor, as_tensor, primitive, promote, tabulate
 from keraslite.ops.axes import listed_axes, one_axis, sizes
@@ -151,6 +152,21 @@ def split(x: Any, indices_or_sections: Any, axis: int = 0) -> list[Tensor]:
         return [narrow(x, axis, each * part, each * (part + 1)) for part in range(cuts[0])]
     spans = [span(slice(a, b), length) for a, b in itertools.pairwise((0, *cuts, length))]
     return [narrow(x, axis, part.start, part.stop) for part in spans]
+
+
+@operation
+def array_split(x: Any, indices_or_sections: Any, axis: int = 0) -> list[Tensor]:
+    """As `split`, but the axis need not divide evenly: the first parts are then one longer."""
+    x = as_tensor(x)
+    if np.ndim(indices_or_sections):
+        return split(x, indices_or_sections, axis)
+    axis, parts = (
+        one_axis(axis, x.ndim),
+        arguments.integer("indices_or_sections", indices_or_sections),
+    )
+    each, spare = x.shape[axis] // parts, x.shape[axis] % parts
+    cuts = [part * each + smaller(part, spare) for part in range(parts + 1)]
+    return [narrow(x, axis, *ends) for ends in itertools.pairwise(cuts)]
 
 
 @operation

@@ -8,6 +8,7 @@ import numpy as np
 from keraslite.backend.contract import is_float
 from keraslite.backend.tensor import Tensor, as_float, as_tensor, promote
 from keraslite.ops import elementwise as each
+from keraslite.ops import reductions
 from keraslite.ops.activations import softplus
 from keraslite.ops.elementwise import divide, expm1, isfinite, isnan, where, widened
 from keraslite.symbolic import operation
@@ -30,6 +31,12 @@ def log10(x: Any) -> Tensor:
 def _log_to_base(x: Tensor, base: int) -> Tensor:
     # In float64, so that the logarithm of an exact power rounds to a whole number.
     return as_tensor(each.log(as_tensor(x, "float64")) / math.log(base), x.dtype)
+
+
+@operation
+def exp2(x: Any) -> Tensor:
+    """2 ** x."""
+    return each.power(2, as_float(x))
 
 
 @operation
@@ -94,3 +101,11 @@ def isclose(
     a, b = (widened(x) if is_float(x.dtype) else as_tensor(x, "float64") for x in promote(x1, x2))
     close = where(isfinite(b), abs(a - b) <= atol + rtol * abs(b), a == b)
     return each.logical_or(close, isnan(a) & isnan(b)) if equal_nan else close
+
+
+@operation
+def allclose(
+    x1: Any, x2: Any, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
+) -> Tensor:
+    """Whether `isclose` holds for every element, as one boolean."""
+    return reductions.all(isclose(x1, x2, rtol, atol, equal_nan))

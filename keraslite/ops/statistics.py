@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 from keraslite.backend import checks
+from keraslite.backend.contract import Shape
 from keraslite.backend.contract.sizes import fits, identical, smaller
 from keraslite.backend.tensor import Tensor, as_float, as_tensor, promote
 from keraslite.ops import reductions
@@ -18,6 +19,13 @@ from keraslite.symbolic import operation
 def _along(values: Any, axis: int, rank: int) -> Tensor:
     """A vector, shaped to broadcast along one axis."""
     return reshape(values, (-1, *(1,) * (rank - 1 - one_axis(axis, rank))))
+
+
+def in_lines(x: Tensor, axes: Shape) -> Tensor:
+    """`x` with `axes` joined into one last axis."""
+    kept = x.ndim - len(axes)
+    moved = moveaxis(x, axes, range(kept, x.ndim))
+    return reshape(moved, (*moved.shape[:kept], math.prod(moved.shape[kept:])))
 
 
 @operation
@@ -42,13 +50,12 @@ def median(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
     """The middle value, or the mean of the middle two."""
     x = as_float(x)
     axes = listed_axes(axis, x.ndim)
-    count = math.prod(x.shape[index] for index in axes)
-    if identical(count, 0):
+    lines = in_lines(x, axes)
+    if identical(count := lines.shape[-1], 0):
         return reductions.mean(x, axes, keepdims)
-    moved = moveaxis(x, axes, range(len(axes)))
-    ordered = sort(reshape(moved, (count, *moved.shape[len(axes) :])), 0)
-    middle = reductions.mean(ordered[(count - 1) // 2 : count // 2 + 1], 0)
-    middle = where(isnan(ordered[-1]), math.nan, middle)
+    ordered = sort(lines)
+    middle = reductions.mean(ordered[..., (count - 1) // 2 : count // 2 + 1], -1)
+    middle = where(isnan(ordered[..., -1]), math.nan, middle)
     return expand_dims(middle, axes) if keepdims else middle
 
 

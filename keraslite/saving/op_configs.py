@@ -11,28 +11,63 @@ from keraslite import activations
 from keraslite.backend import dtypes
 from keraslite.backend.operators import OPERATIONS
 from keraslite.backend.tensor import is_array
+from keraslite.ops import lazy
 from keraslite.symbolic import Node, Operation, op_class_name, symbolic_leaves
 
 # Keras passes the parameters with these names to the call, and the others to the constructor.
 _OPERANDS = """x x1 x2 xs inputs images variable condition target output indices start_indices key
-    kernel depthwise_kernel pointwise_kernel constant_values operands a targets predictions rtol
-    atol values updates data segment_ids weights""".split()  # noqa: SIM905
+    kernel depthwise_kernel pointwise_kernel constant_values operands a targets predictions b
+    values updates data segment_ids weights""".split()  # noqa: SIM905
 _OWN_OPERANDS = {
     "full": ["fill_value"],
     "full_like": ["fill_value"],
     "linspace": ["start", "stop"],
     "batch_normalization": ["mean", "variance", "offset", "scale"],
+    "affine_transform": ["transform"],
+    "ctc_decode": ["sequence_lengths"],
+    "ctc_loss": ["target_length", "output_length"],
+    "digitize": ["bins"],
+    "dot_product_attention": ["query", "value", "bias", "mask", "scale"],
+    "isclose": ["rtol", "atol"],
+    "layer_normalization": ["gamma", "beta"],
+    "map_coordinates": ["coordinates"],
+    "quantile": ["q"],
+    "rearrange": ["tensor", "pattern"],
+    "rms_normalization": ["scale"],
+    "rot90": ["array"],
+    "searchsorted": ["sorted_sequence"],
+    "select": ["condlist", "choicelist", "default"],
+    "ssim": ["image1", "image2"],
 }
 # The module of each op class that is not in `keras.src.ops.numpy`.
 _MODULES = {
     "core": "cast scatter scatter_update slice slice_update stop_gradient unstack",
-    "image": "extract_patches resize",
-    "linalg": "norm",
-    "math": "erf in_top_k logsumexp rsqrt segment_sum top_k",
+    "image": """affine_transform crop_images extract_patches gaussian_blur hsv_to_rgb
+        map_coordinates pad_images resize rgb_to_grayscale rgb_to_hsv ssim""",
+    "einops": "rearrange",
+    "linalg": "cholesky det eigh inv lstsq norm qr solve solve_triangular svd",
+    "math": """erf erfinv extract_sequences fft fft2 ifft2 in_top_k irfft logsumexp rfft rsqrt
+        segment_max segment_sum stft top_k""",
     "nn": """average_pool batch_normalization binary_crossentropy categorical_crossentropy celu
         conv conv_transpose depthwise_conv elu gelu glu hard_sigmoid hard_silu hard_tanh leaky_relu
         log_sigmoid log_softmax max_pool moments normalize one_hot relu relu6 selu separable_conv
-        sigmoid silu softmax softplus softsign sparse_categorical_crossentropy""",
+        sigmoid silu softmax softplus softsign sparse_categorical_crossentropy ctc_decode ctc_loss
+        depth_to_space dot_product_attention layer_normalization multi_hot psnr rms_normalization
+        space_to_depth""",
+}
+# The classes whose names Keras does not spell as `op_class_name` does.
+_CLASS_NAMES = {
+    **{name: name.upper() for name in "fft fft2 ifft2 irfft psnr rfft ssim stft svd".split()},  # noqa: SIM905
+    "allclose": "AllClose",
+    "ctc_decode": "CTCDecode",
+    "ctc_loss": "CTCLoss",
+    "hsv_to_rgb": "HSVToRGB",
+    "isin": "IsIn",
+    "layer_normalization": "LayerNorm",
+    "rgb_to_grayscale": "RGBToGrayscale",
+    "rgb_to_hsv": "RGBToHSV",
+    "rms_normalization": "RMSNorm",
+    "searchsorted": "SearchSorted",
 }
 # Classes that some release of Keras writes for an op that has another name here.
 _ALIASES = {
@@ -43,6 +78,10 @@ _ALIASES = {
     "TrueDivide": "divide",
 }
 _OWN_MODULE = "keraslite.ops"
+
+
+def _class_name(op: str) -> str:
+    return _CLASS_NAMES.get(op) or op_class_name(op)
 
 
 def _operands(function: Callable[..., Any]) -> list[str]:
@@ -57,7 +96,7 @@ def _locate(function: Callable[..., Any]) -> tuple[str, str] | None:
     if OPERATIONS.get(name := function.__name__) is not function:
         return None
     module = next((key for key, names in _MODULES.items() if name in names.split()), "numpy")
-    return f"keras.src.ops.{module}", op_class_name(name)
+    return f"keras.src.ops.{module}", _class_name(name)
 
 
 def describe(node: Node, name: str) -> dict[str, Any]:
@@ -89,9 +128,12 @@ def _split_arguments(node: Node) -> tuple[list[Any], dict[str, Any], dict[str, A
         args, settings = list(args[0]), {"subscripts": settings["subscripts"]}
     elif function.__name__ == "get_item" and isinstance(args[1], list):
         args[1] = [args[1]]  # A list is read as a tuple, with an index for each axis.
+    if (count := settings.pop("num_tokens", None)) and settings["num_classes"] is None:
+        settings["num_classes"] = count
     if settings.get("dtype") is not None:
         settings["dtype"] = dtypes.standardize_dtype(settings["dtype"])
     kwargs = {key: settings.pop(key) for key in list(settings) if symbolic_leaves(settings[key])}
+    kwargs |= settings.pop("axes_lengths", {})
     return args, kwargs, {key: _plain(value) for key, value in settings.items()}
 
 
@@ -109,7 +151,8 @@ def revive(entry: dict[str, Any], settings: dict[str, Any]) -> Callable[..., Any
     class_name, name = entry["class_name"], entry["name"]
     if entry["module"] == _OWN_MODULE:
         return Operation(settings["function"], name)
-    built_in = {op_class_name(key): function for key, function in OPERATIONS.items()}
+    lazy.load_all()
+    built_in = {_class_name(key): function for key, function in OPERATIONS.items()}
     built_in |= {alias: OPERATIONS[key] for alias, key in _ALIASES.items()}
     # As one node, since a graph's depths decide the order of its weights.
     built_in["ReLU"] = activations.relu

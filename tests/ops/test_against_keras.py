@@ -9,6 +9,7 @@ import pytest
 import keraslite
 from keraslite import ops
 from keraslite.backend import tree
+from tests.ops.numerical_table import ROWS
 from tests.ops.table import CALLS, EAGER_CALLS
 from tests.parity.running import compiled, eagerly
 from tests.support import BACKENDS
@@ -46,8 +47,10 @@ def assert_same(actual, expected):
 
 
 def test_every_op_has_a_call():
-    public = {name for name, item in vars(ops).items() if inspect.isfunction(item)}
-    assert public - set(TESTED_ELSEWHERE.split()) == set(map(name_of, CALLS + EAGER_CALLS))
+    public = {name for name in ops.__all__ if inspect.isfunction(getattr(ops, name))}
+    called = {row.name.removeprefix("linalg.") for row in ROWS if "image." not in row.name}
+    called |= set(map(name_of, CALLS + EAGER_CALLS))
+    assert public - set(TESTED_ELSEWHERE.split()) == called
 
 
 @pytest.mark.parametrize("call", CALLS, ids=name_of)

@@ -90,7 +90,7 @@ def test_a_bad_value_is_the_same_error_eager_and_compiled(function, value, messa
         (lambda: ops.slice(X, (3, 0), (2, 2)), "does not fit"),
         (lambda: ops.take(X, [0.5]), "must be integers"),
         (lambda: ops.top_k(X, 6), "top 6"),
-        (lambda: ops.norm(X, "nuc"), "no norm with ord='nuc'"),
+        (lambda: ops.norm(X, "trace"), "no norm with ord='trace'"),
         (lambda: ops.cond(X > 0, list, list), "one condition"),
         (lambda: ops.array(["a"]), "not numbers"),
         (lambda: ops.add(X, None), "not numbers"),

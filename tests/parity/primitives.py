@@ -297,6 +297,26 @@ def _dropped(x, key, threshold, scale, noise_shape):
     return np.where(bits.reference(int(key), noise_shape) < threshold, x * scale, 0)
 
 
+def _routine(m):
+    """A routine whose answer is unique. tests/ops has the rest, and the gradients of all."""
+    *batch, _ = m.shape(rank=1)
+    size = m.size(least=1)
+    x = m.array((*batch, size, size), 0.5, 1.5, edges=False)
+    triangle = np.tril(x) + 2 * np.eye(size, dtype=x.dtype)
+    return m.pick(
+        call(x, m.array(x.shape), kind="arctan2"),
+        call(x, m.indices(x.shape[:1], 3), kind="scatter_reduce", rows=3, reduction="max"),
+        call(triangle, kind="det"),
+    )
+
+
+def _computed(x, y=None, *, kind, rows=None, reduction=None):
+    if kind == "scatter_reduce":
+        goes = np.clip(y, 0, rows - 1)
+        return np.stack([x[goes == row].max(0, initial=-np.inf) for row in range(rows)])
+    return np.arctan2(x, y) if kind == "arctan2" else np.diagonal(x, 0, -2, -1).prod(-1)
+
+
 TABLE = {
     "negative": unary(np.negative, NUMBERS, "exact"),
     "abs": unary(np.abs, SIGNED, "exact"),
@@ -358,4 +378,5 @@ TABLE = {
         differentiable=False,
     ),
     "dropout": Row(_dropout, _dropped, WIDE_FLOATS, "relative", refuses=True),
+    "routine": Row(_routine, _computed, WIDE_FLOATS, "relative", differentiable=False),
 }

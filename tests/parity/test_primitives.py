@@ -22,7 +22,7 @@ DIFFERENTIABLE = [name for name, row in TABLE.items() if row.differentiable]
 
 def test_every_primitive_has_a_row_and_a_shape_rule():
     required = Backend.__abstractmethods__ - NOT_PRIMITIVES
-    assert TABLE.keys() == PRIMITIVES.keys() == required | {"fmod", "peak"}
+    assert TABLE.keys() == PRIMITIVES.keys() == required | {"fmod", "peak", "routine"}
 
 
 def test_the_default_remainder_has_the_sign_of_the_dividend():

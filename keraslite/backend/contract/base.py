@@ -362,7 +362,30 @@ class Backend(Parallel, Extras, ABC):
         """What softmax subtracts: `max` with no gradient, and any value for a row with NaN."""
         return self.max(self.stop_gradient(x), axes=axes)
 
+    def routine(self, *operands: Array, kind: str, **params: Any) -> Array:
+        """A Fourier transform, factorization or the like, as `references` defines each `kind`.
+
+        Floats are float32 or float64, and the frontend has the gradients. This default computes on
+        the host, and so cannot be compiled.
+        """
+        from keraslite.backend.contract import references
+
+        try:
+            arrays = [self.to_host(x) for x in operands]
+        except Exception as error:
+            if not any(map(self.is_traced, operands)):
+                raise
+            raise NotImplementedError(
+                f"{type(self).__name__} cannot compile `{kind}`, since it does not implement "
+                "`routine`. Use another backend, or compile(run_eagerly=True)."
+            ) from error
+        return self.from_host(references.compute(kind, *arrays, **params))
+
     # Tuning, which a backend may leave as it is.
+
+    def fuses_eager_ops(self) -> bool:
+        """Whether an eager op that is made of many primitives should go through `compile` now."""
+        return False
 
     def inference_limits(self, has_scan: bool, /) -> InferenceLimits:
         """How to run `predict` and `evaluate`. The step of a recurrent model `has_scan`."""

@@ -20,6 +20,7 @@ from keraslite.backend.contract.sizes import (
     larger,
     none_negative,
     simpler,
+    smaller,
     stretches,
 )
 
@@ -210,6 +211,52 @@ def _dropout(x: Spec, key: Spec, threshold: Spec, scale: Spec, *, noise_shape: S
     return Spec(noise.shape, x.dtype)
 
 
+def _qr_factors(rows: int, columns: int, *, full: bool) -> list[Shape]:
+    inner = rows if full else smaller(rows, columns)
+    return [(rows, inner), (inner, columns)]
+
+
+def _svd_factors(rows: int, columns: int, *, full: bool) -> list[Shape]:
+    rank = smaller(rows, columns)
+    return [(rows, rows if full else rank), (rank,), (columns if full else rank, columns)]
+
+
+# The factors of a (rows, columns) matrix. Their routine returns them flattened and joined.
+FACTORS: dict[str, Callable[..., list[Shape]]] = {
+    "eigh": lambda rows, columns: [(rows,), (rows, columns)],
+    "qr": _qr_factors,
+    "svd": _svd_factors,
+}
+
+
+def _ending(x: Spec, replaced: int, *sizes: int) -> Spec:
+    """`x` with `sizes` in place of its last few axes."""
+    return Spec((*x.shape[:-replaced], *sizes), x.dtype)
+
+
+def _factorization(kind: str, x: Spec, **params: bool) -> Spec:
+    return _ending(x, 2, sum(map(math.prod, FACTORS[kind](*x.shape[-2:], **params))))
+
+
+ROUTINES: dict[str, Callable[..., Spec]] = {
+    "arctan2": elementwise,
+    "scatter_reduce": lambda *xs, rows, reduction: _scatter_add(*xs, rows=rows),
+    "fft": _unchanged,
+    "rfft": lambda x: _ending(x, 1, x.shape[-1] // 2 + 1, 2),
+    "irfft": lambda x, length: _ending(x, 2, length),
+    "cholesky": _unchanged,
+    "det": lambda x: _ending(x, 2),
+    "singular_values": lambda x: _ending(x, 2, smaller(*x.shape[-2:])),
+    **dict.fromkeys(("solve", "solve_triangular"), lambda a, b, **_: _unchanged(b)),
+    **{kind: functools.partial(_factorization, kind) for kind in FACTORS},
+}
+
+
+def routine_axes(kind: str, rank: int = 0, **_: object) -> int | None:
+    """How many last axes of its operands a routine works along. None if it may use any."""
+    return {"arctan2": 0, "scatter_reduce": None, "fft": rank + 1, "rfft": 1}.get(kind, 2)
+
+
 _UNARY = ("negative", "abs", "sign", "floor", "round", "exp", "expm1", "log", "log1p", "sqrt")
 _CURVES = ("sin", "cos", "arccos", "tanh", "erf", "sigmoid", "relu")
 _COMPARISONS = ("equal", "not_equal", "less", "less_equal")
@@ -243,4 +290,5 @@ PRIMITIVES: dict[str, Callable[..., Spec]] = {
     "max_pool": _max_pool,
     "random_bits": _random_bits,
     "dropout": _dropout,
+    "routine": lambda *xs, kind, **params: ROUTINES[kind](*xs, **params),
 }
