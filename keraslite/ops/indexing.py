@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from keraslite.backend import checks
+from keraslite.backend import checks, tables
 from keraslite.backend.contract import shapes
 from keraslite.backend.contract.sizes import all_known, as_size, at_most, fits, identical
 from keraslite.backend.tensor import HasValue, Tensor, as_tensor, is_array, primitive, tabulate
@@ -47,9 +47,11 @@ def checked_positions(indices: Any, size: int, axis: int) -> Tensor:
 @operation
 def take(x: Any, indices: Any, axis: int | None = None) -> Tensor:
     """The slices of `x` at `indices` along `axis`, or the elements of the flattened tensor."""
-    x = ravel(x) if axis is None else as_tensor(x)
-    axis = one_axis(axis or 0, x.ndim)
-    return gather(x, checked_positions(indices, x.shape[axis], axis), axis)
+    tensor = ravel(x) if axis is None else as_tensor(x)
+    along = one_axis(axis or 0, tensor.ndim)
+    positions = checked_positions(indices, tensor.shape[along], along)
+    tables.note_take(x, positions, axis)
+    return gather(tensor, positions, along)
 
 
 def _pick(x: Tensor, positions: list[Tensor]) -> Tensor:
