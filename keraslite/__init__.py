@@ -30,6 +30,7 @@ if TYPE_CHECKING:  # These load when first used.
         random,
         regularizers,
         saving,
+        tree,
         utils,
         wrappers,
     )

@@ -8,9 +8,10 @@ from typing import Any
 
 from keraslite import docstrings
 
-_NAMES = """activations applications backend callbacks config constraints data datasets distribution
-    initializers layers losses metrics mixed_precision models ops ops.image optimizers
-    optimizers.schedules pretrained random regularizers saving utils wrappers"""
+_NAMES = """activations applications backend callbacks config constraints data datasets
+    distribution initializers layers losses metrics mixed_precision models ops ops.image
+    ops.linalg optimizers optimizers.schedules pretrained random regularizers saving tree
+    utils wrappers"""
 MODULES = ("keraslite", *(f"keraslite.{name}" for name in _NAMES.split()))
 _LOADERS = "california_housing cifar10 cifar100 digits fashion_mnist imdb mnist"
 # These are public too, and load with their package.
