@@ -1,8 +1,11 @@
-"""`python -m keraslite`: which backend is in use and why, its devices, and the versions."""
+"""Says which backend is in use and why, its devices and the versions; or converts a model file."""
 
 import argparse
+import importlib
 import platform
 import sys
+from collections.abc import Sequence
+from pathlib import Path
 
 import keraslite
 from keraslite import console
@@ -27,12 +30,45 @@ def report() -> str:
     return "\n".join(f"{label}: {value}" for label, value in rows.items())
 
 
-def main() -> None:
-    argparse.ArgumentParser(prog="python -m keraslite", description=__doc__).parse_args()
+def convert(source: str, target: str, modules: Sequence[str] = ()) -> None:
+    """Write the model in `source` as `target`, after importing the `modules` that it needs."""
+    suffix = Path(target).suffix
+    if suffix not in (".onnx", ".keras"):
+        raise ValueError(f"The target must end in .onnx or .keras; received {target!r}.")
+    for module in modules:
+        importlib.import_module(module)
+    if suffix == ".onnx":
+        keraslite.models.load_model(source, compile=False).export(target)
+    else:
+        keraslite.models.load_model(source).save(target)
+        console.say(f"Saved {target}.")
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(prog="python -m keraslite", description=__doc__)
+    summary = "Write a saved model as an .onnx or a .keras file."
+    command = parser.add_subparsers(dest="command").add_parser(
+        "convert", help=summary, description=summary
+    )
+    command.add_argument("source", help="any file that load_model reads: .keras, .h5 or .hdf5")
+    command.add_argument("target", help="the file to write; its ending chooses the format")
+    command.add_argument(
+        "--import",
+        dest="modules",
+        action="append",
+        default=[],
+        metavar="MODULE",
+        help="a module of yours that registers the model's custom classes; may be repeated",
+    )
+    options = parser.parse_args(argv)
     try:
-        console.write(report() + "\n")
-    except (ImportError, TypeError, ValueError) as error:
-        sys.exit(f"keraslite: {error}")
+        if options.command:
+            convert(options.source, options.target, options.modules)
+        else:
+            console.write(report() + "\n")
+    except (ImportError, OSError, TypeError, ValueError) as error:
+        lines = [*str(error).splitlines(), *getattr(error, "__notes__", ())]
+        sys.exit("keraslite: " + "\n".join(map(console.printable, lines)))
 
 
 if __name__ == "__main__":

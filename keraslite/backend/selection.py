@@ -100,6 +100,11 @@ def active() -> Backend:
     return implementation if spread is None else spanning(implementation, spread.devices)
 
 
+def default() -> Backend:
+    """The backend that needs nothing more installed, whichever is active."""
+    return _choose(DEFAULT, "the default").implementation
+
+
 @functools.cache
 def spanning(implementation: Backend, devices: tuple[str, ...]) -> Backend:
     spanned: Backend = implementation.spanning(devices)
