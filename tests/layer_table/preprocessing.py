@@ -64,7 +64,46 @@ def warp(name, **factors):
     )
 
 
+@st.composite
+def mel_spectrogram(draw):
+    options = {
+        "sequence_length": st.sampled_from([None, 12]),
+        "window": st.sampled_from(["hann", "hamming"]),
+        "max_freq": st.sampled_from([None, 6000.0]),
+        "power_to_db": st.booleans(),
+        "top_db": st.sampled_from([80.0, 10.0]),
+        "mag_exp": st.sampled_from([2.0, 1.0]),
+        "ref_power": st.sampled_from([1.0, 0.01]),
+    }
+    sizes = {"fft_length": 16, "sequence_stride": 9, "num_mel_bins": 3}
+    make = layer("MelSpectrogram", **sizes, **draw(st.fixed_dictionaries(options)))
+    return Case(make, floats(2, 30))
+
+
+def pipeline(library):
+    steps = [library.layers.Rescaling(2.0), library.layers.Dense(2), library.layers.Dropout(0.5)]
+    return library.layers.Pipeline(steps)
+
+
 ROWS = {
+    "MelSpectrogram": mel_spectrogram(),
+    "Pipeline": st.just(Case(pipeline, floats(2, 3), {"training": False})),
+    "RandomBrightness": on_images(
+        "RandomBrightness", factor=fixed(0.2, -0.1), value_range=st.just((-1, 2))
+    ),
+    "RandomColorJitter": on_images(
+        "RandomColorJitter",
+        data_format=st.just("channels_last"),  # Keras does not pass another on to its steps.
+        value_range=st.just((0, 1)),
+        brightness_factor=fixed(0.2),
+        contrast_factor=st.none() | st.just((-0.5, 0.5)),
+    ),
+    "RandomErasing": on_images(
+        "RandomErasing", factor=fixed(1.0, 0.0), scale=fixed(1.0), fill_value=st.just(0.5)
+    ),
+    "RandomShear": on_images("RandomShear", training=False, x_factor=st.just(0.2)),
+    "MixUp": on_images("MixUp", training=False, alpha=st.just(0.4)),
+    "CutMix": on_images("CutMix", training=False, factor=st.just(0.5)),
     "Normalization": normalization(),
     "Rescaling": rescaling(),
     "Discretization": discretization(),

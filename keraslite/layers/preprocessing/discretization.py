@@ -22,11 +22,16 @@ from keraslite.layers.preprocessing.precision import working_dtype
 class Discretization(Layer):
     """The bin of each value: how many of `bin_boundaries` it reaches or exceeds.
 
-    With `num_bins` instead, `adapt` finds boundaries that share the data equally, to within about
-    `epsilon` of it. The other output modes encode the bins as `CategoryEncoding` does.
-
     >>> Discretization([0.0, 1.0])([[-0.5, 0.0, 7.0]]).tolist()
     [[0, 1, 2]]
+
+    Args:
+        bin_boundaries: The edges between the bins, in rising order.
+        num_bins: Instead, the number of bins, whose edges `adapt` finds so that they share the data
+            equally.
+        epsilon: Roughly the share of the data by which those edges may be off.
+        output_mode: "int" for the bins' numbers, or "one_hot", "multi_hot" or "count", as in
+            `CategoryEncoding`.
     """
 
     # Keras's constructor does not take `trainable`.

@@ -21,7 +21,7 @@ def checked_mode(output_mode: str, *other_modes: str) -> str:
     return str(arguments.one_of("output_mode", mode, (*other_modes, *VECTOR_MODES)))
 
 
-def encoded_shape(shape: Any, mode: str, depth: int) -> tuple[Any, ...]:
+def encoded_shape(shape: Any, mode: str, depth: int | None) -> tuple[Any, ...]:
     """One-hot gives a vector for each element, the other modes one for each last-axis row."""
     if mode == "int":
         return tuple(shape)
@@ -66,6 +66,10 @@ class CategoryEncoding(Layer):
 
     >>> CategoryEncoding(4, "count")([[0, 2, 2]]).tolist()
     [[1.0, 0.0, 2.0, 0.0]]
+
+    Args:
+        num_tokens: The number of different tokens.
+        output_mode: "one_hot", "multi_hot" or "count".
     """
 
     def __init__(
@@ -83,6 +87,13 @@ class CategoryEncoding(Layer):
         self.sparse = sparse
 
     def call(self, inputs: Any, count_weights: Any = None) -> Any:
+        """Encode the tokens.
+
+        Args:
+            inputs: The tokens' numbers.
+            count_weights: For "count", how much each token counts, shaped like `inputs`. By default
+                1.
+        """
         if count_weights is not None and self.output_mode != "count":
             raise ValueError(
                 f"`count_weights` needs output_mode='count', not {self.output_mode!r}."

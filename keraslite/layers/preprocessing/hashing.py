@@ -50,11 +50,16 @@ def buckets(values: list[Any], count: int, salt: list[int] | None) -> NDArray[np
 class Hashing(HostLayer):
     """Maps strings or integers to `num_bins` bins by a hash that is the same on every machine.
 
-    `salt`, one or two integers, picks another hash. `mask_value` has bin 0 to itself. Floats lose
-    their fraction first. The other output modes encode the bins as `CategoryEncoding` does.
+    Floats lose their fraction first. The layer needs the `hashing` extra.
 
     >>> Hashing(3)(["A", "B", "C", "D", "E"]).tolist()
     [1, 0, 1, 1, 2]
+
+    Args:
+        num_bins: The number of bins.
+        mask_value: A value that has bin 0 to itself, or None.
+        output_mode: "int" for the bins' numbers, or "one_hot", "multi_hot" or "count", as in
+            `CategoryEncoding`.
     """
 
     def __init__(

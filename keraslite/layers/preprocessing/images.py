@@ -20,6 +20,16 @@ class ImageLayer(Layer):
     """Takes one image or a batch, or a dict of `"images"` and perhaps `"segmentation_masks"`.
 
     Subclasses see only batches with their channels last.
+
+    Common arguments:
+        data: An image, a batch of them, or a dict of "images" and perhaps "segmentation_masks" and
+            "labels".
+        data_format: "channels_last" or "channels_first". By default, `config.image_data_format()`.
+        height: The output's height, in pixels.
+        width: The output's width, in pixels.
+        value_range: The least and the greatest value that a pixel may have.
+        seed: An integer that decides the draws. Two layers with one seed transform alike.
+        training: Whether the random layers change the images. A direct call does by default.
     """
 
     _keras_config_extras = (*Layer._keras_config_extras, "data_format")
@@ -85,6 +95,8 @@ class RandomImageLayer(ImageLayer):
     """
 
     _keras_inference_when_sampling = True
+    # How many random numbers the layer needs for each image.
+    _draw_count = 2
 
     def __init__(self, seed: int | None = None, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -92,19 +104,32 @@ class RandomImageLayer(ImageLayer):
         self.seed_generator = SeedGenerator(seed)
 
     def _augment(self, images: Tensor, are_masks: bool, draws: list[Tensor]) -> Tensor:
-        """`draws` are two tensors (N, 1, 1) of independent uniform numbers in [0, 1)."""
+        """The changed batch, given the result of `_draws`."""
         raise NotImplementedError
 
-    def call(self, data: Any, training: Any = True) -> Any:
-        def augmented() -> Any:
-            images = ops.convert_to_tensor(data["images"] if isinstance(data, dict) else data)
-            shape = (images.shape[0] if images.ndim == 4 else 1, 1, 1, 2)
-            draws = ops.unstack(
-                random.uniform(shape, 0, 1, "float32", self.seed_generator), axis=-1
-            )
-            return self._apply(data, lambda batch, masks: self._augment(batch, masks, draws))
+    def _draws(self, data: Any) -> list[Tensor]:
+        """`_draw_count` tensors (N, 1, 1) of independent uniform numbers in [0, 1)."""
+        shape = (count_of(data), 1, 1, self._draw_count)
+        return ops.unstack(random.uniform(shape, 0, 1, "float32", self.seed_generator), axis=-1)
 
-        return K.in_train_phase(augmented, lambda: self._apply(data, self._transform), training)
+    def _augmented(self, data: Any) -> Any:
+        draws = self._draws(data)
+        return self._apply(data, lambda batch, masks: self._augment(batch, masks, draws))
+
+    def call(self, data: Any, training: Any = True) -> Any:
+        return K.in_train_phase(
+            lambda: self._augmented(data), lambda: self._apply(data, self._transform), training
+        )
+
+
+def images_of(data: Any) -> Tensor:
+    return ops.convert_to_tensor(data["images"] if isinstance(data, dict) else data)
+
+
+def count_of(data: Any) -> int:
+    """The number of images, which is 1 for an image without a batch axis."""
+    images = images_of(data)
+    return images.shape[0] if images.ndim == 4 else 1
 
 
 @rechecked("height", "width", "interpolation", "data_format")
@@ -115,6 +140,16 @@ class Resizing(ImageLayer):
 
     >>> Resizing(2, 3)(ops.ones((5, 8, 8, 1))).shape
     (5, 2, 3, 1)
+
+    Args:
+        interpolation: "bilinear", "nearest", "bicubic", "lanczos3" or "lanczos5". Segmentation
+            masks always use "nearest".
+        crop_to_aspect_ratio: Whether to keep the proportions, by cutting off the sides or ends.
+        pad_to_aspect_ratio: Whether to keep the proportions, by adding borders.
+        fill_mode: What the borders hold. Only "constant" is supported.
+        fill_value: The value of the borders.
+        antialias: Whether to blur while shrinking, so that fine patterns do not turn into false
+            ones.
     """
 
     def __init__(

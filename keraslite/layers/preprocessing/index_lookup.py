@@ -32,7 +32,20 @@ SHARED_OPTIONS = (
 
 
 class IndexLookup(HostLayer):
-    """Indices run: the mask token (in `"int"` mode), the unknown tokens', then the vocabulary."""
+    """Indices run: the mask token (in `"int"` mode), the unknown tokens', then the vocabulary.
+
+    Args:
+        num_oov_indices: How many indices the unknown tokens share. With 0, such a token is an
+            error.
+        mask_token: A token that has index 0 in "int" mode and is left out of vectors, or None.
+        oov_token: What stands for an unknown token in `get_vocabulary`, and with `invert`.
+        vocabulary: The tokens, as a list or as the path of a file with one a line. With None,
+            `adapt` learns them.
+        invert: Whether to map indices back to tokens.
+        output_mode: "int" for the indices, or "one_hot", "multi_hot" or "count", as in
+            `CategoryEncoding`. "tf_idf" weights the counts by each token's rarity.
+        salt: One or two integers, which pick another hash for sharing out the unknown tokens.
+    """
 
     _keras_config_omits = ("vocabulary", "idf_weights")
     vocabulary_dtype: str
@@ -209,18 +222,17 @@ class IndexLookup(HostLayer):
 
     @property
     def _depth(self) -> int:
-        if self.pad_to_max_tokens and self.max_tokens:
-            return self.max_tokens
-        if self.output_mode != "int" and self._saved_size is None:
-            self._known_vocabulary()
-        return self.vocabulary_size()
+        """The length of the vectors, once there is a vocabulary."""
+        return (self.pad_to_max_tokens and self.max_tokens) or self.vocabulary_size()
 
     @property
     def _output_dtype(self) -> str:
         return self.vocabulary_dtype if self.invert else super()._output_dtype
 
     def compute_output_shape(self, input_shape: Any, *others: Any) -> Any:
-        return encoded_shape(input_shape, self.output_mode, self._depth)
+        # A model may be made before `adapt`, which then decides the vectors' length.
+        is_known = self.pad_to_max_tokens or self._vocabulary or self._saved_size
+        return encoded_shape(input_shape, self.output_mode, self._depth if is_known else None)
 
     def call(self, inputs: Any) -> Any:
         if not self.invert:

@@ -17,8 +17,6 @@ class StringLookup(IndexLookup):
     """Maps each string to its index in a vocabulary, given or learned by `adapt`.
 
     Unknown strings share `num_oov_indices` indices at the start, after that of `mask_token`.
-    `invert` maps indices back to strings. The other output modes encode the indices as
-    `CategoryEncoding` does, and `"tf_idf"` weights the counts by each token's rarity.
 
     >>> StringLookup(vocabulary=["cat", "dog"])([["dog", "cat", "emu"]]).tolist()
     [[2, 1, 0]]
@@ -71,11 +69,13 @@ class StringLookup(IndexLookup):
 class IntegerLookup(IndexLookup):
     """`StringLookup` for 64-bit integers, which need not be small or consecutive.
 
-    With several `num_oov_indices`, an unknown integer goes by its remainder, or with
-    `oov_method="farmhash"` by its hash.
-
     >>> IntegerLookup(vocabulary=[2**40, 7])([[7, 2**40, 8]]).tolist()
     [[2, 1, 0]]
+
+    Args:
+        vocabulary_dtype: Only "int64" is supported.
+        oov_method: With several `num_oov_indices`, an unknown integer goes by its remainder
+            ("floormod") or by its hash ("farmhash").
     """
 
     def __init__(

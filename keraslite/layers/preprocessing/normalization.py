@@ -16,10 +16,14 @@ from keraslite.layers.preprocessing.precision import as_output, working_dtype
 
 
 class Rescaling(Layer):
-    """`inputs * scale + offset`, as floats. Either may have one value for each channel.
+    """`inputs * scale + offset`, as floats.
 
     >>> Rescaling(1 / 128, offset=-1)([[0, 192]]).tolist()
     [[-1.0, 0.5]]
+
+    Args:
+        scale: One number, or one for each channel.
+        offset: One number, or one for each channel.
     """
 
     supports_masking = True
@@ -51,13 +55,19 @@ def _keep_built_axis(layer: "Normalization", changed: "Normalization") -> None:
 class Normalization(Layer):
     """`(inputs - mean) / sqrt(variance)`, or with `invert` the reverse.
 
-    Each position along `axis` has its own statistics, and with `axis=None` all share one pair.
-    Give them as `mean` and `variance`, or learn them with `adapt`. Training never changes them.
+    Give the statistics, or learn them with `adapt`. Training never changes them.
 
     >>> layer = Normalization()
     >>> layer.adapt(np.array([[0.0, 10.0], [2.0, 30.0]]))
     >>> layer([[1.0, 40.0]]).tolist()
     [[0.0, 2.0]]
+
+    Args:
+        axis: The axis, or axes, along which each position has its own statistics. With None, all
+            values share one pair.
+        mean: The mean, which must broadcast to those axes, or another Normalization's `mean`.
+        variance: The variance, shaped like `mean`.
+        invert: Whether to turn normalized values back into raw ones.
     """
 
     supports_masking = True
@@ -114,8 +124,11 @@ class Normalization(Layer):
             self.count = self.add_weight((), "zeros", "int32", name="count", **fixed)
             return
         given = np.shape(self.input_mean)
-        pairs = zip(given[::-1], shape[::-1], strict=False)
-        if len(given) > len(shape) or any(size not in (1, wanted) for size, wanted in pairs):
+        if len(given) > len(shape):  # As in another layer's `mean`, which has all axes.
+            fits = _without_ones(given) in ([], _without_ones(shape))
+        else:
+            fits = all(a in (1, b) for a, b in zip(given[::-1], shape[::-1], strict=False))
+        if not fits:
             raise ValueError(
                 f"`mean` and `variance` have shape {given}, but along `axis` {self.axis} the "
                 f"input has shape {shape}."
@@ -123,6 +136,8 @@ class Normalization(Layer):
 
     def _aligned(self, values: Any) -> Any:
         values = ops.cast(values, working_dtype(self.variable_dtype))
+        if values.ndim > len(self._statistics_shape):
+            values = ops.reshape(values, self._statistics_shape if values.size > 1 else ())
         values = ops.broadcast_to(values, self._statistics_shape)
         return ops.reshape(values, self._aligned_shape)
 
@@ -181,6 +196,10 @@ class Normalization(Layer):
         given = {"mean": self.input_mean, "variance": self.input_variance}
         # A user's subclass has the config of its own constructor, which may not take these.
         return config | given if {"axis", "invert"} <= config.keys() else config
+
+
+def _without_ones(shape: tuple[int, ...]) -> list[int]:
+    return [size for size in shape if size != 1]
 
 
 class _Moments:

@@ -42,14 +42,25 @@ class TextVectorization(HostLayer):
     """Standardizes texts, splits them into tokens, and looks those up in a vocabulary.
 
     From strings (N,) or (N, 1), `"int"` mode gives indices (N, length), where 0 is padding and 1 an
-    unknown token. `"multi_hot"`, `"count"` and `"tf_idf"` give (N, vocabulary size). A function for
-    `standardize` or `split` gets a NumPy array of strings, and returns a string, or a list of
-    tokens, for each. `ngrams=2` adds pairs of tokens; `ngrams=(2,)` keeps only those.
+    unknown token. `"multi_hot"`, `"count"` and `"tf_idf"` give (N, vocabulary size).
 
     >>> layer = TextVectorization(output_sequence_length=4)
     >>> layer.adapt(["Mir, МИР!", "мир"])
     >>> layer.get_vocabulary(), layer(["Мир and mir"]).tolist()
     (['', '[UNK]', 'мир', 'mir'], [[2, 1, 3, 0]])
+
+    Args:
+        standardize: "lower_and_strip_punctuation", "lower", "strip_punctuation" or None. Or a
+            function that gets a NumPy array of strings, and returns a string for each.
+        split: "whitespace", "character" or None. Or a function that gets a NumPy array of strings,
+            and returns a list of tokens for each.
+        ngrams: 2 adds pairs of tokens, and 3 triples too. A tuple such as `(2,)` keeps only those
+            lengths.
+        output_mode: "int", "one_hot", "multi_hot", "count" or "tf_idf".
+        output_sequence_length: For "int", the length to which texts are cut or padded. With None,
+            that of the batch's longest.
+        vocabulary: The tokens, as a list or as the path of a file with one a line. With None,
+            `adapt` learns them.
     """
 
     _keras_config_omits = ("vocabulary", "idf_weights")
@@ -113,7 +124,11 @@ class TextVectorization(HostLayer):
         self._rules_for: tuple[Vocabulary | None, bool] = (None, False)
 
     def adapt(self, data: Any, batch_size: int | None = None, steps: int | None = None) -> None:
-        """Learn the vocabulary, commonest first, from an array, a list or a stream of batches."""
+        """Learn the vocabulary, commonest first, from an array, a list or a stream of batches.
+
+        Args:
+            batch_size: How many texts of an array are read at a time; 256 by default.
+        """
         texts = map(host_array, batches(data, steps, batch_size or _ADAPT_BATCH_SIZE))
         ascii_only = rules.ASCII_CASE_AND_SPACES.binds(self)
         self._lookup_layer._learn(self._documents(batch, ascii_only) for batch in texts)
