@@ -6,13 +6,14 @@ leave megabytes of traces behind for each model.
 """
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextvars import ContextVar, copy_context
 from typing import ParamSpec, TypeVar
 
 import jax
+import jax.numpy as jnp
 
-from keraslite.backend.contract import Arrays
+from keraslite.backend.contract import Array, Arrays
 from keraslite.backend.contract.base import Function
 
 P = ParamSpec("P")
@@ -41,5 +42,19 @@ def uncached(fn: Callable[P, R]) -> Callable[P, R]:
             return fn(*args, **kwargs)
         with jax.disable_jit():
             return fn(*args, **kwargs)
+
+    return call
+
+
+def fused(fn: Callable[..., R], static: Sequence[str]) -> Callable[..., R]:
+    """`fn` as one dispatch when run eagerly, and as its plain operations within a `program`."""
+    jitted = jax.jit(fn, static_argnames=static, inline=True)
+
+    def call(*operands: Array, **params: object) -> R:
+        if not _in_program.get():
+            result: R = jitted(*operands, **params)
+            return result
+        # As under `jit`, a constant must follow JAX's arithmetic and not NumPy's.
+        return fn(*map(jnp.asarray, operands), **params)
 
     return call
