@@ -3,9 +3,9 @@
 Half precision would round pixels and counts, and overflow at 65,520. Integers would wrap.
 """
 
-from keraslite import ops
 from keraslite.backend import dtypes
 from keraslite.backend.tensor import Tensor
+from keraslite.ops.pixels import saturated
 
 _NEED_FLOAT64 = ("float64", "int32", "uint32", "int64", "uint64")
 
@@ -17,4 +17,4 @@ def working_dtype(dtype: str) -> str:
 
 def as_output(values: Tensor, dtype: str) -> Tensor:
     """The values in a layer's dtype. If that is an integer, they are rounded and kept in range."""
-    return ops.image._saturated(values, dtypes.as_dtype(dtype))
+    return saturated(values, dtypes.as_dtype(dtype))
