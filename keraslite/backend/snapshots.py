@@ -30,6 +30,11 @@ _OTHER_METHODS = frozenset({
     "compile_from_config", "fit", "evaluate", "predict", "adapt", "summary", "save",
     "save_own_variables", "load_own_variables", "save_assets", "load_assets",
 })  # fmt: skip
+# Methods that keraslite calls only in training and evaluation.
+_TRAINING_METHODS = frozenset({
+    "train_step", "test_step", "compute_loss", "compute_metrics", "metrics", "reset_metrics",
+    "get_metrics_result",
+})  # fmt: skip
 # This many items tell a list of layers from a log, however long that grows.
 _FIRST_ITEMS = 8
 
@@ -80,6 +85,20 @@ class Snapshot:
             self._bulk = self._bulk.without_those_changed_by(run)
 
 
+class Reads(NamedTuple):
+    """The attributes that some users' code names, and whether it may compute further names."""
+
+    names: frozenset[str]
+    may_be_more: bool
+
+
+def read_in_prediction(layer: Watched) -> Reads:
+    """What users' code may read when `layer` predicts."""
+    survey = _Survey([layer], skipped=_TRAINING_METHODS)
+    names = frozenset(survey.mentioned)
+    return Reads(names, survey.looks_up or not user_code.LISTINGS.isdisjoint(names))
+
+
 class _Field(NamedTuple):
     """An attribute that matters only if the traced code reads it."""
 
@@ -103,7 +122,9 @@ class _Survey:
     nothing to check, and editing it compiles nothing.
     """
 
-    def __init__(self, roots: Iterable[object]) -> None:
+    def __init__(self, roots: Iterable[object], skipped: frozenset[str] = frozenset()) -> None:
+        """The `skipped` methods count only where users' code calls them."""
+        self._skipped = skipped
         self.owners: list[Watched] = []
         self.probes: list[Probe] = []
         self.tables: dict[int, Table] = {}
@@ -117,7 +138,7 @@ class _Survey:
         self._visited: dict[int, object] = {}
         self._globals: set[tuple[int, str, Use]] = set()
         self._extended: set[type] = set()
-        self._mentioned: defaultdict[str, set[Use]] = defaultdict(set)
+        self.mentioned: defaultdict[str, set[Use]] = defaultdict(set)
         self._unread: list[_Field] = []
         while self._pending:
             while self._pending:
@@ -129,13 +150,13 @@ class _Survey:
             self.probes.append(probes.of_summary(partial(getattr, table.array, "shape")))
 
     def _follow_mentioned_fields(self) -> None:
-        lists = not user_code.LISTINGS.isdisjoint(self._mentioned)
-        if not user_code.LOOKUPS.isdisjoint(self._mentioned):
+        lists = not user_code.LISTINGS.isdisjoint(self.mentioned)
+        if not user_code.LOOKUPS.isdisjoint(self.mentioned):
             self.looks_up = self._looks_up_anywhere = True
         fields, self._unread = self._unread, []
         for field in fields:
             reflects = lists or (self._looks_up_anywhere and not field.is_noted)
-            uses = {WHOLE} if reflects and field.is_data else self._mentioned.get(field.name, set())
+            uses = {WHOLE} if reflects and field.is_data else self.mentioned.get(field.name, set())
             for use in {WHOLE} & uses or uses - field.followed:
                 self._follow(field.read, use, is_reported=field.owner is not None)
             if WHOLE not in uses:
@@ -196,7 +217,7 @@ class _Survey:
         if is_users and cls not in self._extended:
             self._follow_overrides(cls)
         for name in watching.looked_up(owner):
-            self._mentioned[name].add(WHOLE)
+            self.mentioned[name].add(WHOLE)
         is_noted = _is_noted(cls)
         for name, value in watching.attributes(owner):
             is_setting = name not in owner._keras_unwatched and not name.startswith("_keras_")
@@ -224,7 +245,7 @@ class _Survey:
             return
         names = user_code.names_in(function.__code__)
         for name, use in names.attributes:
-            self._mentioned[name].add(_confirmed(use, namespace))
+            self.mentioned[name].add(_confirmed(use, namespace))
         self._pending += [function.__defaults__, function.__kwdefaults__]
         self._unread += _fields(vars(function), is_data=False)
         for name, use in names.globals:
@@ -232,7 +253,7 @@ class _Survey:
             if use.kind == "lookup":
                 self._visit_lookup(function, use.key)
             elif name in user_code.LOOKUPS | user_code.LISTINGS:
-                self._mentioned[name].add(use)
+                self.mentioned[name].add(use)
             if isinstance(namespace.get(name), types.ModuleType):
                 self._pending.append(namespace[name])
             elif name in namespace and (id(namespace), name, use) not in self._globals:
@@ -276,7 +297,7 @@ class _Survey:
         if _is_noted(cls):
             self._methods_of_owners.update(function for _, function in user_code.methods(cls))
         inherited = [vars(base) for base in cls.__mro__ if user_code.is_built_in(base)]
-        hooks = _STEP_METHODS.union(*inherited) - _OTHER_METHODS
+        hooks = _STEP_METHODS.union(*inherited) - _OTHER_METHODS - self._skipped
         for base in cls.__mro__:
             if not user_code.is_library(base.__module__):
                 for name in hooks & vars(base).keys():

@@ -11,7 +11,7 @@ from keraslite.layers.layer import Layer
 from keraslite.models import feeding
 from keraslite.models.model import Model
 from keraslite.models.sequential import Sequential
-from keraslite.serialization import custom_object_scope, duplicate
+from keraslite.serialization import custom_object_scope, duplicate, edits
 from keraslite.serialization.writing import recording
 from keraslite.symbolic import KerasTensor, Operation, has_symbolic
 
@@ -41,6 +41,8 @@ def clone_model(
     elif clone_function is None and input_tensors is None:
         clone = duplicate(model)
         clone.build_from_config(model.get_build_config())
+        if clone.built:
+            edits.finish(clone)
     else:
         raise ValueError(
             "A subclassed model is cloned from its config, so it takes no `clone_function` or "

@@ -3,21 +3,23 @@
 import functools
 import inspect
 from collections.abc import Callable, Mapping
-from typing import Any, Self, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
 from keraslite.backend import tree
+from keraslite.backend.bytecode import instructions
 from keraslite.backend.interruptions import isolated
 from keraslite.backend.probes import same
-from keraslite.backend.user_code import is_built_in
+from keraslite.backend.user_code import is_built_in, methods
 from keraslite.backend.watching import Watched
-from keraslite.serialization import reading, registry, releases
+from keraslite.serialization import changes, edits, reading, registry, releases
 from keraslite.serialization.reading import deserialize_keras_object
-from keraslite.serialization.writing import recording, serialize_keras_object
+from keraslite.serialization.writing import config_with_edits, recording, serialize_keras_object
 
 T = TypeVar("T")
 
 _NAMED = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
 _LOOKED_UP = ("activation", "initializer", "regularizer", "constraint")
+_MAKERS = ("__init__", "build")
 
 
 @functools.cache
@@ -38,18 +40,32 @@ class Configurable(Watched):
     _keras_config_extras: tuple[str, ...] = ()
     # Constructor arguments that the config leaves out, because Keras would refuse them.
     _keras_config_omits: tuple[str, ...] = ()
-    _keras_unwatched = frozenset({"_keras_arguments"})
+    _keras_unwatched = changes.RECORDS | {"_keras_arguments"}
     _keras_arguments: tuple[tuple[Any, ...], dict[str, Any]]
+    _keras_is_built_in: ClassVar[bool] = True
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        cls._keras_is_built_in = is_built_in(cls)
+        if not cls._keras_is_built_in and hasattr(cls, "_keras_sublayers"):
+            changes.watch_class(cls)
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         instance = super().__new__(cls)
-        instance._keras_arguments = (args, kwargs)
+        vars(instance)["_keras_arguments"] = (args, kwargs)
         return instance
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name in vars(self) and not is_built_in(type(self)):
-            _update_argument(self, name, value)
+        if self._keras_is_built_in:
+            # Its constructor sets each attribute once, so most assignments end here.
+            may_be_edit = name[0] != "_" and (name in self.__dict__ or hasattr(type(self), name))
+        else:
+            may_be_edit = not name.startswith("_keras_")
+            if name in self.__dict__:
+                _update_argument(self, name, value)
         super().__setattr__(name, value)
+        if may_be_edit:
+            changes.note_assignment(self, name)
 
     def get_config(self) -> dict[str, Any]:
         """The arguments that make an equal object, without its weights."""
@@ -78,7 +94,7 @@ class Configurable(Watched):
             raise NotImplementedError(
                 f"{type(self).__name__} takes *args, so it needs a get_config."
             )
-        takes_any = inspect.getfullargspec(constructor).varkw is not None
+        takes_any = inspect.getfullargspec(inspect.unwrap(constructor)).varkw is not None
         accepted = {name: value for name, value in extras.items() if takes_any or name in names}
         return {**dict(zip(names, args, strict=False)), **kwargs, **accepted}
 
@@ -105,8 +121,20 @@ def _update_argument(obj: Configurable, name: str, value: Any) -> None:
     argument = (
         given[name] if name in given else inspect.signature(constructor).parameters[name].default
     )
-    if _stands_for(vars(obj)[name], argument, name) and not _is_changing_itself(obj):
+    is_kept = _stands_for(vars(obj)[name], argument, name) and not _is_changing_itself(obj)
+    if is_kept and not _is_handed_on(obj, name):
         obj._keras_arguments = (args, kwargs | {name: value})
+
+
+def _is_handed_on(obj: Any, name: str) -> bool:
+    """Whether a sublayer may have been made from the argument, and so would change with it."""
+    if not (changes.is_layer(obj) and obj._keras_sublayers()):
+        return False
+    if changes.is_layer(vars(obj)[name]):
+        return False
+    constructors = [function for method, function in methods(type(obj)) if method in _MAKERS]
+    steps = [step for function in constructors for step in instructions(function.__code__)]
+    return sum(step.opname.startswith("LOAD") and step.argval == name for step in steps) > 1
 
 
 def _stands_for(attribute: Any, argument: Any, name: str) -> bool:
@@ -123,14 +151,7 @@ def _stands_for(attribute: Any, argument: Any, name: str) -> bool:
 
 def _is_changing_itself(obj: object) -> bool:
     """Whether a method that a loaded copy would run too is under way, and is making the edit."""
-    frame = inspect.currentframe()
-    while frame is not None:
-        if frame.f_code.co_name in ("__init__", "build", "call"):
-            names, _, _, values = inspect.getargvalues(frame)
-            if names and values.get(names[0]) is obj:
-                return True
-        frame = frame.f_back
-    return False
+    return any(x is obj for x in changes.running("__init__", "build", "call"))
 
 
 def _abbreviated(value: Any) -> Any:
@@ -140,13 +161,14 @@ def _abbreviated(value: Any) -> Any:
 
 
 @isolated
-def duplicate(obj: T, **changes: Any) -> T:
+def duplicate(obj: T, **arguments: Any) -> T:
     """A new, unbuilt object from the config of `obj`, whose classes need not be registered."""
     original: Any = obj
     with recording() as custom_objects:
-        config = serialize_keras_object(original.get_config())
+        config, edited = config_with_edits(original)
     with registry.custom_object_scope(custom_objects), reading.session(fresh=True):
-        copy: T = original.from_config(config | changes)
+        copy: T = original.from_config(config | arguments)
+        edits.replay(copy, edited, deserialize_keras_object)
     return releases.stamp(copy, releases.stamp_of(obj))
 
 

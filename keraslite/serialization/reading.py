@@ -13,7 +13,7 @@ import numpy as np
 from keraslite.backend import dtypes
 from keraslite.backend.interruptions import isolated
 from keraslite.backend.seeds import SeedGenerator
-from keraslite.serialization import registry, releases
+from keraslite.serialization import edits, registry, releases
 from keraslite.serialization.writing import SHARED
 
 KERAS_PACKAGES = ("keras", "tf_keras", "tensorflow", "keraslite")
@@ -34,6 +34,8 @@ class Session:
         for obj, config in reversed(self.made):
             _build(obj, config)
         for obj, config in self.made:
+            if edits.KEY in config and obj.built:
+                edits.finish(obj)
             if config.get("compile_config"):
                 with compiling(obj):
                     obj.compile_from_config(config["compile_config"])
@@ -158,6 +160,7 @@ def _instance(config: dict[str, Any], family: str | None) -> Any:
             )
         obj = cls.from_config(inner or {}) if hasattr(cls, "from_config") else cls(**_read(inner))
         releases.stamp(obj, config.get(releases.KEY))
+        edits.replay(obj, config.get(edits.KEY, []), _read)
         # A user's own way of building may make what a call needs, so it cannot wait.
         if registry.family_of(getattr(cls, "build_from_config", None)) is None:
             _build(obj, config)

@@ -35,4 +35,5 @@ def config_entry(layer: Any) -> dict[str, str]:
     if (release := stamp_of(layer)) is None:
         return {}
     is_ours = layer.from_config.__module__.startswith("keraslite.")
-    return {KEY: release} if is_ours or inspect.getfullargspec(type(layer).__init__).varkw else {}
+    constructor = inspect.unwrap(type(layer).__init__)
+    return {KEY: release} if is_ours or inspect.getfullargspec(constructor).varkw else {}

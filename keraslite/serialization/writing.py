@@ -3,16 +3,18 @@
 import contextlib
 import inspect
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from keraslite.backend.interruptions import isolated
 from keraslite.backend.seeds import SeedGenerator
 from keraslite.backend.tensor import HasValue
-from keraslite.serialization import registry, releases
+from keraslite.serialization import changes, edits, registry, releases
+
+T = TypeVar("T")
 
 SHARED = "shared_object_id"
 # Where Keras looks for the classes that are not in their family's module there.
@@ -25,6 +27,8 @@ _KERAS_MODULES = {
 
 # The objects met in the outermost call, kept alive so that no id is used twice.
 _met: ContextVar[list[Any]] = ContextVar("met")
+# The layers whose edits are being described.
+_describing: ContextVar[tuple[Any, ...]] = ContextVar("describing", default=())
 _recorded: ContextVar[dict[str, Any] | None] = ContextVar("recorded", default=None)
 
 
@@ -41,13 +45,32 @@ def recording() -> Iterator[dict[str, Any]]:
 
 def serialize_keras_object(obj: Any) -> Any:
     """`obj` as plain data that `json.dumps` accepts and `deserialize_keras_object` inverts."""
-    return _serialize_outermost(obj) if _met.get(None) is None else _serialize(obj)
+    return _outermost(_serialize, obj) if _met.get(None) is None else _serialize(obj)
+
+
+def config_with_edits(obj: Any) -> tuple[dict[str, Any], list[dict[str, Any]]]:
+    """The arguments that make `obj`, and what was changed within it afterwards, as plain data."""
+    return _outermost(_described, obj) if _met.get(None) is None else _described(obj)
+
+
+def _described(obj: Any) -> tuple[dict[str, Any], list[dict[str, Any]]]:
+    start = len(met := _met.get())
+    config = _serialize(obj.get_config())
+    if not changes.is_layer(obj):
+        return config, []
+    if obj in (outer := _describing.get()):
+        raise TypeError(f"it leads back to {obj.name!r}")
+    token = _describing.set((*outer, obj))
+    try:
+        return config, edits.Writer(obj, _serialize, met, start).edits()
+    finally:
+        _describing.reset(token)
 
 
 @isolated
-def _serialize_outermost(obj: Any) -> Any:
+def _outermost(describe: Callable[[Any], T], obj: Any) -> T:
     _met.set([])
-    config = _serialize(obj)
+    config = describe(obj)
     marked = [entry for entry in entries(config) if SHARED in entry]
     uses = Counter(entry[SHARED] for entry in marked)
     for entry in marked:
@@ -113,13 +136,16 @@ def _instance(obj: Any) -> dict[str, Any]:
         name = cls.__name__ if module.startswith("keras.src.") else None
     else:
         module, name = cls.__module__, _custom_name(cls, cls.__name__)
+    arguments, edited = _described(obj)
     config = {
         "module": module,
         "class_name": cls.__name__,
-        "config": _serialize(obj.get_config()),
+        "config": arguments,
         "registered_name": name,
         SHARED: id(obj),
     }
+    if edited:
+        config[edits.KEY] = edited
     if release := releases.stamp_of(obj):
         # Beside the arguments, where Keras ignores it.
         config["config"].pop(releases.KEY, None)

@@ -1,0 +1,272 @@
+"""Saving what was changed within a layer after it was made, and changing it again on loading.
+
+An edit in a config has the `path` from the layer to an object within it, as attributes' names and
+positions in containers, the `name` of that object's attribute, and its `value`.
+"""
+
+import functools
+from collections import deque
+from collections.abc import Callable, Collection, Iterator
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from keraslite.backend import probes, snapshots, user_code, watching
+from keraslite.backend.contract.sizes import Size
+from keraslite.backend.tensor import Tensor, as_tensor
+from keraslite.backend.variables import Variable
+from keraslite.backend.watching import CONTAINERS, Watched
+from keraslite.serialization import changes
+from keraslite.serialization.changes import Route, is_layer
+from keraslite.symbolic import KerasTensor
+
+KEY = "keraslite_edits"
+
+Path: TypeAlias = tuple[str | int, ...]
+
+# Settings that every layer has, although they are not named among its constructor's arguments.
+_COMMON_SETTINGS = frozenset({"dtype_policy", "supports_masking", "call"})
+# Arguments that change no result, or that a file keeps elsewhere.
+_KEPT_ELSEWHERE = frozenset({"name", "trainable", "inputs", "outputs", "lora_rank", "lora_alpha"})
+# A class that names an attribute in one of these sees to that attribute itself.
+_SAVING_METHODS = (
+    "get_config", "from_config", "build_from_config", "load_own_variables", "load_assets",
+)  # fmt: skip
+_KINDS: dict[str, Any] = {kind.__name__: kind for kind in CONTAINERS if kind is not dict}
+# The values of a larger array, as text, would near the limit on the size of a config.
+_MOST_VALUES = 1 << 21
+
+
+class Writer:
+    """Describes the edits within one layer.
+
+    `serialize` makes an object's config, and adds the objects that it meets to `met`. Those from
+    `start` on are in the layer's own config, where each has its own edits.
+    """
+
+    def __init__(
+        self, root: Any, serialize: Callable[[Any], Any], met: list[Any], start: int
+    ) -> None:
+        self._root, self._serialize, self._met = root, serialize, met
+        self._in_config = set(map(id, met[start:]))
+        # By id, where the root's own code puts each object, and so where a loaded one has it too.
+        self._paths: dict[int, Path] = {}
+        self._changed: list[tuple[Any, Route]] = []
+        self._walk()
+
+    def _walk(self) -> None:
+        pending: deque[tuple[Any, Path]] = deque([(self._root, ())])
+        while pending:
+            item, path = pending.popleft()
+            if id(item) in self._paths or id(item) in self._in_config:
+                continue
+            self._paths[id(item)] = path
+            if isinstance(item, CONTAINERS):
+                if not probes.all_plain(item.values() if isinstance(item, dict) else item):
+                    inner = enumerate(watching.items_of(item))
+                    pending += [(x, (*path, i)) for i, x in inner if _is_part(x)]
+            elif not isinstance(item, Variable):
+                routes = changes.changed(item)
+                if item is not self._root or not user_code.is_built_in(type(item)):
+                    # The fields of an options object that was replaced go with it.
+                    whole = [x for x in routes if not any(x[:n] in routes for n in range(len(x)))]
+                    self._changed += [(item, route) for route in sorted(whole)]
+                settings = _settings_of(item)
+                pending += [
+                    (x, (*path, name))
+                    for name, x in watching.attributes(item)
+                    if (name,) not in routes
+                    if _is_part(x) or (name in settings and isinstance(x, Watched))
+                ]
+
+    @functools.cached_property
+    def _reads(self) -> snapshots.Reads:
+        return snapshots.read_in_prediction(self._root)
+
+    def edits(self) -> list[dict[str, Any]]:
+        """Raises if one that may change the predictions cannot be saved."""
+        return [edit for owner, route in self._changed for edit in self._edit(owner, route)]
+
+    def _edit(self, owner: Any, route: Route) -> Iterator[dict[str, Any]]:
+        name, path = route[-1], (*self._paths[id(owner)], *route[:-1])
+        if route == ("_keras_stack",):
+            if not self._in_config.issuperset(map(id, owner.layers)):
+                raise self._refusal((*path, "layers"), "its constructor would add other layers")
+            return
+        is_setting = route == (name,) and name in _settings_of(owner)
+        value = getattr(owner, name) if is_setting else _found(owner, route)
+        if value is probes.MISSING:
+            return
+        is_needed = is_setting or self._is_read(owner, route, value, surely=True)
+        if not (is_needed or self._is_read(owner, route, value, surely=False)):
+            return
+        start = len(self._met)
+        try:
+            encoded = self._encoded(value.name if name == "dtype_policy" else value, ())
+            if shared := [x for x in self._met[start:] if is_layer(x) and id(x) in self._paths]:
+                raise TypeError(f"it shares the layer {shared[0].name!r} with another attribute")
+        except (TypeError, NotImplementedError) as error:
+            is_handled = route[0] in user_code.names_in_methods(type(owner), _SAVING_METHODS)
+            # What else cannot be saved, in a container that was not assigned, is from `call` too.
+            is_users = route in changes.assigned(owner) or _holds_parts(value)
+            if is_needed and is_users and not is_handled:
+                raise self._refusal((*path, name), str(error).rstrip(".")) from None
+        else:
+            yield {"path": list(path), "name": name, "value": encoded}
+
+    def _is_read(self, owner: Any, route: Route, value: Any, surely: bool) -> bool:
+        if route[0] in owner._keras_unwatched | _KEPT_ELSEWHERE or route[0].startswith("_keras_"):
+            return False
+        if user_code.is_built_in(type(owner)):
+            return isinstance(value, Variable) or route[0] in self._reads.names
+        if route not in changes.assigned(owner) and _is_log(value):
+            return False
+        if "layers" in self._reads.names and any(map(is_layer, watching.search(value, Watched))):
+            return True
+        return self._reads.names.issuperset(route) or (self._reads.may_be_more and not surely)
+
+    def _encoded(self, value: Any, enclosing: tuple[int, ...]) -> Any:
+        """As plain data in which, unlike in JSON, tuples, sets and keys keep their types."""
+        if isinstance(value, Watched) and id(value) in self._paths:
+            return {"at": list(self._paths[id(value)])}
+        if isinstance(value, CONTAINERS):
+            if id(value) in enclosing or hasattr(value, "_fields"):
+                raise TypeError("it is a named tuple, or holds itself")
+            kind = next(kind for kind in CONTAINERS if isinstance(value, kind))
+            items = value.items() if isinstance(value, dict) else watching.items_of(value)
+            return {kind.__name__: [self._encoded(x, (*enclosing, id(value))) for x in items]}
+        if isinstance(value, Variable):
+            raise TypeError("it holds a weight that the constructor and `build` do not create")
+        if isinstance(value, np.ndarray | Tensor) and value.size > _MOST_VALUES:
+            raise TypeError("it holds an array that is too large for a config; use a weight")
+        if changes.is_options(value) and not hasattr(value, "get_config"):
+            raise TypeError(f"its class, {type(value).__name__}, has no `get_config`")
+        config = self._serialize(value)
+        if not isinstance(config, dict):
+            return config
+        return {"tensor" if isinstance(value, Tensor) else "object": config}
+
+    def _refusal(self, path: Path, cause: str) -> ValueError:
+        place = "".join(f"[{x}]" if isinstance(x, int) else f".{x}" for x in path)
+        return ValueError(
+            f"Cannot save or copy {self._root.name!r}: `{place.removeprefix('.')}` was changed "
+            f"after the layer was made, and a loaded one would lose that, since {cause}. Make the "
+            "change in the constructor, or restore it in `from_config`. `save_weights` still works."
+        )
+
+
+def _is_part(value: object) -> bool:
+    """Optimizers and metrics are no parts, since `compile` may have put them there."""
+    return is_layer(value) or isinstance(value, (Variable, *CONTAINERS))
+
+
+def _is_log(container: object) -> bool:
+    """Whether it holds tensors or sizes, which `call` must have put there."""
+    return any(True for _ in watching.search(container, Tensor | KerasTensor | Size))
+
+
+def _holds_parts(container: object) -> bool:
+    return any(True for _ in watching.search(container, Watched | np.ndarray))
+
+
+def _settings_of(owner: Watched) -> Collection[str]:
+    return (user_code.built_in_arguments(type(owner)) | _COMMON_SETTINGS) - _KEPT_ELSEWHERE
+
+
+def _trail(root: Any, path: Path) -> list[Any]:
+    """The objects along `path`, from `root` on, as far as they exist. No code of theirs runs."""
+    trail = [root]
+    for step in path:
+        item = trail[-1]
+        if isinstance(item, CONTAINERS):
+            inner = dict(enumerate(watching.items_of(item)))
+        else:
+            is_open = isinstance(item, Watched) or changes.is_options(item)
+            inner = changes.fields_of(item) if is_open else {}
+        if step not in inner:
+            break
+        trail.append(inner[step])
+    return trail
+
+
+def _found(root: Any, path: Path) -> Any:
+    trail = _trail(root, path)
+    return trail[-1] if len(trail) > len(path) else probes.MISSING
+
+
+class _Reference(NamedTuple):
+    path: Path
+
+
+class _Edit(NamedTuple):
+    """One edit of a layer that is being loaded."""
+
+    root: Any
+    path: Path
+    name: str
+    # As it is in the config, but with its objects made.
+    value: Any
+
+    def apply(self, is_after_build: bool = False, is_last_try: bool = False) -> None:
+        """Make the edit now if that is possible, and again after a `build` that may undo it."""
+        trail = _trail(self.root, self.path)
+        target = trail[-1] if len(trail) > len(self.path) else None
+        depth, layer = [(i, x) for i, x in enumerate(trail) if is_layer(x)][-1]
+        references = [_found(self.root, x.path) for x in watching.search(self.value, _Reference)]
+        is_ready = isinstance(target, Watched) or changes.is_options(target)
+        is_ready = is_ready and not any(x is probes.MISSING for x in references)
+        if is_last_try and not is_ready:
+            raise ValueError(
+                f"The saved {type(self.root).__name__} had a changed {self.name!r} at "
+                f"{list(self.path)}, but its class no longer has such a place."
+            )
+        built_here = self.name in user_code.names_in_methods(type(layer), ["build"])
+        will_build = built_here and not (layer.built or is_last_try or is_after_build)
+        if will_build or not is_ready:
+            waiting = vars(layer).get("_keras_after_build", ())
+            vars(layer)["_keras_after_build"] = (*waiting, functools.partial(self.apply, True))
+        # A `build` may add to a list of layers, which must then be as the constructor left it.
+        has_layers = any(map(is_layer, watching.search(self.value, Watched)))
+        if not is_ready or (will_build and has_layers and isinstance(self.value, dict)):
+            return
+        if isinstance(target, Watched):
+            setattr(target, self.name, self._decoded(self.value))
+            changes.note(target, (self.name,))
+        else:
+            object.__setattr__(target, self.name, self._decoded(self.value))
+            changes.note(layer, (*map(str, self.path[depth:]), self.name))
+
+    def _decoded(self, value: Any) -> Any:
+        if isinstance(value, _Reference):
+            return _found(self.root, value.path)
+        if not isinstance(value, dict):
+            return value
+        ((kind, items),) = value.items()
+        return (dict if kind == "dict" else _KINDS[kind])(map(self._decoded, items))
+
+
+def replay(root: Any, edits: list[dict[str, Any]], deserialize: Callable[[Any], Any]) -> None:
+    """Edit a layer that was just made from its config. What needs its `build` follows that."""
+
+    def made(value: Any) -> Any:
+        if not isinstance(value, dict):
+            return value
+        ((kind, inner),) = value.items()
+        if kind == "at":
+            return _Reference(tuple(inner))
+        if kind in ("object", "tensor"):
+            obj = deserialize(inner)
+            return as_tensor(obj, obj.dtype) if kind == "tensor" else obj
+        return {kind: list(map(made, inner))}
+
+    for edit in edits:
+        if not is_layer(root) or edit["name"].startswith(("__", "_keras_")):
+            raise ValueError(f"A config cannot set {edit['name']!r} on a {type(root).__name__}.")
+        _Edit(root, tuple(edit["path"]), edit["name"], made(edit["value"])).apply()
+
+
+def finish(root: Any) -> None:
+    """Make the edits that are still waiting, once `root` has been built."""
+    for layer in root._flatten_layers():
+        for edit in vars(layer).pop("_keras_after_build", ()):
+            edit(is_last_try=True)

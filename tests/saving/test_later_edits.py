@@ -1,0 +1,162 @@
+"""What is changed within a subclassed model after its constructor is saved, or saving refuses."""
+
+import copy
+import dataclasses
+import io
+import json
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import keraslite as keras
+from keraslite import layers, ops
+
+X = np.random.default_rng(0).normal(size=(4, 3)).astype("float32")
+
+
+@dataclasses.dataclass
+class Options:
+    shift: float = 0.0
+
+
+class Block(layers.Layer):
+    """Makes its sublayers in `build`."""
+
+    def __init__(self, **kwargs):
+        super().__init__(**kwargs)
+        self.extra = []
+
+    def build(self, input_shape):
+        self.gain, self.dense = 1.0, layers.Dense(3)
+        self.extra.append(layers.Rescaling(2.0))
+
+    def call(self, x):
+        for layer in self.extra:
+            x = layer(x)
+        return self.dense(x) * self.gain
+
+
+class Net(keras.Model):
+    power = 1
+
+    def __init__(self, activation=None, **kwargs):
+        super().__init__(**kwargs)
+        self.activation, self.dense = activation, layers.Dense(3, activation)
+        self.drop, self.block = layers.Dropout(0.0, seed=1), Block()
+        self.stack = [layers.Dense(3), layers.Rescaling(2.0, 1.0)]
+        self.body = keras.Sequential([layers.Dense(3), layers.Activation("tanh")])
+        self.rnn, self.head = layers.SimpleRNN(3), layers.Dense(2)
+        self.head.activation = lambda x: x + 1  # The constructor repeats this one by itself.
+        self.scales, self.mask, self.options = {0: (1.0,)}, np.ones(3, "float32"), Options()
+        self.finish, self.seen, self.log = ops.negative, [], []
+
+    def call(self, x):
+        self.seen.append(x)
+        x = self.block(self.drop(self.dense(x * self.mask), training=True))
+        for layer in self.stack:
+            x = layer(x)
+        x = self.head(self.rnn(self.body(x)[:, None]) ** self.power)
+        return self.finish(x) * self.scales[0][0] + self.options.shift
+
+
+CLASSES = {"Net": Net, "Block": Block}
+EDITS = [
+    "m.dense.activation = 'relu'",
+    "m.drop.rate = 0.5",
+    "m.dense.dtype_policy = 'mixed_float16'",
+    "m.stack[1].scale = 5.0",
+    "m.body.layers[1].activation = 'sigmoid'",
+    "m.rnn.cell.activation = 'relu'",
+    "m.block.dense.activation = 'tanh'",
+    "m.block.gain = 3.0",
+    "m.block.dense = layers.Dense(3, 'relu')",
+    "m.block.extra.append(layers.ReLU())",
+    "m.head = layers.Dense(5)",
+    "m.stack.append(layers.Dense(3, 'relu'))",
+    "m.stack.append(m.dense)",
+    "m.stack.reverse()",
+    "m.body.pop()",
+    "m.body.add(layers.Dense(3))",
+    "m.power = 2",
+    "m.scales[0] = (3.0,)",
+    "m.mask[0] = 0",
+    "m.options.shift = 1.0",
+    "m.finish = keras.activations.sigmoid",
+]
+
+
+def built():
+    keras.utils.set_random_seed(0)
+    model = Net()
+    model(X)
+    return model
+
+
+def reloaded(model):
+    model.save(file := io.BytesIO())
+    return keras.models.load_model(file, CLASSES)
+
+
+@pytest.mark.parametrize("edit", EDITS)
+def test_a_loaded_model_predicts_as_the_edited_one(edit):
+    model = built()
+    before = model(X)
+    exec(edit, globals(), {"m": model})
+    assert not np.array_equal(model(X), before)
+    loaded = reloaded(reloaded(model))
+    assert_array_equal(loaded(X), model(X))
+
+
+def test_copies_clones_and_outer_graphs_keep_the_edits():
+    model = Net()
+    model.head.units, model.dense.activation = 4, "relu"
+    outer = keras.Sequential([keras.Input((3,)), model])
+    model.block.dense.activation = "tanh"
+    for original in (model, outer):
+        clone = keras.models.clone_model(original)
+        clone.set_weights(original.get_weights())
+        for twin in (clone, copy.deepcopy(original), reloaded(original)):
+            assert_array_equal(twin(X), original(X))
+
+
+def test_an_argument_that_a_sublayer_was_made_from_does_not_remake_it():
+    model = built()
+    model.activation = "relu"
+    assert_array_equal(reloaded(model)(X), model(X))
+
+
+def test_what_prediction_does_not_read_is_neither_saved_nor_refused():
+    model = built()
+    model.log.append(object())
+    model.note = lambda: None
+    model.compile("sgd", "mse")
+    model.fit(X, X[:, :2], verbose=0)
+    assert "keraslite_edits" not in model.to_json()
+
+
+@pytest.mark.parametrize(
+    ("edit", "message"),
+    [
+        ("m.dense.activation = lambda x: x", "names of functions"),
+        ("m.options = Options(1.0)", "`options` was changed"),
+        ("m.power = keras.Variable(2.0)", "`power` was changed"),
+        ("m.finish = keras.Sequential([m.head])", "shares the layer"),
+    ],
+)
+def test_an_edit_that_a_file_cannot_hold_is_refused(edit, message, tmp_path):
+    model = built()
+    exec(edit, globals(), {"m": model})
+    with pytest.raises(ValueError, match=message):
+        model.save(tmp_path / "model.keras")
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("path", "name"), [([], "__class__"), (["gone"], "units"), (["finish", "__globals__"], "x")]
+)
+def test_an_edit_in_a_config_reaches_only_the_models_own_parts(path, name):
+    config = json.loads(built().to_json())
+    config["keraslite_edits"] = [{"path": path, "name": name, "value": 1}]
+    with pytest.raises(ValueError, match=name):
+        keras.models.model_from_json(json.dumps(config), CLASSES)
