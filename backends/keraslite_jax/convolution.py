@@ -25,6 +25,7 @@ from keraslite_jax.products import laid_out, rows
 # The kernel is slow on windows of fewer numbers than this; a fused sum of products is not.
 _SMALLEST_NATIVE_WINDOW = 32
 _VECTOR = 16
+_MOST_FOLDS = 8
 
 
 class _Geometry(NamedTuple):
@@ -223,8 +224,22 @@ def _depthwise_back(geometry: _Geometry, saved: Any, g: Array) -> tuple[Array, A
     undoing = geometry._replace(
         space=spaced.shape[1:-1], strides=(1,) * len(widths), padding=((0, 0),) * len(widths)
     )
-    slopes = [rows(tap * g).sum(0) for tap in geometry.taps(x)]
+    slopes = [_sum_of_products(tap, g) for tap in geometry.taps(x)]
     return _depthwise(undoing, spaced, _reversed(kernel)), jnp.stack(slopes).reshape(kernel.shape)
+
+
+def _sum_of_products(tap: Array, g: Array) -> Array:
+    """The sum of `tap * g` for each channel.
+
+    XLA's fast sum would first copy the tap, which is a slice. So an elementwise pass, which reads
+    it in place, adds a few parts to each other, and leaves only that much less to be summed.
+    """
+    # On several devices, parts of the batch would have to be gathered.
+    axes = range(products.divided.value, g.ndim - 1)
+    counts = range(1, _MOST_FOLDS + 1)
+    count, axis = max((n, -axis) for axis in axes for n in counts if g.shape[axis] % n == 0)
+    parts = (jnp.split(operand, count, -axis) for operand in (tap, g))
+    return rows(products.held_back(functools.reduce(jnp.add, map(jnp.multiply, *parts)))).sum(0)
 
 
 def _define_gradient(function: Any, backward: Any) -> None:
