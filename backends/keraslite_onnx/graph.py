@@ -23,7 +23,7 @@ Operand: TypeAlias = str | NDArray[Any] | np.generic
 
 
 def stored(dtype: DType) -> DType:
-    """The dtype that stands for this one in the file. CPU runtimes have no bfloat16."""
+    """The dtype that stands for this one in the file. NumPy itself has no bfloat16."""
     return np.dtype("float32") if dtype.name == "bfloat16" else dtype
 
 

@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from keraslite.backend.contract import DType, Spec
+from keraslite.backend.contract import DType, Spec, is_float
 from keraslite.backend.contract.program import Node, Nodes, Rewriter
 from keraslite.backend.contract.shapes import ELEMENTWISE
 
+_FLOAT32 = np.dtype("float32")
 _ORDERING = {"less", "less_equal", "maximum", "minimum", "max", "min", "argmax", "argsort"}
 _ARITHMETIC = (ELEMENTWISE - {"cast"}) | _ORDERING | {"sum", "prod", "cumsum", "matmul", "pad"}
 _ARITHMETIC |= {"scatter_add"}
@@ -19,11 +20,25 @@ _FLOAT32_ONLY = {"erf", "arccos", "arcsin", "arctan", "conv_first", "conv_transp
 
 def _working_dtype(op: str, dtype: DType) -> DType:
     if op in _FLOAT32_ONLY and dtype == np.float64:
-        return np.dtype("float32")
+        return _FLOAT32
     if op == "max_pool_first" and dtype.kind in "biu":
         return np.dtype("float64")
     is_native = (dtype.kind == "b" and op in _LOGIC) or (op == "floor_divide" and dtype == "uint64")
     return dtype if op not in _ARITHMETIC or is_native else np.dtype(_WIDER.get(dtype.name, dtype))
+
+
+class HalvesInFloat32(Rewriter):
+    """Computes 16-bit floats in float32. CPU runtimes have few kernels for them, or none."""
+
+    def spec_of(self, node: Node) -> Spec:
+        is_half = is_float(node.dtype) and node.dtype.itemsize == 2
+        return Spec(node.shape, _FLOAT32) if is_half else node.spec
+
+    def rewrite(self, node: Node, operands: Nodes) -> Node:
+        dtype = self.spec_of(node).dtype
+        if dtype != node.dtype and node.op in ("cast", "input", "constant", "variable"):
+            return self.builder.apply("cast", *operands or [node], dtype=dtype)
+        return super().rewrite(node, operands)
 
 
 class Widener(Rewriter):

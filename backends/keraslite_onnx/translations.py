@@ -69,7 +69,6 @@ def _log1p(graph: Graph, node: Node, x: Operand) -> str:
     one = _number(1, node)
     total = graph.op("Add", x, one)
     plain = graph.op("Log", total)
-    # ONNX Runtime removes a subtraction only if it is of zero, so this one stays.
     mended = graph.op("Mul", plain, graph.op("Div", x, graph.op("Sub", total, one)))
     near = graph.op("Where", graph.op("Equal", total, one), x, mended)
     return graph.op("Where", graph.op("Less", x, one), near, plain)
@@ -175,19 +174,15 @@ def _pad(graph: Graph, node: Node, x: Operand) -> Operand:
 
 
 def _scatter_add(graph: Graph, node: Node, updates: Operand, indices: Operand) -> Operand:
-    # ONNX Runtime adds no float16 values here.
-    dtype = np.dtype("float32") if node.dtype == np.float16 else node.dtype
-    zeros = graph.op("Expand", np.zeros((), dtype), graph.sizes(node.shape))
+    zeros = _broadcast_to(graph, node, _number(0, node))
     old, count = node.operands[0].shape, math.prod(node.operands[1].shape)
     if identical(math.prod(old), 0):
-        return graph.cast(zeros, node.dtype)
+        return zeros
     rows = (count, *node.shape[1:])
     places = reshaped(graph, graph.cast(indices, "int64"), (), (count, *(1,) * (node.ndim - 1)))
     places = graph.op("Expand", places, graph.sizes(rows)) if node.ndim > 1 else places
-    updates = reshaped(graph, graph.cast(updates, dtype), old, rows)
-    # The threads of `ScatterND` lose each other's sums where indices repeat.
-    total = graph.op("ScatterElements", zeros, places, updates, reduction="add")
-    return total if dtype == node.dtype else graph.cast(total, node.dtype)
+    updates = reshaped(graph, updates, old, rows)
+    return graph.op("ScatterElements", zeros, places, updates, reduction="add")
 
 
 def _matmul(graph: Graph, node: Node, x: Operand, y: Operand) -> str:

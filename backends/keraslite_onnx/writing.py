@@ -10,9 +10,9 @@ from onnx import helper, numpy_helper
 
 from keraslite.backend.contract.program import ExportError, Program
 from keraslite_onnx.blocks import translate
-from keraslite_onnx.graph import File, Graph, element_type
+from keraslite_onnx.graph import File, Graph, element_type, stored
 from keraslite_onnx.layout import ChannelsFirst
-from keraslite_onnx.precision import Widener
+from keraslite_onnx.precision import HalvesInFloat32, Widener
 from keraslite_onnx.simplify import Finisher, Simplifier
 
 # 17 is the first with LayerNormalization, and 20 the first with Gelu.
@@ -36,7 +36,11 @@ def write(
         raise ValueError(
             f"`opset_version` must be from {OLDEST_OPSET} to {newest}; received {version!r}."
         )
-    outputs = list(program.outputs.values())
+    given = list(program.outputs.values())
+    outputs = [
+        x if x.dtype == stored(like.dtype) else program.builder.apply("cast", x, dtype=like.dtype)
+        for x, like in zip(HalvesInFloat32(program.builder).run(given), given, strict=True)
+    ]
     for rewriter in _PASSES:
         outputs = rewriter(program.builder).run(outputs)
     file = File(program, opset, repeatable)

@@ -129,8 +129,8 @@ def over_time(
         isinstance(training, int | None) and not training
     )
     is_standard = type(cell) in _CELLS and all(x in _GATE_FUNCTIONS for x in functions)
-    is_wide = cell.compute_dtype == cell.variable_dtype == "float32"
-    if is_one_step or may_drop or mask is not None or not (is_standard and is_wide):
+    has_kernel = _has_kernels(result[1][0], result[1][0])
+    if is_one_step or may_drop or mask is not None or not (is_standard and has_kernel):
         return result
     bias = np.zeros(math.prod(cell.kernel.shape[1:])) if cell.bias is None else cell.bias
     given = (inputs, cell.kernel, cell.recurrent_kernel, bias, *tree.flatten(states))

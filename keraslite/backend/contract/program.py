@@ -241,7 +241,11 @@ class Rewriter:
         """What takes the place of `node`, whose operands have become `operands`."""
         if node.op in ("input", "constant", "variable", "seed"):
             return node
-        return self.builder.node(node.op, node.spec, *operands, **node.params)
+        return self.builder.node(node.op, self.spec_of(node), *operands, **node.params)
+
+    def spec_of(self, node: Node) -> Spec:
+        """The shape and dtype of the copy of `node`."""
+        return node.spec
 
     def is_sole_use(self, node: Node) -> bool:
         """Whether only one node uses this new one, so that the two may be merged."""
@@ -276,12 +280,12 @@ class Rewriter:
                 inner = new | dict(zip(block.parameters, parameters, strict=True))
                 return self.run([block.outputs[index] for index in kept], inner)
 
-            return self.builder.block([x.spec for x in block.parameters], body)
+            return self.builder.block(map(self.spec_of, block.parameters), body)
 
         first, *others = map(copied, node.params["blocks"])
         operands = [new[x] for x in node.operands]
         if node.op == "cond":
-            specs = [items[wanted.index(index)].spec for index in kept]
+            specs = [self.spec_of(items[wanted.index(index)]) for index in kept]
             results = self.builder.cond(operands[0], first, others[0], specs)
         else:
             carry, xs = operands[:carried], operands[carried : len(first.parameters)]
