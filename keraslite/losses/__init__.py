@@ -6,11 +6,13 @@ from keraslite.losses.classification import (
     Hinge,
     KLDivergence,
     SquaredHinge,
+    Tversky,
     categorical_hinge,
     dice,
     hinge,
     kl_divergence,
     squared_hinge,
+    tversky,
 )
 from keraslite.losses.crossentropy import (
     BinaryCrossentropy,
@@ -43,6 +45,7 @@ from keraslite.losses.regression import (
     mean_squared_logarithmic_error,
     poisson,
 )
+from keraslite.losses.transcription import CTC, ctc
 from keraslite.serialization import lookup_functions
 
 bce = BCE = binary_crossentropy

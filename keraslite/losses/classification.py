@@ -1,10 +1,11 @@
 """Losses for classes, other than the cross-entropies."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 from keraslite import ops
 from keraslite.backend import settings
 from keraslite.backend.tensor import Tensor
+from keraslite.losses import options
 from keraslite.losses.loss import DEFAULT_REDUCTION, LossFunctionWrapper
 from keraslite.losses.targets import matched, one_hot_pair
 from keraslite.symbolic import operation
@@ -45,6 +46,22 @@ def dice(y_true: Any, y_pred: Any, axis: Any = None) -> Tensor:
     y_true, y_pred = matched("dice", y_true, y_pred)
     sizes = ops.sum(y_true + y_pred, axis) + settings.epsilon()
     return ops.subtract(1, 2 * ops.sum(y_true * y_pred, axis) / sizes)
+
+
+def tversky(
+    y_true: Any, y_pred: Any, alpha: float = 0.5, beta: float = 0.5, axis: Any = None
+) -> Tensor:
+    """1 - hits / (hits + alpha * false alarms + beta * misses). With 0.5 for both, it is `dice`.
+
+    Args:
+        alpha: The weight of what is predicted but absent.
+        beta: The weight of what is present but not predicted.
+        axis: The axes to count over. None counts over the whole batch.
+    """
+    y_true, y_pred = matched("tversky", y_true, y_pred)
+    hits = ops.sum(y_true * y_pred, axis)
+    errors = ops.sum(alpha * (1 - y_true) * y_pred + beta * y_true * (1 - y_pred), axis)
+    return ops.subtract(1, hits / (hits + errors + settings.epsilon()))
 
 
 class Hinge(LossFunctionWrapper):
@@ -106,3 +123,26 @@ class Dice(LossFunctionWrapper):
         dtype: Any = None,
     ) -> None:
         super().__init__(dice, reduction, name, dtype, axis=axis)
+
+
+class Tversky(LossFunctionWrapper):
+    """`tversky`, weighed and reduced over the batch.
+
+    Args:
+        alpha: The weight of what is predicted but absent.
+        beta: The weight of what is present but not predicted.
+        axis: The axes to count over. None counts over the whole batch.
+    """
+
+    _keras_checks: ClassVar = {**options.CHECKS, "alpha": options.real(), "beta": options.real()}
+
+    def __init__(
+        self,
+        alpha: float = 0.5,
+        beta: float = 0.5,
+        reduction: str | None = DEFAULT_REDUCTION,
+        name: str | None = "tversky",
+        axis: Any = None,
+        dtype: Any = None,
+    ) -> None:
+        super().__init__(tversky, reduction, name, dtype, alpha=alpha, beta=beta, axis=axis)

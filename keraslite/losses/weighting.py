@@ -1,10 +1,11 @@
 """Sample weights and masks, for losses and metrics."""
 
+import math
 from typing import Any, NamedTuple
 
 from keraslite import ops
 from keraslite.backend.contract import Shape
-from keraslite.backend.contract.sizes import fits, stretches
+from keraslite.backend.contract.sizes import fits, identical, stretches
 from keraslite.backend.tensor import Tensor, as_tensor
 
 
@@ -47,6 +48,9 @@ class Weighted(NamedTuple):
 def weigh(values: Tensor, sample_weight: Any, *carriers: Any) -> Weighted:
     """Fit to `values` the weights, and the masks that the `carriers` have."""
     masks = [x._keras_mask for x in carriers if getattr(x, "_keras_mask", None) is not None]
+    if values._keras_mask is not None:
+        # Values with a mask of their own, as CTC's, have already left out the steps that they sum.
+        masks = [x for x in masks if identical(math.prod(x.shape[values.ndim :]), 1)]
     weights = None if sample_weight is None else as_tensor(sample_weight, values.dtype)
     if not values.ndim:  # One value for the whole batch stands for each of its samples.
         shapes = [x.shape for x in (weights, *masks) if x is not None]

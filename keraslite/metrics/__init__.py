@@ -52,6 +52,7 @@ from keraslite.metrics.confusion import (
     TrueNegatives,
     TruePositives,
 )
+from keraslite.metrics.correlation import PearsonCorrelation, pearson_correlation
 from keraslite.metrics.errors import (
     BinaryCrossentropy,
     CategoricalCrossentropy,
@@ -69,8 +70,14 @@ from keraslite.metrics.errors import (
     SparseCategoricalCrossentropy,
     SquaredHinge,
 )
-from keraslite.metrics.iou import BinaryIoU, IoU, MeanIoU
+from keraslite.metrics.iou import BinaryIoU, IoU, MeanIoU, OneHotIoU, OneHotMeanIoU
 from keraslite.metrics.lookup import deserialize, get, serialize
 from keraslite.metrics.means import Mean, MeanMetricWrapper, Sum
 from keraslite.metrics.metric import Metric
+from keraslite.metrics.operating_points import (
+    PrecisionAtRecall,
+    RecallAtPrecision,
+    SensitivityAtSpecificity,
+    SpecificityAtSensitivity,
+)
 from keraslite.metrics.scores import F1Score, FBetaScore, R2Score

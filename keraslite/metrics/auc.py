@@ -1,20 +1,18 @@
 """The area under a curve that is traced by moving a threshold."""
 
-import math
 from typing import Any, ClassVar
 
 import numpy as np
 
 from keraslite import arguments, ops
 from keraslite.backend import checks, settings
-from keraslite.backend.tensor import Tensor, primitive
+from keraslite.backend.tensor import Tensor
 from keraslite.backend.variables import Variable
 from keraslite.losses import options, targets
 from keraslite.metrics import confusion
-from keraslite.metrics.confusion import share
+from keraslite.metrics.confusion import OUTCOMES, share
 from keraslite.metrics.metric import Metric
 
-_OUTCOMES = ("true_positives", "false_positives", "true_negatives", "false_negatives")
 _HEIGHTS = {
     "interpolation": lambda left, right: (left + right) / 2,
     "minoring": ops.minimum,
@@ -79,7 +77,7 @@ class AUC(Metric):
             raise ValueError("`num_labels` is only for multi_label=True.")
         if num_labels or not multi_label:
             self._ensure_totals(
-                _OUTCOMES, (self.num_thresholds, *([num_labels] if num_labels else []))
+                OUTCOMES, (self.num_thresholds, *([num_labels] if num_labels else []))
             )
 
     def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
@@ -99,7 +97,7 @@ class AUC(Metric):
                 weights = weights * np.reshape(self.label_weights, (-1, 1))
         scores = ops.reshape(scores, (-1, scores.shape[-1]) if self.multi_label else scores.size)
         weights = ops.reshape(weights, (*scores.shape, 2))
-        self._ensure_totals(_OUTCOMES, (self.num_thresholds, *scores.shape[1:]))
+        self._ensure_totals(OUTCOMES, (self.num_thresholds, *scores.shape[1:]))
         for name, count in confusion.outcomes(self._above(scores, weights), weights).items():
             getattr(self, name).assign_add(count)
 
@@ -116,18 +114,11 @@ class AUC(Metric):
                     f"they were edited to {self.thresholds}."
                 )
             return confusion.weights_above(scores, weights, self.thresholds)
-        count, columns = self.num_thresholds, math.prod(scores.shape[1:])
-        highest = ops.clip(ops.cast(ops.ceil(scores * (count - 1)) - 1, "int32"), 0, count - 2)
-        bins = ops.ravel(highest * columns + ops.arange(columns))
-        histogram = primitive(
-            "scatter_add", ops.reshape(weights, (scores.size, 2)), bins, rows=count * columns
-        )
-        histogram = ops.reshape(histogram, (count, *weights.shape[1:]))
-        return ops.flip(ops.cumsum(ops.flip(histogram, 0), 0), 0)
+        return confusion.weights_above_even(scores, weights, self.num_thresholds)
 
     def _points(self) -> tuple[Tensor, Tensor]:
         """The curve's x and y at each threshold. x falls as the threshold rises."""
-        tp, fp, tn, fn = (getattr(self, name).read() for name in _OUTCOMES)
+        tp, fp, tn, fn = (getattr(self, name).read() for name in OUTCOMES)
         if self.curve == "ROC":
             return share(fp, tn), share(tp, fn)
         if self.curve == "PR":

@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 
 from keraslite import arguments, ops
-from keraslite.backend.tensor import Tensor
+from keraslite.backend.tensor import Tensor, primitive
 from keraslite.backend.variables import Variable
 from keraslite.losses import options, targets
 from keraslite.losses.weighting import weigh
 from keraslite.metrics.metric import TOTALS, Metric
+
+OUTCOMES = ("true_positives", "false_positives", "true_negatives", "false_negatives")
 
 
 def class_weights(owner: str, y_true: Tensor, y_pred: Tensor, sample_weight: Any) -> Tensor:
@@ -25,6 +27,21 @@ def weights_above(scores: Tensor, weights: Tensor, thresholds: Sequence[float]) 
     """For each threshold, the `weights` of the scores above it, summed over the first axis."""
     limits = ops.array(np.reshape(thresholds, (-1, *[1] * scores.ndim)), scores.dtype)
     return ops.einsum("tn...,n...k->t...k", ops.cast(scores > limits, weights.dtype), weights)
+
+
+def weights_above_even(scores: Tensor, weights: Tensor, count: int) -> Tensor:
+    """`weights_above` for `count` even thresholds from 0 to 1, by a histogram in one pass.
+
+    Every score is taken to be above the first threshold, and none above the last.
+    """
+    columns = math.prod(scores.shape[1:])
+    highest = ops.clip(ops.cast(ops.ceil(scores * (count - 1)) - 1, "int32"), 0, count - 2)
+    bins = ops.ravel(highest * columns + ops.arange(columns))
+    histogram = primitive(
+        "scatter_add", ops.reshape(weights, (scores.size, 2)), bins, rows=count * columns
+    )
+    histogram = ops.reshape(histogram, (count, *weights.shape[1:]))
+    return ops.flip(ops.cumsum(ops.flip(histogram, 0), 0), 0)
 
 
 def outcomes(above: Tensor, weights: Tensor) -> dict[str, Tensor]:
@@ -47,7 +64,7 @@ def listed_thresholds(thresholds: Any) -> list[float]:
     return [arguments.number("thresholds", x, 0, 1) for x in values]
 
 
-class _AtThresholds(Metric):
+class AtThresholds(Metric):
     """A score above a threshold predicts a positive. Several thresholds give several results."""
 
     _outcomes: tuple[str, ...]
@@ -110,9 +127,12 @@ class _AtThresholds(Metric):
                 )
             scores, weights = scores[..., self.class_id], weights[..., self.class_id, :]
         weights = ops.reshape(weights, (scores.size, 2))
-        counts = outcomes(weights_above(ops.ravel(scores), weights, self.thresholds), weights)
+        counts = outcomes(self._above(ops.ravel(scores), weights), weights)
         for outcome in self._outcomes:
             getattr(self, outcome).assign_add(counts[outcome])
+
+    def _above(self, scores: Tensor, weights: Tensor) -> Tensor:
+        return weights_above(scores, weights, self.thresholds)
 
     def _statistic(self, *counts: Variable) -> Any:
         return counts[0]
@@ -126,31 +146,31 @@ class _AtThresholds(Metric):
         return config | ({"thresholds": self._given()} if "thresholds" in config else {})
 
 
-class TruePositives(_AtThresholds):
+class TruePositives(AtThresholds):
     """The weighted number of positives that score above the threshold, 0.5 by default."""
 
     _outcomes = ("true_positives",)
 
 
-class FalsePositives(_AtThresholds):
+class FalsePositives(AtThresholds):
     """The weighted number of negatives that score above the threshold, 0.5 by default."""
 
     _outcomes = ("false_positives",)
 
 
-class TrueNegatives(_AtThresholds):
+class TrueNegatives(AtThresholds):
     """The weighted number of negatives that do not score above the threshold, 0.5 by default."""
 
     _outcomes = ("true_negatives",)
 
 
-class FalseNegatives(_AtThresholds):
+class FalseNegatives(AtThresholds):
     """The weighted number of positives that do not score above the threshold, 0.5 by default."""
 
     _outcomes = ("false_negatives",)
 
 
-class _HitRate(_AtThresholds):
+class _HitRate(AtThresholds):
     _direction = "up"
 
     def __init__(

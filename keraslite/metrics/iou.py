@@ -106,6 +106,39 @@ class MeanIoU(IoU):
         )
 
 
+class OneHotIoU(IoU):
+    """`IoU` for one-hot targets and, unless `sparse_y_pred`, for class scores."""
+
+    def __init__(
+        self,
+        num_classes: int,
+        target_class_ids: Sequence[int],
+        name: str | None = None,
+        dtype: Any = None,
+        ignore_class: int | None = None,
+        sparse_y_pred: bool = False,
+        axis: int = -1,
+    ) -> None:
+        super().__init__(
+            num_classes, target_class_ids, name, dtype, ignore_class, False, sparse_y_pred, axis
+        )
+
+
+class OneHotMeanIoU(MeanIoU):
+    """`MeanIoU` for one-hot targets and, unless `sparse_y_pred`, for class scores."""
+
+    def __init__(
+        self,
+        num_classes: int,
+        name: str | None = None,
+        dtype: Any = None,
+        ignore_class: int | None = None,
+        sparse_y_pred: bool = False,
+        axis: int = -1,
+    ) -> None:
+        super().__init__(num_classes, name, dtype, ignore_class, False, sparse_y_pred, axis)
+
+
 class BinaryIoU(IoU):
     """`IoU` for two classes, where a score of at least `threshold` predicts class 1."""
 

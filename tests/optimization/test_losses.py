@@ -27,6 +27,7 @@ TABLE = {
     "CategoricalHinge": ("one_hot", {}),
     "KLDivergence": ("one_hot", {}),
     "Dice": ("binary", {"axis": [-1, None]}),
+    "Tversky": ("binary", {"alpha": [0.3], "beta": [0.8], "axis": [-1, None]}),
     "BinaryCrossentropy": ("binary", {**LOGITS, "axis": [1, -1]}),
     "BinaryFocalCrossentropy": (
         "binary",
@@ -50,7 +51,7 @@ def masked(y_pred, mask):
 
 
 def test_every_loss_has_a_row():
-    assert oracle.public(losses, losses.LossFunctionWrapper) == set(TABLE)
+    assert oracle.public(losses, losses.LossFunctionWrapper) == {*TABLE, "CTC"}
 
 
 @pytest.mark.parametrize("name", TABLE)
@@ -85,6 +86,16 @@ def test_values_and_gradients_equal_those_of_keras(name, data, rng, shape):
 def test_config_makes_the_round_trip_through_keras(name):
     options = {key: values[0] for key, values in TABLE[name][1].items()}
     loss = getattr(losses, name)(**options, reduction="sum", name="mine", dtype="float16")
+    oracle.assert_round_trip(loss, losses, keras.losses)
+
+
+def test_ctc_equals_that_of_keras_and_skips_masked_frames():
+    y_true = np.array([[1, 1, 2], [2, 0, 0]])
+    y_pred = np.random.default_rng(0).normal(size=(2, 5, 3)).astype("float32")
+    loss, expected = losses.CTC(), keras.losses.CTC()(y_true, y_pred, [1, 3])
+    assert_close(loss(y_true, y_pred, [1, 3]), expected)
+    gappy = np.insert(y_pred, [0, 2, 5], np.nan, axis=1)
+    assert_close(loss(y_true, masked(gappy, ~np.isnan(gappy[..., 0])), [1, 3]), expected)
     oracle.assert_round_trip(loss, losses, keras.losses)
 
 

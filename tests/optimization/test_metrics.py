@@ -67,6 +67,13 @@ TABLE = {
     ),
     "IoU": ("sparse", {**IOU, "target_class_ids": [[0, 2, 3]], "sparse_y_pred": [False]}),
     "MeanIoU": ("ids", IOU),
+    "OneHotIoU": ("one_hot", {**IOU, "target_class_ids": [[0, 2]]}),
+    "OneHotMeanIoU": ("one_hot", IOU),
+    "PearsonCorrelation": ("real", {}),
+    "PrecisionAtRecall": ("binary", {"recall": [0.6], "num_thresholds": [9]}),
+    "RecallAtPrecision": ("one_hot", {"precision": [0.35], "class_id": [1]}),
+    "SensitivityAtSpecificity": ("binary", {"specificity": [0.3], "num_thresholds": [1]}),
+    "SpecificityAtSensitivity": ("binary", {"sensitivity": [0.5]}),
     "BinaryIoU": ("binary", {"target_class_ids": [[1]], "threshold": [0.4], "dtype": ["float32"]}),
 }
 # The others have too few arguments for a second example to tell much.
