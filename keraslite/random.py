@@ -2,7 +2,18 @@
 
 An integer `seed` gives the same draw each time. A `SeedGenerator`, or None, gives a new one at
 each call, inside compiled functions too. Uniform values, integers and shuffles are identical
-across backends, and normal values are equal to rounding.
+across backends, as are binomial counts. Normal, gamma and beta values are equal to rounding. The
+parameters of a distribution are numbers, or tensors that broadcast to `shape`.
+
+Common arguments:
+    shape: The shape of the result.
+    dtype: A float dtype, by default floatx.
+    seed: An integer, which always gives the same draw; a `SeedGenerator`, which advances; or None
+        for the global generator, which `set_random_seed` restarts.
+    minval: The lowest value.
+    maxval: The limit that all values stay below.
+    mean: The centre of the normal distribution.
+    stddev: Its standard deviation, before any truncation.
 """
 
 import math
@@ -18,7 +29,9 @@ from keraslite.backend.contract.sizes import none_negative
 from keraslite.backend.seeds import Seed, by_row, random_bits
 from keraslite.backend.seeds import SeedGenerator as SeedGenerator
 from keraslite.backend.tensor import Tensor, as_float, as_tensor, primitive
+from keraslite.ops import rejection
 from keraslite.ops.axes import one_axis, sizes
+from keraslite.ops.fusing import fused
 from keraslite.ops.shaping import gather, narrow
 
 _FLOAT64 = np.dtype("float64")
@@ -61,6 +74,12 @@ def _unit(shape: Shape, dtype: DType, seed: Seed) -> Tensor:
         return ops.multiply(as_tensor(words, dtype), 2.0**-32)
     top = primitive("floor_divide", words, as_tensor(2**8, words.dtype))
     return ops.multiply(as_tensor(top, dtype), 2.0**-24)
+
+
+def _long_words(words: Tensor) -> Tensor:
+    """64 random bits for each pair of words along the first axis."""
+    upper, lower = ops.unstack(as_tensor(words, "uint64"))
+    return ops.add(upper * 2**32, lower)
 
 
 def uniform(
@@ -125,7 +144,11 @@ def _integer_dtype(dtype: Any) -> DType:
 def randint(
     shape: Any, minval: Any, maxval: Any, dtype: Any = "int32", seed: Seed = None
 ) -> Tensor:
-    """Uniform integers from `minval` up to but excluding `maxval`."""
+    """Uniform integers from `minval` up to but excluding `maxval`.
+
+    Args:
+        dtype: An integer dtype that holds them.
+    """
     shape, dtype = _shape(shape), _integer_dtype(dtype)
     low, high = _parameters(shape, "int64", minval=minval, maxval=maxval)
     plain = np.isscalar(minval) and np.isscalar(maxval)
@@ -136,14 +159,19 @@ def randint(
         f"`minval` must be less than `maxval`, and the integers between them must fit {dtype}.",
     )
     # From 64 bits, the remainder's bias is too small to see for any 32-bit range.
-    upper, lower = ops.unstack(as_tensor(random_bits((2, *shape), seed), "uint64"))
-    words, span = upper * 2**32 + lower, as_tensor(high - low, "uint64")
+    words, span = _long_words(random_bits((2, *shape), seed)), as_tensor(high - low, "uint64")
     remainder = words - primitive("floor_divide", words, span) * span
     return as_tensor(low + as_tensor(remainder, "int64"), dtype)
 
 
 def categorical(logits: Any, num_samples: int, dtype: Any = "int32", seed: Seed = None) -> Tensor:
-    """For (batch, classes) log-probabilities, (batch, num_samples) classes drawn from them."""
+    """Classes drawn with replacement, of shape (batch, num_samples).
+
+    Args:
+        logits: Shape (batch, classes): log-probabilities, which need not be normalized.
+        num_samples: How many classes to draw for each row.
+        dtype: An integer dtype for the classes.
+    """
     logits, dtype = as_float(logits), _integer_dtype(dtype)
     if logits.ndim != 2:
         raise ValueError(f"`logits` must have shape (batch, classes); received {logits.shape}.")
@@ -155,8 +183,73 @@ def categorical(logits: Any, num_samples: int, dtype: Any = "int32", seed: Seed 
     return as_tensor(ops.sum(cumulative[:, None, :-1] <= draws, axis=-1), dtype)
 
 
+def _log_gamma(name: str, alpha: Tensor, words: Tensor) -> Tensor:
+    _require((alpha > 0) & (alpha < math.inf), f"`{name}` must be positive and finite.")
+    return rejection.log_gamma(ops.broadcast_to(alpha, words.shape[1:]), _long_words(words))
+
+
+@fused
+def _gamma(alpha: Tensor, words: Tensor, dtype: DType) -> Tensor:
+    return as_tensor(ops.exp(_log_gamma("alpha", alpha, words)), dtype)
+
+
+def gamma(shape: Any, alpha: Any, dtype: Any = None, seed: Seed = None) -> Tensor:
+    """Gamma floats with a scale of 1. Gradients flow to `alpha`.
+
+    Args:
+        alpha: The positive shape parameter, which is also the mean and the variance.
+    """
+    shape, (dtype, _) = _shape(shape), _float_dtypes(dtype)
+    return _gamma(*_parameters(shape, _FLOAT64, alpha=alpha), random_bits((2, *shape), seed), dtype)
+
+
+@fused
+def _beta(alpha: Tensor, beta: Tensor, words: Tensor, dtype: DType) -> Tensor:
+    log_odds = _log_gamma("alpha", alpha, words[:2]) - _log_gamma("beta", beta, words[2:])
+    return as_tensor(primitive("sigmoid", log_odds), dtype)
+
+
+def beta(shape: Any, alpha: Any, beta: Any, dtype: Any = None, seed: Seed = None) -> Tensor:
+    """Beta floats from 0 to 1, with the mean `alpha / (alpha + beta)`. Gradients flow to both.
+
+    Args:
+        alpha: The positive concentration that draws values towards 1.
+        beta: The positive concentration that draws values towards 0.
+    """
+    shape, (dtype, _) = _shape(shape), _float_dtypes(dtype)
+    a, b = _parameters(shape, _FLOAT64, alpha=alpha, beta=beta)
+    return _beta(a, b, random_bits((4, *shape), seed), dtype)
+
+
+@fused
+def _binomial(n: Tensor, p: Tensor, words: Tensor, dtype: DType) -> Tensor:
+    _require((n >= 0) & (n < math.inf), "`counts` must be finite and not negative.")
+    _require((p >= 0) & (p <= 1), "`probabilities` must be from 0 to 1.")
+    return as_tensor(rejection.binomial(n, p, _long_words(words)), dtype)
+
+
+def binomial(
+    shape: Any, counts: Any, probabilities: Any, dtype: Any = None, seed: Seed = None
+) -> Tensor:
+    """How many of `counts` independent trials succeed.
+
+    Args:
+        counts: The number of trials, which is rounded down.
+        probabilities: The chance that one trial succeeds.
+        dtype: A float or integer dtype, by default floatx.
+    """
+    shape, dtype = _shape(shape), dtypes.as_dtype(dtype)
+    n, p = _parameters(shape, _FLOAT64, counts=counts, probabilities=probabilities)
+    return _binomial(n, p, random_bits((2, *shape), seed), dtype)
+
+
 def shuffle(x: Any, axis: int = 0, seed: Seed = None) -> Tensor:
-    """The slices of `x` along `axis`, in random order."""
+    """The slices of `x` along `axis`, in random order.
+
+    Args:
+        x: The tensor to shuffle.
+        axis: The axis whose order changes.
+    """
     x = as_tensor(x)
     axis = one_axis(axis, x.ndim)
     return gather(x, ops.argsort(random_bits((x.shape[axis],), seed)), axis)
@@ -165,7 +258,13 @@ def shuffle(x: Any, axis: int = 0, seed: Seed = None) -> Tensor:
 def dropout(
     inputs: Any, rate: float, noise_shape: Sequence[Any] | None = None, seed: Seed = None
 ) -> Tensor:
-    """`K.dropout`, which here also takes a rate of 1, and then gives zeros."""
+    """`K.dropout`, which here also takes a rate of 1, and then gives zeros.
+
+    Args:
+        inputs: The tensor whose elements are dropped. The rest are divided by `1 - rate`.
+        rate: The chance that an element is dropped.
+        noise_shape: The shape of the mask, which broadcasts. None in it is the input's size.
+    """
     if isinstance(rate, int | float) and not isinstance(rate, bool) and rate == 1:
         return ops.zeros_like(inputs)
     return dropping.dropout(inputs, rate, noise_shape, seed)
