@@ -18,7 +18,7 @@ from jax import lax
 
 from keraslite.backend.contract import Array, Shape
 from keraslite.backend.contract.shapes import Margins
-from keraslite_jax import products
+from keraslite_jax import products, tracing
 from keraslite_jax.pooling import taps
 from keraslite_jax.products import laid_out, rows
 
@@ -243,7 +243,10 @@ def _sum_of_products(tap: Array, g: Array) -> Array:
 
 
 def _define_gradient(function: Any, backward: Any) -> None:
-    function.defvjp(lambda geometry, *operands: (function(geometry, *operands), operands), backward)
+    function.defvjp(
+        lambda geometry, *operands: (function(geometry, *operands), operands),
+        tracing.uncached(backward),
+    )
 
 
 _define_gradient(

@@ -76,10 +76,11 @@ def scan(body: Body, carry: Arrays, xs: Arrays, *, reverse: bool) -> tuple[Array
 def loop(body: Body, carry: Arrays, xs: Arrays, start: Array, stop: Array) -> tuple[Arrays, Arrays]:
     step, stacked = _traced_once(body, carry, xs)
 
-    def advance(index: Array, state: tuple[Arrays, Arrays]) -> tuple[Arrays, Arrays]:
-        carry, outputs = step(state[0], [_row(x, index) for x in xs])
-        return carry, [_with_row(*pair, index) for pair in zip(state[1], outputs, strict=True)]
+    def advance(state: tuple[Array, Arrays, Arrays]) -> tuple[Array, Arrays, Arrays]:
+        index, carry, buffers = state
+        carry, outputs = step(carry, [_row(x, index) for x in xs])
+        return index + 1, carry, [_with_row(*x, index) for x in zip(buffers, outputs, strict=True)]
 
     zeros = [jnp.zeros(y.shape, y.dtype) for y in stacked]
-    result: tuple[Arrays, Arrays] = lax.fori_loop(start, stop, advance, (carry, zeros))
-    return result
+    # `lax.fori_loop` would keep a trace of its condition for every model's shapes.
+    return lax.while_loop(lambda state: state[0] < stop, advance, (start, carry, zeros))[1:]

@@ -11,7 +11,7 @@ from jax import lax
 
 from keraslite.backend.contract import Array, Shape
 from keraslite.backend.contract.shapes import window_positions
-from keraslite_jax import extrema, products
+from keraslite_jax import extrema, products, tracing
 from keraslite_jax.accumulation import in_float32
 
 
@@ -60,6 +60,7 @@ def _with_winners(x: Array, window: Shape, strides: Shape) -> tuple[Array, Any]:
     return _max_pool(x, window, strides), (products.materialized(winners), x[:0])
 
 
+@tracing.uncached
 def _to_winners(window: Shape, strides: Shape, saved: Any, g: Array) -> tuple[Array]:
     (winners, empty), g = saved, products.materialized(g)
     x = jax.ShapeDtypeStruct((len(g), *empty.shape[1:]), g.dtype)

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from keraslite.backend.contract import Array
+from keraslite_jax import tracing
 
 _SMALLEST_MATERIALIZED = 1 << 14
 # XLA makes one kernel of a loop that moves fewer than 1,024 bytes, and fails on a barrier there.
@@ -70,7 +71,7 @@ def _product(x: Array, y: Array) -> Array:
 
 _product.defvjp(
     lambda x, y: (_product(x, y), (x, y)),
-    lambda saved, g: (_product(g, saved[1].mT), over_rows(saved[0], g)),
+    tracing.uncached(lambda saved, g: (_product(g, saved[1].mT), over_rows(saved[0], g))),
 )
 
 

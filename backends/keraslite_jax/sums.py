@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 
 from keraslite.backend.contract import Array, Shape
-from keraslite_jax import products
+from keraslite_jax import products, tracing
 from keraslite_jax.accumulation import in_float32, is_half
 
 _MOST_UNROLLED_ROWS = 64
@@ -70,6 +70,7 @@ def _repeated(x: Array, shape: Shape) -> Array:
     return jnp.broadcast_to(x, shape)
 
 
+@tracing.uncached
 def _gathered_back(shape: Shape, x: Array, g: Array) -> tuple[Array]:
     axes = tuple(axis for axis, size in enumerate(x.shape) if size == 1)
     return (total(g, axes).reshape(x.shape),)
