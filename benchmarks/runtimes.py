@@ -19,9 +19,9 @@ def load(runtime: str, path: Path) -> Callable[[Any], Any]:
         options = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": os.cpu_count()}
         compiled = openvino.Core().compile_model(str(path), "CPU", options)
         return lambda x: compiled(x)[0]
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # It is read on import.
     import onnxruntime
 
-    onnxruntime.disable_telemetry_events()
     settings = onnxruntime.SessionOptions()
     settings.intra_op_num_threads = os.cpu_count()
     session = onnxruntime.InferenceSession(path, settings, providers=["CPUExecutionProvider"])

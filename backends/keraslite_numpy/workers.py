@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from keraslite.backend.contract import Shape
+from keraslite.backend.contract.cores import usable_cores
 from keraslite_numpy import blas
 from keraslite_numpy.graph import Host
 
@@ -24,7 +25,7 @@ MOST_WORKERS = 4
 @functools.cache
 def cores() -> int:
     """As many as BLAS would use, so that OPENBLAS_NUM_THREADS and its like limit us too."""
-    return blas.threads()
+    return min(blas.threads(), usable_cores())
 
 
 @functools.cache

@@ -18,7 +18,7 @@ from keraslite.backend.tensor import Tensor, as_tensor, is_array
 from keraslite.backend.variables import commit, transaction
 from keraslite.training import placement
 from keraslite.training.data.blocks import Block, capacity_for, map_arrays, signature
-from keraslite.training.data.triples import Triple, length_of
+from keraslite.training.data.triples import Triple, is_uneven, length_of
 from keraslite.training.steps import Step
 from keraslite.workers import Threads
 
@@ -90,7 +90,7 @@ class Dispatcher:
             return None
         if self.step.predicts and not self.compilations:
             self._output_bytes(data)  # The true shapes build the model, and word any error.
-        return self._find(("rows", signature(data, 1)), lambda: rows.footprint(self.step, data))
+        return self.find(("rows", signature(data, 1)), lambda: rows.footprint(self.step, data))
 
     def run(self, block: Block, start: int, count: int) -> Result:
         """Run `count` batches from `start`, or fewer but at least one if a later one would fail."""
@@ -123,7 +123,7 @@ class Dispatcher:
         if self.step.is_eager(data):
             return to_host(self._eagerly(data, transaction, *args)[0])
         count, padded = (size := length_of(data)), placement.padded_size(size)
-        if args or padded == count or not self.footprint(data):
+        if args or padded == count or is_uneven(data) or not self.footprint(data):
             padded = count
         else:  # A few sizes serve all. Repeating a row, unlike adding zeros, fails no check.
             data = map_arrays(lambda x: x[np.minimum(np.arange(padded), count - 1)], data)
@@ -135,7 +135,8 @@ class Dispatcher:
             self.step.engine.refresh(after_trace=True)
         return to_host(outputs, ... if padded == count else slice(count))
 
-    def _find(self, key: Hashable, compute: Callable[[], T]) -> T:
+    def find(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """The result of `compute`, which runs on shapes. It is kept until the model is edited."""
         known = self.known
         if key not in known:
             with self._lock:  # The first abstract run builds the model, which threads may race to.
@@ -150,7 +151,7 @@ class Dispatcher:
             outputs = tree.flatten(rows.abstractly(self.step, data)[0])
             return sum(x.size * x.dtype.itemsize for x in outputs if x is not None)
 
-        return self._find(("outputs", signature(data)), measure)
+        return self.find(("outputs", signature(data)), measure)
 
     def _steps(self, data: Triple, start: Tensor, stop: Tensor) -> tuple[Any, dict[str, Any]]:
         # Prediction has no use for added losses, which may cost more than the model.

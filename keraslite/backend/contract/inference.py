@@ -10,8 +10,11 @@ class InferenceLimits(NamedTuple):
         threads: How many threads may call one compiled function at once, each on its own batches.
         merged_rows: Neighbouring batches are merged into one of at most this many rows.
         merged_bytes: Merging also stops before the step's largest array exceeds this size.
+        divided_bytes: A batch whose largest array exceeds this size runs in parts that do not.
+            With None, every batch runs whole.
     """
 
     threads: int = 1
     merged_rows: int = 512
     merged_bytes: int = 4 << 20
+    divided_bytes: int | None = None
