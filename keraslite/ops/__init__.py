@@ -1,4 +1,19 @@
-"""A NumPy-style API for tensors, the same on every backend, eager, compiled or symbolic."""
+"""A NumPy-style API for tensors, the same on every backend, eager, compiled or symbolic.
+
+Common arguments:
+    x, inputs: A tensor, or anything that `convert_to_tensor` takes.
+    x1: The first operand: a tensor, an array or a number.
+    x2: The second operand, which broadcasts with the first.
+    xs: A list of tensors.
+    images: One image (height, width, channels), or a batch of them, laid out as `data_format` says.
+    axis: The axis or axes to work along. None means all of them.
+    keepdims: Whether the reduced axes stay, with size 1.
+    shape: The shape of the result.
+    dtype: The dtype of the result, by default floatx.
+    num_classes: The number of classes, which are numbered from 0.
+    data_format: "channels_last" or "channels_first". None is `config.image_data_format()`.
+    sparse, ragged: Must stay off, since all tensors are dense.
+"""
 
 from typing import TYPE_CHECKING
 

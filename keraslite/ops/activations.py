@@ -1,4 +1,8 @@
-"""Activation functions. At a corner, each has the slope that it has in Keras on JAX."""
+"""Activation functions. At a corner, each has the slope that it has in Keras on JAX.
+
+Common arguments:
+    axis: The axis or axes whose elements compete. None means all of them.
+"""
 
 import math
 from typing import Any
@@ -53,7 +57,11 @@ def silu(x: Any) -> Tensor:
 
 @operation
 def gelu(x: Any, approximate: bool = True) -> Tensor:
-    """x * P(N(0, 1) <= x), or its approximation by tanh."""
+    """x * P(N(0, 1) <= x), or its approximation by tanh.
+
+    Args:
+        approximate: Whether to use the formula with tanh.
+    """
     x = as_float(x)
     if approximate:
         return multiply(0.5 * x, 1 + tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3)))
@@ -69,14 +77,22 @@ def relu6(x: Any) -> Tensor:
 
 @operation
 def leaky_relu(x: Any, negative_slope: float = 0.2) -> Tensor:
-    """x, times `negative_slope` below 0."""
+    """x, times `negative_slope` below 0.
+
+    Args:
+        negative_slope: The slope below 0.
+    """
     x = as_float(x)
     return where(x >= 0, x, x * negative_slope)
 
 
 @operation
 def elu(x: Any, alpha: float = 1.0) -> Tensor:
-    """x above 0, else alpha * (exp(x) - 1)."""
+    """x above 0, else alpha * (exp(x) - 1).
+
+    Args:
+        alpha: How far below 0 the result can go.
+    """
     x = as_float(x)
     positive = x > 0
     return where(positive, x, alpha * expm1(where(positive, 0, x)))
@@ -90,7 +106,11 @@ def selu(x: Any) -> Tensor:
 
 @operation
 def celu(x: Any, alpha: float = 1.0) -> Tensor:
-    """x above 0, else alpha * (exp(x / alpha) - 1)."""
+    """x above 0, else alpha * (exp(x / alpha) - 1).
+
+    Args:
+        alpha: How far below 0 the result can go. The slope at 0 stays 1.
+    """
     x = as_float(x)
     positive = x > 0
     return where(positive, x, alpha * expm1(where(positive, 0, x) / alpha))
@@ -125,7 +145,11 @@ def hard_silu(x: Any) -> Tensor:
 
 @operation
 def glu(x: Any, axis: int = -1) -> Tensor:
-    """The first half of `x` along `axis`, times the sigmoid of the second half."""
+    """The first half of `x` along `axis`, times the sigmoid of the second half.
+
+    Args:
+        axis: The axis to halve, whose size must be even.
+    """
     values, gates = split(as_float(x), 2, axis)
     return multiply(values, sigmoid(gates))
 

@@ -1,4 +1,10 @@
-"""Grids, diagonals, and NumPy's shorthands for joining."""
+"""Grids, diagonals, and NumPy's shorthands for joining.
+
+Common arguments:
+    offset, k: Which diagonal: 0 is the main one, and positive ones lie above it.
+    axis1: The axis of the matrices' rows.
+    axis2: The axis of their columns.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -33,13 +39,24 @@ def vstack(xs: Sequence[Any]) -> Tensor:
 
 @operation
 def append(x1: Any, x2: Any, axis: int | None = None) -> Tensor:
-    """`x1` and `x2` joined along `axis`, or flattened and joined."""
+    """`x1` and `x2` joined along `axis`, or flattened and joined.
+
+    Args:
+        x1: The tensor that comes first.
+        x2: The tensor that follows it.
+        axis: The axis to join along. None flattens both first.
+    """
     return concatenate([x1, x2], axis)
 
 
 @operation
 def meshgrid(*x: Any, indexing: str = "xy") -> list[Tensor]:
-    """Each vector spread over the grid of them all. "xy" exchanges the first two axes."""
+    """Each vector spread over the grid of them all. "xy" exchanges the first two axes.
+
+    Args:
+        *x: A vector of coordinates for each axis of the grid.
+        indexing: With "ij", vector `i` runs along axis `i`. With "xy", the first two swap axes.
+    """
     axes = list(range(len(x)))
     if arguments.one_of("indexing", indexing, ("xy", "ij")) == "xy":
         axes[:2] = axes[1::-1]
@@ -52,7 +69,11 @@ def meshgrid(*x: Any, indexing: str = "xy") -> list[Tensor]:
 
 
 def identity(n: int, dtype: Any = None) -> Tensor:
-    """The `n` by `n` identity matrix."""
+    """The `n` by `n` identity matrix.
+
+    Args:
+        n: The number of rows and columns.
+    """
     return eye(n, dtype=dtype)
 
 

@@ -1,4 +1,11 @@
-"""Making tensors, converting them, and asking about them."""
+"""Making tensors, converting them, and asking about them.
+
+Common arguments:
+    fill_value: A number, or a tensor that broadcasts to the result.
+    N: The number of rows.
+    M: The number of columns, by default `N`.
+    k: Which diagonal: 0 is the main one, and positive ones lie above it.
+"""
 
 import math
 from typing import Any
@@ -18,7 +25,12 @@ from keraslite.symbolic import KerasTensor, operation
 def convert_to_tensor(
     x: Any, dtype: Any = None, sparse: bool | None = None, ragged: bool | None = None
 ) -> Tensor:
-    """`x` as a Tensor. Python floats become floatx and int64 becomes int32, unless `dtype` says."""
+    """`x` as a Tensor. Python floats become floatx and int64 becomes int32, unless `dtype` says.
+
+    Args:
+        x: A tensor, a variable, any library's array, a number or nested lists.
+        dtype: The dtype to convert to. By default it follows from `x`.
+    """
     if sparse or ragged:
         raise ValueError("keraslite has no `sparse` or `ragged` tensors.")
     return array(x, dtype)
@@ -26,7 +38,12 @@ def convert_to_tensor(
 
 @operation
 def array(x: Any, dtype: Any = None) -> Tensor:
-    """`x` as a Tensor, like `convert_to_tensor`."""
+    """`x` as a Tensor, like `convert_to_tensor`.
+
+    Args:
+        x: A tensor, a variable, any library's array, a number or nested lists.
+        dtype: The dtype to convert to. By default it follows from `x`.
+    """
     return as_tensor(x, dtype)
 
 
@@ -37,7 +54,11 @@ def convert_to_numpy(x: Any) -> NDArray[Any]:
 
 @operation
 def cast(x: Any, dtype: Any) -> Tensor:
-    """`x` in another dtype."""
+    """`x` in another dtype.
+
+    Args:
+        dtype: The new dtype. Floats become integers by rounding towards 0.
+    """
     return as_tensor(x, dtypes.as_dtype(dtype))
 
 
@@ -48,7 +69,11 @@ def copy(x: Any) -> Tensor:
 
 
 def is_tensor(x: Any) -> bool:
-    """Whether `x` is a Tensor."""
+    """Whether `x` is a Tensor.
+
+    Args:
+        x: Any object.
+    """
     return isinstance(x, Tensor)
 
 
@@ -96,25 +121,44 @@ def ones(shape: Any, dtype: Any = None) -> Tensor:
 
 @operation
 def full_like(x: Any, fill_value: Any, dtype: Any = None) -> Tensor:
-    """A tensor of `fill_value` with the shape and, by default, the dtype of `x`."""
+    """A tensor of `fill_value` with the shape and, by default, the dtype of `x`.
+
+    Args:
+        dtype: The dtype of the result, by default that of `x`.
+    """
     x = as_tensor(x)
     return full(x.shape, fill_value, x.dtype if dtype is None else dtype)
 
 
 @operation
 def zeros_like(x: Any, dtype: Any = None) -> Tensor:
-    """Zeros with the shape and, by default, the dtype of `x`."""
+    """Zeros with the shape and, by default, the dtype of `x`.
+
+    Args:
+        dtype: The dtype of the result, by default that of `x`.
+    """
     return full_like(x, 0, dtype)
 
 
 @operation
 def ones_like(x: Any, dtype: Any = None) -> Tensor:
-    """Ones with the shape and, by default, the dtype of `x`."""
+    """Ones with the shape and, by default, the dtype of `x`.
+
+    Args:
+        dtype: The dtype of the result, by default that of `x`.
+    """
     return full_like(x, 1, dtype)
 
 
 def arange(start: Any, stop: Any = None, step: Any = None, dtype: Any = None) -> Tensor:
-    """Values from `start` up to but excluding `stop`; from 0 to `start` if there is no `stop`."""
+    """Values from `start` up to but excluding `stop`; from 0 to `start` if there is no `stop`.
+
+    Args:
+        start: The first value or, with no `stop`, the limit.
+        stop: The limit, which is not included.
+        step: The difference of neighbours, by default 1.
+        dtype: The dtype of the result, by default that of the other arguments.
+    """
     if dtype is None:
         dtype = promote(*[x for x in (start, stop, step) if x is not None])[0].dtype
     start, stop = (0, start) if stop is None else (start, stop)
@@ -134,7 +178,17 @@ def linspace(
     dtype: Any = None,
     axis: int = 0,
 ) -> Any:
-    """`num` evenly spaced values from `start` to `stop`, along a new `axis`."""
+    """`num` evenly spaced values from `start` to `stop`, along a new `axis`.
+
+    Args:
+        start: The first value. A tensor gives a sequence for each of its elements.
+        stop: The last value, which broadcasts with `start`.
+        num: The number of values.
+        endpoint: If false, the values end one step short of `stop`.
+        retstep: Whether to return the pair (values, step).
+        dtype: The dtype of the result, by default the float dtype of the two ends.
+        axis: The place of the new axis in the result.
+    """
     ends_dtype = promote(start, stop, at_least=2)[0].dtype
     dtype = ends_dtype if dtype is None else dtypes.as_dtype(dtype)
     # In float64, so that a value which is whole does not fall just short and get rounded down.

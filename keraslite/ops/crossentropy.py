@@ -1,4 +1,10 @@
-"""Cross-entropies, taken from the logits wherever a softmax or sigmoid remembers them."""
+"""Cross-entropies, taken from the logits wherever a softmax or sigmoid remembers them.
+
+Common arguments:
+    output: Probabilities, or logits with `from_logits`.
+    from_logits: Whether `output` has not been through a softmax or sigmoid.
+    axis: The axis of the classes.
+"""
 
 import math
 from typing import Any
@@ -44,7 +50,11 @@ def _log_probabilities(output: Tensor, from_logits: bool, axis: int) -> Tensor:
 
 @operation
 def binary_crossentropy(target: Any, output: Any, from_logits: bool = False) -> Tensor:
-    """-(target * log(p) + (1 - target) * log(1 - p)), for each element."""
+    """-(target * log(p) + (1 - target) * log(1 - p)), for each element.
+
+    Args:
+        target: Values from 0 to 1, shaped like `output`.
+    """
     given = as_float(output)
     output = _wide(given)
     target = as_tensor(target, output.dtype)
@@ -63,7 +73,11 @@ def binary_crossentropy(target: Any, output: Any, from_logits: bool = False) -> 
 def categorical_crossentropy(
     target: Any, output: Any, from_logits: bool = False, axis: int = -1
 ) -> Tensor:
-    """-sum(target * log(p)) over the classes on `axis`."""
+    """-sum(target * log(p)) over the classes on `axis`.
+
+    Args:
+        target: One-hot or soft targets, shaped like `output`.
+    """
     given = as_float(output)
     output = _wide(given)
     target, axis = as_tensor(target, output.dtype), one_axis(axis, output.ndim)
@@ -83,7 +97,11 @@ def categorical_crossentropy(
 def sparse_categorical_crossentropy(
     target: Any, output: Any, from_logits: bool = False, axis: int = -1
 ) -> Tensor:
-    """-log(p[target]), for integer labels of the classes on `axis`."""
+    """-log(p[target]), for integer labels of the classes on `axis`.
+
+    Args:
+        target: Integer labels, shaped like `output` without its classes.
+    """
     output, labels = as_float(output), as_tensor(target)
     axis = one_axis(axis, output.ndim)
     log_p = moveaxis(_log_probabilities(_wide(output), from_logits, axis), axis, -1)

@@ -72,6 +72,12 @@ def einsum(subscripts: str, *operands: Any, **kwargs: Any) -> Tensor:
 
     The order of the products is always chosen for speed, whatever `optimize` says.
 
+    Args:
+        subscripts: A letter for each axis of each operand, as in "bij,bjk->bik". Letters that the
+            result lacks are summed over, and `...` stands for the remaining axes.
+        *operands: A tensor for each term before the arrow.
+        **kwargs: Only NumPy's `optimize`, which has no effect here.
+
     >>> einsum("bij,bjk->bik", ops.ones((2, 3, 4)), ops.ones((2, 4, 5))).shape
     (2, 3, 5)
     """

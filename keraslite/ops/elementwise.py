@@ -347,7 +347,11 @@ def ceil(x: Any) -> Tensor:
 
 @operation
 def round(x: Any, decimals: int = 0) -> Tensor:
-    """Round to `decimals` places; halves go to the even neighbour."""
+    """Round to `decimals` places; halves go to the even neighbour.
+
+    Args:
+        decimals: The places to keep after the point. A negative number rounds to tens, hundreds...
+    """
     x = as_tensor(x)
     if decimals >= 0 and not is_float(x.dtype):
         return as_tensor(x)
@@ -379,7 +383,12 @@ def rsqrt(x: Any) -> Tensor:
 
 @operation
 def clip(x: Any, x_min: Any, x_max: Any) -> Tensor:
-    """`x` limited to the range from `x_min` to `x_max`. A limit of None is no limit."""
+    """`x` limited to the range from `x_min` to `x_max`. A limit of None is no limit.
+
+    Args:
+        x_min: The lower limit, which broadcasts with `x`.
+        x_max: The upper limit, which wins where the two cross.
+    """
     dtype = _integer_dtype(x)
     raised = as_tensor(x) if x_min is None or _overshoot(x_min, dtype) < 0 else maximum(x, x_min)
     is_open = x_max is None or _overshoot(x_max, _integer_dtype(raised)) > 0
@@ -412,7 +421,13 @@ def isfinite(x: Any) -> Tensor:
 
 @operation
 def where(condition: Any, x1: Any = None, x2: Any = None) -> Tensor:
-    """`x1` where `condition` holds, else `x2`. With neither, its indices, a row an axis."""
+    """`x1` where `condition` holds, else `x2`. With neither, its indices, a row an axis.
+
+    Args:
+        condition: Where it is non-zero, `x1` is chosen. All three broadcast together.
+        x1: The values where it holds.
+        x2: The values elsewhere.
+    """
     condition = as_tensor(condition, "bool")
     if x1 is None and x2 is None:
         return as_tensor(np.stack(condition.host().nonzero()))

@@ -99,6 +99,12 @@ def extract_patches(
 
     Three sizes take patches of volumes.
 
+    Args:
+        size: The height and width of a patch, or one number for both.
+        strides: The steps between patches, by default `size`.
+        dilation_rate: The steps between the pixels of a patch.
+        padding: "valid" takes only whole patches. "same" adds zeros around the images.
+
     >>> extract_patches(np.ones((2, 20, 20, 3)), 5).shape
     (2, 4, 4, 75)
     """
@@ -127,9 +133,14 @@ def resize(
 ) -> Tensor:
     """The images at `size`, (height, width), in their own dtype: integers are rounded and clipped.
 
-    `interpolation` is "nearest", "bilinear", "bicubic", "lanczos3" or "lanczos5". `antialias`
-    widens the filter when shrinking. To avoid distortion, first crop the images around their
-    centre or pad them with `fill_value`.
+    Args:
+        size: The new (height, width).
+        interpolation: "nearest", "bilinear", "bicubic", "lanczos3" or "lanczos5".
+        antialias: Whether to widen the filter when shrinking, so that no pixel is skipped.
+        crop_to_aspect_ratio: Whether to avoid distortion by first cropping around the centre.
+        pad_to_aspect_ratio: Whether to avoid distortion by first padding evenly.
+        fill_mode: How to pad. It must be "constant".
+        fill_value: The value to pad with.
 
     >>> resize(np.array([[[0.0], [4.0]]]), (1, 4))[0, :, 0].tolist()
     [0.0, 1.0, 3.0, 4.0]

@@ -1,4 +1,8 @@
-"""Picking elements. An index out of range is an error on every backend, compiled or not."""
+"""Picking elements. An index out of range is an error on every backend, compiled or not.
+
+Common arguments:
+    axis: The axis to pick along. None flattens `x` first.
+"""
 
 import builtins
 import math
@@ -46,7 +50,11 @@ def checked_positions(indices: Any, size: int, axis: int) -> Tensor:
 
 @operation
 def take(x: Any, indices: Any, axis: int | None = None) -> Tensor:
-    """The slices of `x` at `indices` along `axis`, or the elements of the flattened tensor."""
+    """The slices of `x` at `indices` along `axis`, or the elements of the flattened tensor.
+
+    Args:
+        indices: Integers in any shape, which replaces `axis`. Negative ones count from the end.
+    """
     tensor = ravel(x) if axis is None else as_tensor(x)
     along = one_axis(axis or 0, tensor.ndim)
     positions = checked_positions(indices, tensor.shape[along], along)
@@ -81,7 +89,11 @@ def pick_along(x: Tensor, positions: Tensor, axis: int) -> Tensor:
 
 @operation
 def take_along_axis(x: Any, indices: Any, axis: int | None = None) -> Tensor:
-    """For each line of `x` along `axis`, the elements at that line of `indices`."""
+    """For each line of `x` along `axis`, the elements at that line of `indices`.
+
+    Args:
+        indices: Integers with as many axes as `x`, whose other axes broadcast with it.
+    """
     x = ravel(x) if axis is None else as_tensor(x)
     axis = one_axis(axis or 0, x.ndim)
     positions = checked_positions(indices, x.shape[axis], axis)
@@ -105,7 +117,12 @@ def box_start(start: Any, size: int, length: int) -> Tensor:
 
 @operation
 def slice(inputs: Any, start_indices: Any, shape: Any) -> Tensor:
-    """The box of this `shape` whose corner is at `start_indices`. A size of -1 runs to the end."""
+    """The box of this `shape` whose corner is at `start_indices`. A size of -1 runs to the end.
+
+    Args:
+        start_indices: The first index on each axis. They may be traced, or negative.
+        shape: The size of the box on each axis.
+    """
     x = as_tensor(inputs)
     if not len(start_indices) == len(shape) == x.ndim:
         raise ValueError(f"A slice of shape {x.shape} needs a start and a size for each axis.")
@@ -123,7 +140,12 @@ def slice(inputs: Any, start_indices: Any, shape: Any) -> Tensor:
 def one_hot(
     x: Any, num_classes: int, axis: int = -1, dtype: Any = None, sparse: bool = False
 ) -> Tensor:
-    """1 at each label's place along a new `axis`. A negative label, used for padding, is all 0."""
+    """1 at each label's place along a new `axis`. A negative label, used for padding, is all 0.
+
+    Args:
+        x: Whole numbers below `num_classes`.
+        axis: The place of the new axis in the result.
+    """
     if sparse:
         raise ValueError("keraslite has no `sparse` tensors.")
     labels = as_tensor(x)
@@ -142,7 +164,11 @@ def one_hot(
 
 @operation
 def get_item(x: Any, key: Any) -> Tensor:
-    """`x[key]`, by NumPy's rules. A boolean mask needs known values, so it cannot be compiled."""
+    """`x[key]`, by NumPy's rules. A boolean mask needs known values, so it cannot be compiled.
+
+    Args:
+        key: Integers, slices, None, `...`, and arrays of indices or booleans, alone or in a tuple.
+    """
     x = as_tensor(x)
     entries, together = _expand(key, x.shape)
     x = _apply_slices(x, [entry for entry in entries if entry is not None])

@@ -1,4 +1,9 @@
-"""Loops and choices, composed from `scan` and `cond`, so they compile and have gradients."""
+"""Loops and choices, composed from `scan` and `cond`, so they compile and have gradients.
+
+Common arguments:
+    f, function: Takes one row, and returns tensors of the same shapes each time.
+    xs, elements: A tensor, or nested tensors with first axes of one length.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -15,7 +20,14 @@ from keraslite.symbolic import operation
 
 @operation
 def fori_loop(lower: Any, upper: Any, body_fun: Callable[[Any, Any], Any], init_val: Any) -> Any:
-    """`value = body_fun(i, value)` for i from `lower` up to `upper`, which must not be traced."""
+    """`value = body_fun(i, value)` for i from `lower` up to `upper`, which must not be traced.
+
+    Args:
+        lower: The first value of `i`.
+        upper: The limit of `i`, which is not included.
+        body_fun: Takes `i` and the value, and returns the next value, with the same shapes.
+        init_val: The first value, which may be nested.
+    """
     return scan(lambda value, i: (body_fun(i, value), None), init_val, arange(lower, upper))[0]
 
 
@@ -29,6 +41,12 @@ def while_loop(
     """`loop_vars = body(*loop_vars)` while `cond(*loop_vars)` holds.
 
     Compiled code needs `maximum_iterations`.
+
+    Args:
+        cond: Takes the variables, and returns whether to go on, as a scalar.
+        body: Takes the variables, and returns their next values, with the same shapes.
+        loop_vars: The first values: a tensor, or a list or tuple of them.
+        maximum_iterations: The most rounds to run.
     """
     several = isinstance(loop_vars, list | tuple)
 
@@ -65,7 +83,13 @@ def vectorized_map(function: Callable[[Any], Any], elements: Any) -> Any:
 
 @operation
 def switch(index: Any, branches: Sequence[Callable[..., Any]], *operands: Any) -> Any:
-    """`branches[index](*operands)`, for an index that may be traced."""
+    """`branches[index](*operands)`, for an index that may be traced.
+
+    Args:
+        index: An integer scalar that picks a branch.
+        branches: Functions whose results have the same shapes.
+        *operands: The arguments of the branch.
+    """
     count = len(branches)
     index = checks.as_indices(as_tensor(index), count, "index", f"there are {count} branches")
 

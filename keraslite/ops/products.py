@@ -1,4 +1,9 @@
-"""Matrix and tensor products."""
+"""Matrix and tensor products.
+
+Common arguments:
+    x1: The left factor.
+    x2: The right factor.
+"""
 
 import math
 from typing import Any
@@ -32,7 +37,11 @@ def matmul(x1: Any, x2: Any) -> Tensor:
 
 @operation
 def tensordot(x1: Any, x2: Any, axes: Any = 2) -> Tensor:
-    """Sum products over pairs of axes: two lists, or the last `axes` of `x1` and first of `x2`."""
+    """Sum products over pairs of axes: two lists, or the last `axes` of `x1` and first of `x2`.
+
+    Args:
+        axes: How many axes to sum over, or a list of them for each factor.
+    """
     a, b = promote(x1, x2)
     pairs = (range(-axes, 0), range(axes)) if isinstance(axes, int | np.integer) else axes
     inner_a, inner_b = listed_axes(pairs[0], a.ndim), listed_axes(pairs[1], b.ndim)

@@ -1,4 +1,8 @@
-"""Reductions along axes. Half-precision floats are accumulated in float32."""
+"""Reductions along axes. Half-precision floats are accumulated in float32.
+
+Common arguments:
+    initial: A value that takes part beside the elements, and so is the result for an empty axis.
+"""
 
 import math
 from typing import Any
@@ -73,7 +77,12 @@ def sum(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
 
 @operation
 def prod(x: Any, axis: Any = None, keepdims: bool = False, dtype: Any = None) -> Tensor:
-    """The product."""
+    """The product.
+
+    Args:
+        dtype: The dtype that `x` is cast to, and that the result has. By default it is that of `x`,
+            but at least 32 bits for integers.
+    """
     x = as_tensor(x, dtype)
     return as_tensor(_like(_reduce("prod", widened(x), axis, keepdims), x), dtype)
 
@@ -148,7 +157,11 @@ def _reversed_order(x: Tensor) -> Tensor:
 
 @operation
 def argmax(x: Any, axis: int | None = None, keepdims: bool = False) -> Tensor:
-    """The int32 index of the first maximum along `axis`, or in the flattened tensor."""
+    """The int32 index of the first maximum along `axis`, or in the flattened tensor.
+
+    Args:
+        axis: The axis to search along. None searches the flattened tensor.
+    """
     x = as_tensor(x)
     if axis is None:
         return reshape(argmax(ravel(x), 0), (1,) * x.ndim if keepdims else ())
@@ -158,13 +171,23 @@ def argmax(x: Any, axis: int | None = None, keepdims: bool = False) -> Tensor:
 
 @operation
 def argmin(x: Any, axis: int | None = None, keepdims: bool = False) -> Tensor:
-    """The int32 index of the first minimum along `axis`, or in the flattened tensor."""
+    """The int32 index of the first minimum along `axis`, or in the flattened tensor.
+
+    Args:
+        axis: The axis to search along. None searches the flattened tensor.
+    """
     return argmax(_reversed_order(as_tensor(x)), axis, keepdims)
 
 
 @operation
 def cumsum(x: Any, axis: int | None = None, dtype: Any = None) -> Tensor:
-    """The running sum along `axis`, or along the flattened tensor."""
+    """The running sum along `axis`, or along the flattened tensor.
+
+    Args:
+        axis: The axis to run along. None runs along the flattened tensor.
+        dtype: The dtype that `x` is cast to, and that the result has. By default it is that of `x`,
+            but at least 32 bits for integers.
+    """
     x = as_tensor(ravel(x) if axis is None else x, dtype)
     total = primitive("cumsum", widened(x), axis=one_axis(axis or 0, x.ndim))
     return as_tensor(_like(total, x), dtype)
@@ -231,6 +254,10 @@ def normalize(x: Any, axis: Any = -1, order: int = 2, epsilon: float | None = No
     """`x` over its norm along `axis`, or over `epsilon` where that is larger.
 
     A zero vector stays zero, and passes its gradient on unchanged.
+
+    Args:
+        order: The power of the norm, a positive integer.
+        epsilon: The smallest divisor, by default `config.epsilon()`.
     """
     if not isinstance(order, int) or order < 1:
         raise ValueError(f"`order` must be a positive integer; received {order!r}.")

@@ -113,7 +113,12 @@ def scatter_update(inputs: Any, indices: Any, updates: Any, reduction: str | Non
 
 @operation
 def slice_update(inputs: Any, start_indices: Any, updates: Any) -> Tensor:
-    """`inputs` with `updates` put in the box whose corner, which may be traced, is given."""
+    """`inputs` with `updates` put in the box whose corner, which may be traced, is given.
+
+    Args:
+        start_indices: The first index of the box on each axis.
+        updates: The new contents of the box, with as many axes as `inputs`.
+    """
     x = as_tensor(inputs)
     box, inside = as_tensor(updates, x.dtype), as_tensor(True)
     if not len(start_indices) == box.ndim == x.ndim:
@@ -165,7 +170,13 @@ def segment_max(
 
 
 def bincount(x: Any, weights: Any = None, minlength: int = 0, sparse: bool = False) -> Tensor:
-    """How often each integer from 0 occurs along the last axis. It needs known values."""
+    """How often each integer from 0 occurs along the last axis. It needs known values.
+
+    Args:
+        x: Integers from 0 up. Each row is counted by itself.
+        weights: What each element adds to its bin in place of 1, shaped like `x`.
+        minlength: The least number of bins.
+    """
     arguments.refuse("bincount", sparse=sparse)
     x = as_tensor(x)
     bins, rows = max(_count_of(x), minlength), math.prod(x.shape[:-1])

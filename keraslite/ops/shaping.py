@@ -19,7 +19,11 @@ from keraslite.symbolic import operation
 
 @operation
 def reshape(x: Any, newshape: Any) -> Tensor:
-    """The same elements in a new shape. One size may be -1, for whatever is left."""
+    """The same elements in a new shape. One size may be -1, for whatever is left.
+
+    Args:
+        newshape: The new sizes, with the same product as the old.
+    """
     x, shape = as_tensor(x), sizes(newshape)
     free = [axis for axis, size in enumerate(shape) if type(size) is int and size == -1]
     if len(free) == 1:
@@ -43,7 +47,11 @@ def ravel(x: Any) -> Tensor:
 
 @operation
 def expand_dims(x: Any, axis: Any) -> Tensor:
-    """`x` with a new axis of size 1 at each position in `axis`."""
+    """`x` with a new axis of size 1 at each position in `axis`.
+
+    Args:
+        axis: The place, or places, of the new axes in the result.
+    """
     x = as_tensor(x)
     rank = x.ndim + len(sizes(axis))
     new, old = listed_axes(axis, rank), iter(x.shape)
@@ -52,7 +60,11 @@ def expand_dims(x: Any, axis: Any) -> Tensor:
 
 @operation
 def squeeze(x: Any, axis: Any = None) -> Tensor:
-    """`x` without the given axes of size 1, or without all of them."""
+    """`x` without the given axes of size 1, or without all of them.
+
+    Args:
+        axis: The axis or axes to drop. None drops all that have size 1.
+    """
     x = as_tensor(x)
     axes = listed_axes(axis, x.ndim)
     if axis is None:
@@ -65,7 +77,11 @@ def squeeze(x: Any, axis: Any = None) -> Tensor:
 
 @operation
 def transpose(x: Any, axes: Any = None) -> Tensor:
-    """`x` with its axes in the given order, or reversed."""
+    """`x` with its axes in the given order, or reversed.
+
+    Args:
+        axes: For each axis of the result, the axis of `x` that it is.
+    """
     x = as_tensor(x)
     order = listed_axes(axes, x.ndim)[:: -1 if axes is None else 1]
     return _same(x) if order == tuple(range(x.ndim)) else primitive("transpose", x, axes=order)
@@ -73,7 +89,11 @@ def transpose(x: Any, axes: Any = None) -> Tensor:
 
 @operation
 def swapaxes(x: Any, axis1: int, axis2: int) -> Tensor:
-    """`x` with two axes exchanged."""
+    """`x` with two axes exchanged.
+
+    Args:
+        axis1, axis2: The axes to exchange.
+    """
     x = as_tensor(x)
     a, b = one_axis(axis1, x.ndim), one_axis(axis2, x.ndim)
     return transpose(x, [{a: b, b: a}.get(axis, axis) for axis in range(x.ndim)])
@@ -81,7 +101,12 @@ def swapaxes(x: Any, axis1: int, axis2: int) -> Tensor:
 
 @operation
 def moveaxis(x: Any, source: Any, destination: Any) -> Tensor:
-    """`x` with the `source` axes at `destination`, and the others in their order."""
+    """`x` with the `source` axes at `destination`, and the others in their order.
+
+    Args:
+        source: The axis or axes to move.
+        destination: The place of each in the result.
+    """
     x = as_tensor(x)
     moved = dict(zip(listed_axes(destination, x.ndim), listed_axes(source, x.ndim), strict=True))
     others = (axis for axis in range(x.ndim) if axis not in moved.values())
@@ -110,7 +135,11 @@ def _joinable(xs: Any) -> list[Tensor]:
 
 @operation
 def concatenate(xs: Sequence[Any], axis: int | None = 0) -> Tensor:
-    """The tensors joined along an existing axis, or flattened and joined for None."""
+    """The tensors joined along an existing axis, or flattened and joined for None.
+
+    Args:
+        axis: The axis to join along. The tensors must agree on all others.
+    """
     tensors = _joinable(xs)
     if axis is None:
         tensors, axis = [ravel(x) for x in tensors], 0
@@ -119,7 +148,12 @@ def concatenate(xs: Sequence[Any], axis: int | None = 0) -> Tensor:
 
 @operation
 def stack(x: Sequence[Any], axis: int = 0) -> Tensor:
-    """Tensors of one shape, joined along a new axis."""
+    """Tensors of one shape, joined along a new axis.
+
+    Args:
+        x: A list of tensors.
+        axis: The place of the new axis in the result.
+    """
     tensors = _joinable(x)
     if not all(fits(tensor.shape, tensors[0].shape) for tensor in tensors):
         raise ValueError(f"Only equal shapes stack; received {[t.shape for t in tensors]}.")
@@ -141,7 +175,12 @@ def gather(x: Tensor, indices: Tensor, axis: int) -> Tensor:
 
 @operation
 def split(x: Any, indices_or_sections: Any, axis: int = 0) -> list[Tensor]:
-    """`x` cut into that many equal parts, or at those positions."""
+    """`x` cut into that many equal parts, or at those positions.
+
+    Args:
+        indices_or_sections: The number of parts, or a list of the positions to cut at.
+        axis: The axis to cut.
+    """
     x = as_tensor(x)
     axis = one_axis(axis, x.ndim)
     length, cuts = x.shape[axis], sizes(indices_or_sections)
@@ -156,7 +195,12 @@ def split(x: Any, indices_or_sections: Any, axis: int = 0) -> list[Tensor]:
 
 @operation
 def array_split(x: Any, indices_or_sections: Any, axis: int = 0) -> list[Tensor]:
-    """As `split`, but the axis need not divide evenly: the first parts are then one longer."""
+    """As `split`, but the axis need not divide evenly: the first parts are then one longer.
+
+    Args:
+        indices_or_sections: The number of parts, or a list of the positions to cut at.
+        axis: The axis to cut.
+    """
     x = as_tensor(x)
     if np.ndim(indices_or_sections):
         return split(x, indices_or_sections, axis)
@@ -171,7 +215,12 @@ def array_split(x: Any, indices_or_sections: Any, axis: int = 0) -> list[Tensor]
 
 @operation
 def unstack(x: Any, num: int | None = None, axis: int = 0) -> list[Tensor]:
-    """The slices of `x` along `axis`, which they lose."""
+    """The slices of `x` along `axis`, which they lose.
+
+    Args:
+        num: The size of `axis`, which must be given if that is unknown.
+        axis: The axis to take apart.
+    """
     x = as_tensor(x)
     axis = one_axis(axis, x.ndim)
     if num is not None and not fits(num, x.shape[axis]):
@@ -182,7 +231,12 @@ def unstack(x: Any, num: int | None = None, axis: int = 0) -> list[Tensor]:
 
 @operation
 def tile(x: Any, repeats: Any) -> Tensor:
-    """`x` laid end to end `repeats` times along each axis."""
+    """`x` laid end to end `repeats` times along each axis.
+
+    Args:
+        repeats: A count for each axis. Fewer counts are for the last axes, and more add axes in
+            front.
+    """
     x, counts = as_tensor(x), sizes(repeats)
     rank = max(x.ndim, len(counts))
     pairs = list(
@@ -194,7 +248,12 @@ def tile(x: Any, repeats: Any) -> Tensor:
 
 @operation
 def repeat(x: Any, repeats: Any, axis: int | None = None) -> Tensor:
-    """Each element `repeats` times along `axis`, or along the flattened tensor."""
+    """Each element `repeats` times along `axis`, or along the flattened tensor.
+
+    Args:
+        repeats: One count for all elements, or one for each position along `axis`.
+        axis: The axis to repeat along. None flattens `x` first.
+    """
     x = ravel(x) if axis is None else as_tensor(x)
     axis, counts = one_axis(axis or 0, x.ndim), sizes(repeats)
     if len(counts) != 1:
@@ -208,7 +267,13 @@ def repeat(x: Any, repeats: Any, axis: int | None = None) -> Tensor:
 
 @operation
 def roll(x: Any, shift: Any, axis: Any = None) -> Tensor:
-    """`x` shifted along `axis`, with what falls off one end coming in at the other."""
+    """`x` shifted along `axis`, with what falls off one end coming in at the other.
+
+    Args:
+        shift: How far elements move towards the end: one number, or one for each axis.
+        axis: The axis or axes to shift along. None shifts the flattened tensor, and restores its
+            shape.
+    """
     tensor = as_tensor(x)
     if axis is None:
         return reshape(roll(ravel(tensor), shift, 0), tensor.shape)
@@ -232,7 +297,10 @@ def roll(x: Any, shift: Any, axis: Any = None) -> Tensor:
 def pad(x: Any, pad_width: Any, mode: str = "constant", constant_values: Any = None) -> Tensor:
     """`x` with (before, after) elements added on each axis.
 
-    `mode` is "constant", "edge", "reflect", "symmetric" or "wrap", as in NumPy.
+    Args:
+        pad_width: A pair (before, after) for each axis, or one pair or number for all.
+        mode: "constant", "edge", "reflect", "symmetric" or "wrap", as in NumPy.
+        constant_values: The number to pad with in "constant" mode, by default 0.
     """
     tensor = as_tensor(x)
     try:

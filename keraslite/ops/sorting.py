@@ -1,4 +1,8 @@
-"""Sorting. Equal elements keep their order."""
+"""Sorting. Equal elements keep their order.
+
+Common arguments:
+    axis: The axis to sort along. None flattens `x` first.
+"""
 
 from typing import Any
 
@@ -28,7 +32,12 @@ def sort(x: Any, axis: int | None = -1) -> Tensor:
 
 @operation
 def top_k(x: Any, k: int, sorted: bool = True, is_stable: bool = True) -> tuple[Tensor, Tensor]:
-    """The `k` largest values along the last axis, and their indices; always sorted and stable."""
+    """The `k` largest values along the last axis, and their indices; always sorted and stable.
+
+    Args:
+        k: How many values to take.
+        sorted, is_stable: Have no effect, since the result is always both.
+    """
     x = as_tensor(x)
     if not x.ndim or not at_most(0, k, x.shape[-1]):
         raise ValueError(f"Cannot take the top {k} along the last axis of shape {x.shape}.")

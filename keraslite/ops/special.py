@@ -1,4 +1,10 @@
-"""Elementwise functions that are composed from the basic ones."""
+"""Elementwise functions that are composed from the basic ones.
+
+Common arguments:
+    rtol: The tolerance as a share of `abs(x2)`.
+    atol: The tolerance that is added to that.
+    equal_nan: Whether two NaN are close.
+"""
 
 import math
 from typing import Any
@@ -82,7 +88,13 @@ def trunc(x: Any) -> Tensor:
 def nan_to_num(
     x: Any, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None
 ) -> Tensor:
-    """`x` with NaN and infinities replaced, the latter by default with the largest floats."""
+    """`x` with NaN and infinities replaced, the latter by default with the largest floats.
+
+    Args:
+        nan: What replaces NaN.
+        posinf: What replaces infinity.
+        neginf: What replaces minus infinity.
+    """
     x = as_tensor(x)
     if not is_float(x.dtype):
         return as_tensor(x)

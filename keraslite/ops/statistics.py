@@ -30,7 +30,11 @@ def in_lines(x: Tensor, axes: Shape) -> Tensor:
 
 @operation
 def average(x: Any, axis: Any = None, weights: Any = None) -> Tensor:
-    """The mean, under `weights` that have the shape of `x` or lie along `axis`."""
+    """The mean, under `weights` that have the shape of `x` or lie along `axis`.
+
+    Args:
+        weights: A weight for each element, or for each position along `axis`. None is all equal.
+    """
     if weights is None:
         return reductions.mean(x, axis)
     x, weights = promote(x, weights, at_least=2)
@@ -63,7 +67,12 @@ def median(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
 def moments(
     x: Any, axes: Any, keepdims: bool = False, synchronized: bool = False
 ) -> tuple[Tensor, Tensor]:
-    """The mean and the variance. They always cover the whole batch, on however many devices."""
+    """The mean and the variance. They always cover the whole batch, on however many devices.
+
+    Args:
+        axes: The axis or axes to reduce.
+        synchronized: Has no effect, since the statistics always cover all devices.
+    """
     return reductions.mean(x, axes, keepdims), reductions.var(x, axes, keepdims)
 
 
@@ -77,7 +86,15 @@ def batch_normalization(
     scale: Any = None,
     epsilon: float = 0.001,
 ) -> Tensor:
-    """(x - mean) / sqrt(variance + epsilon) * scale + offset, with vectors along `axis`."""
+    """(x - mean) / sqrt(variance + epsilon) * scale + offset, with vectors along `axis`.
+
+    Args:
+        mean, variance: The statistics, each a vector along `axis`.
+        axis: The axis of the features.
+        offset: A vector to add last. None is 0.
+        scale: A vector to multiply by. None is 1.
+        epsilon: What is added to the variance.
+    """
     x = as_float(x)
     wide = widened(x)
     statistics = (mean, variance, 0 if offset is None else offset, 1 if scale is None else scale)
@@ -95,7 +112,13 @@ def count_nonzero(x: Any, axis: Any = None) -> Tensor:
 
 @operation
 def diff(a: Any, n: int = 1, axis: int = -1) -> Tensor:
-    """The differences of neighbours along `axis`, taken `n` times."""
+    """The differences of neighbours along `axis`, taken `n` times.
+
+    Args:
+        a: The tensor whose neighbours are subtracted.
+        n: How many times to do so. Each shortens the axis by 1.
+        axis: The axis along which they are neighbours.
+    """
     if n < 0:
         raise ValueError(f"`n` must not be negative; received {n}.")
     x = as_tensor(a)
@@ -109,7 +132,13 @@ def diff(a: Any, n: int = 1, axis: int = -1) -> Tensor:
 
 @operation
 def in_top_k(targets: Any, predictions: Any, k: int) -> Tensor:
-    """Whether fewer than `k` classes score above the target's class. A NaN score never is."""
+    """Whether fewer than `k` classes score above the target's class. A NaN score never is.
+
+    Args:
+        targets: An integer label for each row.
+        predictions: Scores, with the classes on the last axis.
+        k: How many of the best classes count.
+    """
     scores = as_tensor(predictions)
     classes = scores.shape[-1]
     labels = checks.as_indices(as_tensor(targets), classes, "label", f"of {classes} classes")

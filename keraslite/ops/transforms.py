@@ -15,12 +15,20 @@ from keraslite.symbolic import Operation, has_symbolic, operation
 
 @operation
 def stop_gradient(variable: Any) -> Tensor:
-    """The same values, through which no gradient flows."""
+    """The same values, through which no gradient flows.
+
+    Args:
+        variable: A tensor or a variable.
+    """
     return primitive("stop_gradient", as_tensor(variable))
 
 
 def grad(f: Callable[..., Any], argnums: Any = 0) -> Callable[..., Any]:
     """A function giving the gradient of `f` in the argument, or tuple of arguments, `argnums`.
+
+    Args:
+        f: A function of tensors. Its result is summed, if it is no scalar.
+        argnums: The position of the argument, which may be nested, or a tuple of positions.
 
     >>> float(grad(grad(lambda x: x**3))(2.0))
     12.0
@@ -52,6 +60,9 @@ def custom_gradient(f: Callable[..., tuple[Any, Callable[..., Any]]]) -> Callabl
     that returns a gradient for each argument. Gradients flow to the arguments alone, so every
     tensor and trainable variable that the output depends on must be among them.
 
+    Args:
+        f: Returns its output, and the function that gives its gradients.
+
     >>> reverse = custom_gradient(lambda x: (x, lambda upstream: -upstream))
     >>> float(grad(reverse)(3.0))
     -1.0
@@ -68,7 +79,13 @@ def custom_gradient(f: Callable[..., tuple[Any, Callable[..., Any]]]) -> Callabl
 
 @operation
 def cond(pred: Any, true_fn: Callable[[], Any], false_fn: Callable[[], Any]) -> Any:
-    """`true_fn()` if the scalar `pred` holds, else `false_fn()`. Only that one takes effect."""
+    """`true_fn()` if the scalar `pred` holds, else `false_fn()`. Only that one takes effect.
+
+    Args:
+        pred: One truth value, which may be traced.
+        true_fn, false_fn: Functions without arguments. In compiled code their results must have the
+            same shapes.
+    """
     if not fits((condition := as_tensor(pred)).size, 1):
         raise ValueError(f"cond needs one condition, not shape {condition.shape}. Use ops.where.")
     return numbers_to_tensors(control_flow.switch(condition, true_fn, false_fn))
@@ -85,7 +102,17 @@ def scan(
 ) -> tuple[Any, Any]:
     """Fold `f(carry, x) -> (carry, y)` over the first axis of `xs`; return the carry and all `y`.
 
-    With no `xs`, it takes `length` steps. `unroll` changes no result, and the backend decides it.
+    With no `xs`, it takes `length` steps.
+
+    Args:
+        f: Takes the carry and one row, and returns the next carry, with the same shapes, and an
+            output.
+        init: The first carry, which may be nested.
+        xs: A tensor, or nested tensors with first axes of one length.
+        length: The number of steps.
+        reverse: Whether to go from the last row to the first. The outputs keep the order of the
+            rows.
+        unroll: Has no effect: the backend decides how far to unroll.
     """
     if xs is None and length is None:
         raise ValueError("scan needs `xs` or `length`.")

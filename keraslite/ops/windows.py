@@ -1,4 +1,12 @@
-"""Convolution and pooling, over any number of spatial axes and in either data format."""
+"""Convolution and pooling, over any number of spatial axes and in either data format.
+
+Common arguments:
+    inputs: Shape (batch, *space, channels), or with the channels second for "channels_first".
+    strides: The step between windows: one number, or one for each spatial axis.
+    padding: "valid" takes only whole windows. "same" pads the inputs evenly.
+    dilation_rate: The step between the elements of a window.
+    pool_size: The size of a window: one number, or one for each spatial axis.
+"""
 
 import functools
 import math
@@ -129,6 +137,9 @@ def conv(
     """Cross-correlate with a kernel of shape (*window, channels // groups, filters).
 
     With `padding="same"`, each spatial size becomes ceil(size / stride).
+
+    Args:
+        kernel: Shape (*window, channels // groups, filters).
     """
     x, kernel = _operands(inputs, kernel, data_format)
     window = Window.over(x, kernel.shape[:-2], strides, padding, dilation_rate)
@@ -154,7 +165,11 @@ def depthwise_conv(
     data_format: str | None = None,
     dilation_rate: Any = 1,
 ) -> Tensor:
-    """Convolve each channel alone, with a kernel of shape (*window, channels, multiplier)."""
+    """Convolve each channel alone, with a kernel of shape (*window, channels, multiplier).
+
+    Args:
+        kernel: Shape (*window, channels, multiplier).
+    """
     x, kernel = _operands(inputs, kernel, data_format)
     *size, channels, multiplier = kernel.shape
     if not fits(channels, x.shape[-1]):
@@ -174,7 +189,12 @@ def separable_conv(
     data_format: str | None = None,
     dilation_rate: Any = 1,
 ) -> Tensor:
-    """`depthwise_conv`, then a `conv` that mixes the channels."""
+    """`depthwise_conv`, then a `conv` that mixes the channels.
+
+    Args:
+        depthwise_kernel: Shape (*window, channels, multiplier).
+        pointwise_kernel: Shape (1, ..., 1, channels * multiplier, filters).
+    """
     x = depthwise_conv(inputs, depthwise_kernel, strides, padding, data_format, dilation_rate)
     return conv(x, pointwise_kernel, data_format=data_format)
 
@@ -211,6 +231,11 @@ def conv_transpose(
     """The transpose of `conv`, with a kernel of shape (*window, filters, channels).
 
     With `padding="same"` and no `output_padding`, each spatial size is multiplied by its stride.
+
+    Args:
+        kernel: Shape (*window, filters, channels).
+        output_padding: How much to add at the end of each spatial axis, less than the stride. It
+            chooses among the sizes that `conv` maps to one.
     """
     x, kernel = _operands(inputs, kernel, data_format)
     if not fits(kernel.shape[-1], x.shape[-1]):
@@ -237,7 +262,11 @@ def max_pool(
     padding: str = "valid",
     data_format: str | None = None,
 ) -> Tensor:
-    """The maximum of each window. Of tied maxima, the first takes the gradient."""
+    """The maximum of each window. Of tied maxima, the first takes the gradient.
+
+    Args:
+        strides: The step between windows, by default `pool_size`.
+    """
     x = to_channels_last(as_tensor(inputs), data_format)
     window = Window.over(x, pool_size, pool_size if strides is None else strides, padding)
     return from_channels_last(_pooled(x, window), data_format)
@@ -263,7 +292,11 @@ def average_pool(
     padding: str = "valid",
     data_format: str | None = None,
 ) -> Tensor:
-    """The mean of each window. Padding is not counted."""
+    """The mean of each window. Padding is not counted.
+
+    Args:
+        strides: The step between windows, by default `pool_size`.
+    """
     x = to_channels_last(as_float(inputs), data_format)
     window = Window.over(x, pool_size, pool_size if strides is None else strides, padding)
     # One axis at a time, a window of h by w takes h + w additions rather than h * w.
