@@ -28,6 +28,7 @@ from keraslite_jax import (
     products,
     routines,
     sums,
+    tracing,
     trigonometry,
 )
 from keraslite_jax.extras import JaxExtras
@@ -82,8 +83,8 @@ def device_name(device: Any) -> str:
 
 def _op(fn: Callable[..., Any], *static: str, compiled: bool = False) -> Any:
     """A primitive. If `compiled`, or with `static` arguments, its operations are one dispatch."""
-    run = jax.jit(fn, static_argnames=static, inline=True) if static or compiled else fn
-    return staticmethod(wide(accumulation.shared(run)))
+    run = tracing.fused(fn, static) if static or compiled else fn
+    return staticmethod(wide(accumulation.shared(tracing.uncached(run))))
 
 
 def _convolving(fn: Callable[..., Any]) -> Callable[..., Any]:
@@ -246,7 +247,7 @@ class JaxBackend(JaxExtras, Backend):
         _convolving(convolution.conv_transpose), "space", "strides", "dilation", "groups"
     )
     max_pool = _op(pooling.max_pool, "window", "strides")
-    routine = _op(precise(routines.compute))
+    routine = _op(precise(routines.compute), *routines.PARAMETERS)
 
     def compile(self, fn: Function, /) -> Function:
         return wide(compiler.compiled(fn))
@@ -282,5 +283,6 @@ class JaxBackend(JaxExtras, Backend):
         chosen: Arrays = lax.cond(condition, then, otherwise)
         return chosen
 
-    scan = _op(loops.scan)
-    loop = _op(loops.loop)
+    # These are no `_op`, under which JAX would unroll their loops.
+    scan = staticmethod(wide(accumulation.shared(loops.scan)))
+    loop = staticmethod(wide(accumulation.shared(loops.loop)))

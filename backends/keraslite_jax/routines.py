@@ -1,11 +1,9 @@
 """The contract's routines, as `references` defines them."""
 
-import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 from jax import lax
 
@@ -52,12 +50,8 @@ _FUNCTIONS: dict[str, Callable[..., Array]] = {
     "svd": lambda x, full: _joined(x, jnp.linalg.svd(x, full)),
     "singular_values": jnp.linalg.svdvals,
 }
+PARAMETERS = ("kind", "rows", "reduction", "rank", "length", "lower", "full")
 
 
-@functools.partial(
-    jax.jit,
-    static_argnames=("kind", "rows", "reduction", "rank", "length", "lower", "full"),
-    inline=True,
-)
 def compute(*operands: Array, kind: str, **params: Any) -> Array:
     return _FUNCTIONS[kind](*operands, **params)
