@@ -30,6 +30,8 @@ SECONDS_A_DISPATCH = 0.5
 FEWEST_BYTES_A_THREAD = 1 << 20
 # Each thread holds a step's temporaries, and a step with a larger tensor fills the cores alone.
 MOST_BYTES_A_THREADED_STEP = 64 << 20
+# A part's largest tensor may be as large as the weights divided by this.
+WEIGHTS_A_PART = 16
 
 _threads = functools.cache(Threads)
 if hasattr(os, "register_at_fork"):
@@ -49,6 +51,13 @@ def to_host(outputs: Any, index: Any = ...) -> Any:
     return map_arrays(lambda x: np.array(as_tensor(x).host()[index]) if is_array(x) else x, outputs)
 
 
+def _take_rows(data: Triple, start: int, count: int) -> Triple:
+    """`count` rows from `start`. Past the end, the last row is repeated."""
+    taken = np.minimum(np.arange(start, start + count), length_of(data) - 1)
+    part: Triple = map_arrays(lambda x: x[taken], data)
+    return part
+
+
 class Dispatcher:
     """Compiles and runs a `Step`. All state is as of the last step that succeeded."""
 
@@ -58,6 +67,7 @@ class Dispatcher:
         self._once = Compiled(
             lambda x, y=None, weight=None, *args: step((x, y, weight), *args), keeps_losses=False
         )
+        self._part = Compiled(step, for_inference=True, keeps_losses=False)
         # Whether layers add losses in its steps. Those of the last step stay in `model.losses`.
         self._adds_losses = False
         # What was found out about each shape of batch. The engine empties it after any edit.
@@ -68,11 +78,12 @@ class Dispatcher:
 
     @property
     def compilations(self) -> int:
-        return self._loop.compilations + self._once.compilations
+        return self._loop.compilations + self._once.compilations + self._part.compilations
 
     def clear(self) -> None:
         self._loop.clear()
         self._once.clear()
+        self._part.clear()
         self.known = {}
 
     def capacity(self, data: Triple) -> int:
@@ -94,8 +105,10 @@ class Dispatcher:
 
     def run(self, block: Block, start: int, count: int) -> Result:
         """Run `count` batches from `start`, or fewer but at least one if a later one would fail."""
-        if self.step.predicts and block.count == 1 and not block.is_shard:
-            return Result(1, map_arrays(lambda x: x[None], self.run_batch(block.batch(0))), {})
+        if self.step.predicts and not block.is_shard:
+            data = block.batch(start)
+            if block.count == 1 or self._part_rows(data):
+                return Result(1, map_arrays(lambda x: x[None], self.run_batch(data)), {})
         if self.step.is_eager(block.data):
             outputs, logs = self._eagerly(placement.whole_batch(block, start).data, transaction)
             return Result(1, to_host(outputs, None), to_host(logs, None))
@@ -123,10 +136,12 @@ class Dispatcher:
         if self.step.is_eager(data):
             return to_host(self._eagerly(data, transaction, *args)[0])
         count, padded = (size := length_of(data)), placement.padded_size(size)
+        if count > 1 and not args and (part_rows := self._part_rows(data)):
+            return self._in_parts(data, part_rows)
         if args or padded == count or is_uneven(data) or not self.footprint(data):
             padded = count
         else:  # A few sizes serve all. Repeating a row, unlike adding zeros, fails no check.
-            data = map_arrays(lambda x: x[np.minimum(np.arange(padded), count - 1)], data)
+            data = _take_rows(data, 0, padded)
         # For one row, walking the whole triple costs as much as a layer.
         is_plain = data[1] is None and data[2] is None and not args
         operands = [placement.place(data[0])] if is_plain else [*placement.place(data), *args]
@@ -134,6 +149,44 @@ class Dispatcher:
         if compilations != self._once.compilations:
             self.step.engine.refresh(after_trace=True)
         return to_host(outputs, ... if padded == count else slice(count))
+
+    def _part_rows(self, data: Triple) -> int | None:
+        """How many rows of this batch to predict at a time, or None for all of them at once."""
+
+        def choose() -> int | None:
+            limit = selection.active().inference_limits(False).divided_bytes
+            if limit is None or placement.is_distributed() or is_uneven(data):
+                return None
+            # A loop's time step is small however long the sequence, and needs all the rows it has.
+            if (footprint := self.footprint(data)) is None or footprint.loops:
+                return None
+            # Each part reads all the weights again, which must stay the lesser cost.
+            weights = sum(x.size * np.dtype(x.dtype).itemsize for x in self.step.model.weights)
+            fitting = max(limit, weights // WEIGHTS_A_PART) // footprint.bytes_a_row
+            return 1 << max(fitting.bit_length() - 1, 0)
+
+        part_rows = self.find(("parts", signature(data, 1), selection.active()), choose)
+        return part_rows if part_rows and part_rows < length_of(data) else None
+
+    def _in_parts(self, data: Triple, part_rows: int) -> Any:
+        """Predict a few rows at a time, which stay in cache and in memory that is mapped already."""
+        count, compilations = length_of(data), self._part.compilations
+
+        def predict(start: int) -> Any:
+            outputs = self._part(placement.place(_take_rows(data, start, part_rows)))
+            return to_host(outputs, slice(count - start))
+
+        starts = range(0, count, part_rows)
+        threads = 1 if current_frame.get() else self._most_threads(has_scan=False)
+        pending = [_threads(threads).submit(predict, x) for x in starts] if threads > 1 else []
+        try:
+            parts = [part.result() for part in pending] or list(map(predict, starts))
+        finally:
+            for part in pending:
+                part.cancel()  # After an error or Ctrl-C, those that have not begun never do.
+        if compilations != self._part.compilations:
+            self.step.engine.refresh(after_trace=True)
+        return map_arrays(lambda *rows: np.concatenate(rows), *parts)
 
     def find(self, key: Hashable, compute: Callable[[], T]) -> T:
         """The result of `compute`, which runs on shapes. It is kept until the model is edited."""
@@ -192,10 +245,13 @@ class Dispatcher:
             return 1
         if (size := footprint.bytes_a_row * length_of(data)) > MOST_BYTES_A_THREADED_STEP:
             return 1
-        most = selection.active().inference_limits(footprint.loops).threads
-        # Python may refuse new threads once the main one has ended.
-        most *= threading.main_thread().is_alive()
+        most = self._most_threads(footprint.loops)
         return max(min(most, steps, size * steps // FEWEST_BYTES_A_THREAD), 1)
+
+    def _most_threads(self, has_scan: bool) -> int:
+        # Python may refuse new threads once the main one has ended.
+        is_alive = threading.main_thread().is_alive()
+        return selection.active().inference_limits(has_scan).threads if is_alive else 1
 
     def _side_by_side(self, calls: list[tuple[Any, ...]]) -> list[Any]:
         """The results of steps that assign Variables only by adding to them, a thread a call."""
