@@ -112,7 +112,7 @@ class Dispatcher:
         if self.step.is_eager(block.data):
             outputs, logs = self._eagerly(placement.whole_batch(block, start).data, transaction)
             return Result(1, to_host(outputs, None), to_host(logs, None))
-        key = "stride", block.signature, selection.active()
+        key, may_retrace = ("stride", block.signature, selection.active()), True
         while True:
             began = time.perf_counter()
             try:
@@ -128,8 +128,12 @@ class Dispatcher:
             # Nothing was committed. Close in on the step that fails, which explains itself eagerly.
             if count == 1:
                 self._eagerly(placement.whole_batch(block, start).data, Frame)
-                raise failure
-            count //= 2
+                if not may_retrace:
+                    raise failure
+                # The eager step may have found masked NaN, which a new trace will steer around.
+                self.clear()
+                may_retrace = False
+            count = max(count // 2, 1)
 
     def run_batch(self, data: Triple, *args: Any) -> Any:
         """The predictions for one batch, with no loop around the step."""
