@@ -46,6 +46,23 @@ FAMILIES: dict[str, tuple[str, Callable[[Any, int], list[Any]]]] = {
         "image",
         lambda L, n: [L.RandomFlip(), L.RandomRotation(0.1), L.Conv2D(n, 2, 2)],
     ),
+    "colour augmentation": (
+        "image",
+        lambda L, n: [
+            L.Pipeline([L.RandomBrightness(0.1, (0, 1))]),
+            L.RandomColorJitter((0, 1), 0.1, 0.2, (0.4, 0.6), 0.1),
+            L.Conv2D(n, 2, 2),
+        ],
+    ),
+    "shear and erasing": (
+        "image",
+        lambda L, n: [L.RandomShear(0.2, 0.2), L.RandomErasing(), L.Conv2D(n, 2, 2)],
+    ),
+    "MixUp and CutMix": ("image", lambda L, n: [L.MixUp(), L.CutMix(), L.Conv2D(n, 2, 2)]),
+    "MelSpectrogram": (
+        "sound",
+        lambda L, n: [L.MelSpectrogram(8 * n, 4 * n, num_mel_bins=n), L.Dense(n)],
+    ),
     "GRU": ("sequence", lambda L, n: [L.GRU(2 * n)]),
     "masked BiLSTM": (
         "tokens",
@@ -70,6 +87,7 @@ def _inputs(kind: str, large: bool, rows: int) -> Any:
     if kind == "tokens":
         return rng.integers(0, 1000, (rows, 100 if large else 20), "int32")
     shapes = {"image": ((12, 12, 3), (32, 32, 3)), "sequence": ((20, 8), (100, 32))}
+    shapes["sound"] = ((1000,), (16_000,))
     return rng.random((rows, *shapes[kind][large]), "float32")
 
 

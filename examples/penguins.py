@@ -3,7 +3,7 @@
     python examples/penguins.py penguins.csv
 
 The table is the Palmer penguins data of Horst, Hill and Gorman (2020). All preprocessing is in the
-model, so the saved file takes raw values: NaN for a missing number, "" for a missing word.
+model, so the saved file takes a raw frame or dict, gaps included.
 """
 
 import argparse
@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 import keraslite as keras
-from keraslite import layers, ops
+from keraslite import layers
 
 NUMBERS = ["bill_length_mm", "bill_depth_mm", "flipper_length_mm", "body_mass_g"]
 WORDS = ["island", "sex"]
@@ -34,27 +34,12 @@ def read_table(path):
     return table[table[LABEL] != ""]
 
 
-def features(table):
-    return {name: table[[name]].to_numpy() for name in NUMBERS + WORDS}
-
-
 def make_model(training, classes):
-    inputs, encoded = {}, []
-    for name in NUMBERS:
-        known = training[[name]].dropna()
-        normalize = layers.Normalization()
-        normalize.adapt(known)
-        value = inputs[name] = keras.Input((1,), name=name)
-        encoded.append(normalize(ops.where(ops.isnan(value), float(known[name].median()), value)))
-    for name in WORDS:
-        # A missing word is the mask, which is encoded as all zeros.
-        lookup = layers.StringLookup(mask_token="", output_mode="one_hot")
-        lookup.adapt(training[name])
-        inputs[name] = keras.Input((1,), name=name, dtype="string")
-        encoded.append(lookup(inputs[name]))
-    hidden = layers.Dense(32, activation="relu")(layers.concatenate(encoded))
-    hidden = layers.Dropout(0.2)(hidden)
-    return keras.Model(inputs, layers.Dense(classes, activation="softmax")(hidden))
+    kinds = dict.fromkeys(NUMBERS, "float_normalized") | dict.fromkeys(WORDS, "string_categorical")
+    space = keras.utils.FeatureSpace(kinds)
+    space.adapt(training)
+    hidden = [layers.Dense(32, activation="relu"), layers.Dropout(0.2)]
+    return keras.Sequential([space, *hidden, layers.Dense(classes, activation="softmax")])
 
 
 def main():
@@ -73,11 +58,11 @@ def main():
     test = np.random.permutation(len(table)) < len(table) // 5
     model = make_model(table[~test], len(species))
     model.compile(keras.optimizers.Adam(0.01), "sparse_categorical_crossentropy", metrics=["acc"])
-    model.fit(features(table[~test]), labels[~test], epochs=options.epochs, verbose=0)
+    model.fit(table[~test], labels[~test], epochs=options.epochs, verbose=0)
     model.save(options.output)
 
     saved = keras.models.load_model(options.output)
-    _, accuracy = saved.evaluate(features(table[test]), labels[test], verbose=0)
+    _, accuracy = saved.evaluate(table[test], labels[test], verbose=0)
     print(f"Saved {options.output}, which gives the probabilities of {species.tolist()!a}.")
     print(f"Test accuracy: {accuracy:.3f} on {test.sum()} of {len(table)} penguins")
 
