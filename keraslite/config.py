@@ -9,15 +9,23 @@ from keraslite.backend.settings import (
     set_floatx,
     set_image_data_format,
 )
+from keraslite.backend.tracebacks import (
+    disable_traceback_filtering,
+    enable_traceback_filtering,
+    is_traceback_filtering_enabled,
+)
 from keraslite.mixed_precision import global_policy as dtype_policy
 from keraslite.mixed_precision import set_global_policy as set_dtype_policy
 
 __all__ = [
     "backend",
+    "disable_traceback_filtering",
     "dtype_policy",
+    "enable_traceback_filtering",
     "epsilon",
     "floatx",
     "image_data_format",
+    "is_traceback_filtering_enabled",
     "set_backend",
     "set_dtype_policy",
     "set_epsilon",

@@ -18,6 +18,8 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 import keraslite  # noqa: E402
 from tests.support import BACKENDS  # noqa: E402
 
+# A failing test should show where in keraslite it failed.
+keraslite.config.disable_traceback_filtering()
 settings.register_profile(
     "quick",
     derandomize=True,

@@ -12,7 +12,14 @@ from numpy.typing import NDArray
 
 from keraslite.backend.contract import Array, Arrays, Spec
 from keraslite.backend.contract.base import Function
-from keraslite.backend.contract.extras import ARRAY_HOLDERS, ArrayHolder, Extras, JaxCode, Nested
+from keraslite.backend.contract.extras import (
+    ARRAY_HOLDERS,
+    TRACERS,
+    ArrayHolder,
+    Extras,
+    JaxCode,
+    Nested,
+)
 from keraslite_jax import accumulation
 
 _registered: set[type] = set()
@@ -59,6 +66,8 @@ class _JaxCode:
 
 class JaxExtras(Extras):
     def __init__(self) -> None:
+        if jax.core.Tracer not in TRACERS:
+            TRACERS.append(jax.core.Tracer)
         for holder in ARRAY_HOLDERS:
             if holder.cls not in _registered:
                 _register(holder, self)

@@ -1,18 +1,23 @@
 """Gradients of stateful code."""
 
+import contextlib
 import functools
 import inspect
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 from keraslite.backend import passes, tree
 from keraslite.backend.contract import Array, Arrays, Spec, is_float
-from keraslite.backend.frames import Frame, Mode, mode
+from keraslite.backend.frames import Frame, Mode, current_frame, mode
 from keraslite.backend.interruptions import isolated
 from keraslite.backend.packing import Layout, pack, unwrap, wrap
 from keraslite.backend.selection import active
 from keraslite.backend.tensor import Tensor, as_tensor, filled, is_array
+from keraslite.backend.tracebacks import filtered
 from keraslite.backend.variables import Variable, commit
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 
 @isolated
@@ -70,6 +75,11 @@ def value_and_grad(
     With `has_aux`, `fn` returns `(value, aux)` and the result is `((value, aux), gradients)`.
     Whatever `fn` assigns, such as moving statistics and random state, takes effect once.
 
+    Args:
+        fn: A function that returns a float scalar.
+        variables: The Variables to differentiate by. The gradients are nested like them.
+        has_aux: Whether `fn` returns other results beside the scalar.
+
     >>> w = Variable(3.0)
     >>> value, (slope,) = value_and_grad(lambda: w * w, [w])()
     >>> float(value), float(slope)
@@ -84,6 +94,7 @@ def value_and_grad(
             )
     distinct = list(dict.fromkeys(listed))
 
+    @filtered
     @functools.wraps(fn)
     def evaluate(*args: Any, **kwargs: Any) -> Any:
         def at(points: list[Tensor]) -> tuple[Any, Any]:
@@ -107,11 +118,11 @@ def split_aux(result: Any, has_aux: bool) -> tuple[Any, Any]:
     if has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
         raise TypeError("With has_aux=True the function must return a pair: (value, aux).")
     pair = tuple(result) if has_aux else (result, None)
-    value, aux = _values_of(pair)
+    value, aux = values_of(pair)
     return value, aux
 
 
-def _values_of(nested: Any) -> Any:
+def values_of(nested: Any) -> Any:
     return tree.map_structure(lambda x: x.value if isinstance(x, Variable) else x, nested)
 
 
@@ -119,18 +130,34 @@ class _Gradients(Sequence[Array]):
     """What a hand-written rule returned. Each gradient is made when the backend asks for it."""
 
     def __init__(self, given: list[Any], specs: list[Spec]) -> None:
-        self._given, self._specs = given, specs
+        self._given, self._specs, self._make = given, specs, _in_a_frame(_as_gradient)
 
     def __len__(self) -> int:
         return len(self._specs)
 
     def __getitem__(self, position: Any) -> Array:
-        given, spec = self._given[position], self._specs[position]
-        given = given() if callable(given) else given
-        gradient = filled(spec) if given is None else as_tensor(given, spec.dtype)
-        if gradient.shape != spec.shape:
-            raise ValueError(f"A gradient of shape {gradient.shape} came for shape {spec.shape}.")
-        return unwrap([gradient])[0]
+        return self._make(self._given[position], self._specs[position])
+
+
+def _as_gradient(given: Any, spec: Spec) -> Array:
+    given = given() if callable(given) else given
+    gradient = filled(spec) if given is None else as_tensor(given, spec.dtype)
+    if gradient.shape != spec.shape:
+        raise ValueError(f"A gradient of shape {gradient.shape} came for shape {spec.shape}.")
+    return unwrap([gradient])[0]
+
+
+def _in_a_frame(rule: Callable[P, T]) -> Callable[P, T]:
+    """A user's `jax.grad` runs the rules of staged code after keraslite's frames have ended."""
+    if mode() is Mode.EAGER:
+        return rule
+
+    @isolated
+    def run(*args: P.args, **kwargs: P.kwargs) -> T:
+        with Frame(Mode.STAGED) if current_frame.get() is None else contextlib.nullcontext():
+            return rule(*args, **kwargs)
+
+    return run
 
 
 def with_gradient(
@@ -167,14 +194,15 @@ def with_gradient(
         given = [gradient for leaf, gradient in zip(leaves, given, strict=True) if is_array(leaf)]
         return _Gradients(given, specs)
 
-    outputs = active().custom_gradient(run_forward, run_backward, unwrap(tensors))
+    rules = (_in_a_frame(run_forward), _in_a_frame(run_backward))
+    outputs = active().custom_gradient(*rules, unwrap(tensors))
     return layouts["outputs"].fill(wrap(outputs))
 
 
 @isolated
 def with_returned_gradient(f: Callable[..., tuple[Any, Callable[..., Any]]], args: Any) -> Any:
     """`with_gradient` for a stateful `f(*args) -> (outputs, function giving the gradients)`."""
-    args = _values_of(args)
+    args = values_of(args)
     with Frame(Mode.ABSTRACT) as probe:
         probe.reads = {}
         outputs, rule = f(*args)

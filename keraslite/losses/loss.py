@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from keraslite import ops
-from keraslite.backend import dtypes, tree
+from keraslite.backend import dtypes, foreign, tree
 from keraslite.backend.contract.sizes import identical, larger
 from keraslite.backend.frames import adding_up_rows
 from keraslite.backend.naming import unique_name
@@ -64,7 +64,11 @@ class Loss(CheckedOptions):
         raise NotImplementedError(f"{type(self).__name__} must implement call(y_true, y_pred).")
 
     def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Tensor:
-        return self._reduced(y_true, y_pred, sample_weight, contextlib.nullcontext)[0]
+        given = (y_true, y_pred, sample_weight)
+        if foreign.TRACERS and foreign.has_tracers(given, {}):
+            bare: Tensor = foreign.call(Loss.__call__, (self, *given), {})
+            return bare
+        return self._reduced(*given, contextlib.nullcontext)[0]
 
     def value_and_count(
         self, y_true: Any, y_pred: Any, sample_weight: Any = None

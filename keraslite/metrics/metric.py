@@ -3,13 +3,13 @@
 import copy
 import functools
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Self
 
 import numpy as np
 
 from keraslite import initializers
-from keraslite.backend import tree
+from keraslite.backend import stateless, tree
 from keraslite.backend.contract import Shape, is_float
 from keraslite.backend.contract.sizes import identical
 from keraslite.backend.copies import copied
@@ -17,6 +17,7 @@ from keraslite.backend.frames import Mode, mode
 from keraslite.backend.interruptions import isolated
 from keraslite.backend.naming import unique_name
 from keraslite.backend.tensor import Tensor, as_tensor, is_array
+from keraslite.backend.tracebacks import filtered
 from keraslite.backend.user_code import built_in_arguments
 from keraslite.backend.variables import Variable, transaction
 from keraslite.backend.watching import members
@@ -122,7 +123,7 @@ class Metric(CheckedOptions):
 
     def __init__(self, dtype: Any = None, name: str | None = None) -> None:
         self.name = name or unique_name(type(self).__name__)
-        self._dtype = DTypePolicy(dtype).compute_dtype
+        self._dtype = DTypePolicy(float if dtype is None else dtype).compute_dtype
         self._added: list[Variable] = []
 
     def _require_init(self) -> None:
@@ -210,6 +211,32 @@ class Metric(CheckedOptions):
             variable.assign(np.zeros(variable.shape, variable.read().dtype))
         for metric in members(self, Metric):
             metric.reset_state()
+
+    @filtered
+    def stateless_update_state(
+        self, metric_variables: Sequence[Any], *args: Any, **kwargs: Any
+    ) -> list[Any]:
+        """`update_state` as a pure function, which returns the new values of `variables`."""
+        before = self.variables
+        state = stateless.State("metric_variables", before, metric_variables)
+        (after,) = stateless.run(self.update_state, [state], *args, **kwargs)[1]
+        if len(self.variables) != len(before):
+            raise ValueError(
+                f"Metric {self.name!r} creates its variables from the first batch, which it has "
+                "just done. Take their values again, with `stateless_reset_state()`."
+            )
+        return after
+
+    @filtered
+    def stateless_result(self, metric_variables: Sequence[Any]) -> Any:
+        """`result` as a pure function."""
+        state = stateless.State("metric_variables", self.variables, metric_variables)
+        return stateless.run(self.result, [state])[0]
+
+    def stateless_reset_state(self) -> list[Any]:
+        """The values that `reset_state` would give to `variables`, which stay as they are."""
+        state = stateless.State("metric_variables", self.variables, self.variables)
+        return stateless.run(self.reset_state, [state])[1][0]
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         self.update_state(*args, **kwargs)

@@ -132,6 +132,7 @@ from keraslite.ops.elementwise import (
 )
 from keraslite.ops.indexing import get_item, one_hot, slice, take, take_along_axis
 from keraslite.ops.loops import fori_loop, map, switch, vectorized_map, while_loop
+from keraslite.ops.printing import print
 from keraslite.ops.products import dot, matmul, outer, tensordot
 from keraslite.ops.reductions import (
     all,

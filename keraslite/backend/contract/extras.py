@@ -25,6 +25,8 @@ class ArrayHolder(NamedTuple):
 # The frontend fills this before any backend loads. A backend whose library has transforms of its
 # own teaches those to look inside these classes.
 ARRAY_HOLDERS: list[ArrayHolder] = []
+# Such a backend adds here the class of the arrays that those transforms are tracing.
+TRACERS: list[type] = []
 
 
 class JaxCode(Protocol):
