@@ -5,12 +5,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 from keraslite import arguments, ops
-from keraslite.backend import dtypes
+from keraslite.backend import dtypes, stateless
 from keraslite.backend.control_flow import switch
 from keraslite.backend.frames import current_frame, outside_frames
 from keraslite.backend.interruptions import isolated
 from keraslite.backend.naming import unique_name
 from keraslite.backend.tensor import Tensor, as_tensor
+from keraslite.backend.tracebacks import filtered
 from keraslite.backend.variables import Variable, assign_together, transaction
 from keraslite.optimizers import settings
 from keraslite.optimizers.gradients import Gradients, clipped, paired
@@ -21,13 +22,14 @@ from keraslite.serialization import custom_object_scope, serialize_keras_object
 _CLIPPING = ("clipnorm", "clipvalue", "global_clipnorm")
 
 
-class _OwnScalar(Variable):
-    """A Variable that an optimizer made for itself, as opposed to one that a user gave it."""
+def _is_own_scalar(value: object) -> bool:
+    """Whether an optimizer made this Variable for itself, as opposed to a user giving it one."""
+    return isinstance(value, Variable) and "_keras_own_scalar" in vars(value)
 
 
 def _is_users_variable(rate: object) -> bool:
     """Another optimizer's rate is not: it stands for its value, so that the two stay apart."""
-    return isinstance(rate, Variable) and not isinstance(rate, _OwnScalar)
+    return isinstance(rate, Variable) and not _is_own_scalar(rate)
 
 
 class Optimizer(SlotOwner):
@@ -113,8 +115,8 @@ class Optimizer(SlotOwner):
         super().__setattr__(name, value)
 
     def _scalar(self, name: str, value: float, dtype: Any) -> Variable:
-        variable = _OwnScalar(value, dtype=dtype, trainable=False, autocast=False, name=name)
-        variable.path = f"{self.name}/{name}"
+        variable = Variable(value, dtype=dtype, trainable=False, autocast=False, name=name)
+        variable.path, vars(variable)["_keras_own_scalar"] = f"{self.name}/{name}", True
         return variable
 
     def _leading_variables(self) -> list[Variable]:
@@ -132,7 +134,7 @@ class Optimizer(SlotOwner):
     def _built_copy(self, variables: Iterable[Variable]) -> Self:
         twin, rate = super()._built_copy(variables), self._learning_rate
         wide = any(variable.dtype == "float64" for variable in twin._keras_positions)
-        if wide and not self.built and isinstance(rate, _OwnScalar) and rate.dtype != "float64":
+        if wide and not self.built and _is_own_scalar(rate) and rate.dtype != "float64":
             # A rate that was rounded to float32 would spoil float64 updates.
             with outside_frames():
                 unchanged = rate.numpy() == self._given_rate
@@ -184,6 +186,9 @@ class Optimizer(SlotOwner):
         self._keras_undecayed = (set(var_list or ()), patterns)
         self._keras_record_edit("_keras_undecayed", self._keras_undecayed)
 
+    def _weight_decay_of(self, variable: Variable) -> float | None:
+        return self.weight_decay
+
     def _use_weight_decay(self, variable: Variable) -> bool:
         spared, patterns = self._keras_undecayed
         return not (variable in spared or any(re.search(x, variable.name) for x in patterns))
@@ -198,6 +203,7 @@ class Optimizer(SlotOwner):
         self.apply([gradient for gradient, _ in pairs], [variable for _, variable in pairs])
         return self._iterations
 
+    @filtered
     @isolated
     def apply(self, grads: Any, trainable_variables: Any = None) -> None:
         """Take one step, or on an error change nothing. A gradient may be None."""
@@ -205,7 +211,36 @@ class Optimizer(SlotOwner):
             if not self.built:
                 raise ValueError("Pass the variables to `apply`, or to `build` before it.")
             trainable_variables = self._trainable_variables
-        grads, variables = list(grads), list(trainable_variables)
+        self._take_step(list(grads), list(trainable_variables))
+
+    @filtered
+    def stateless_apply(
+        self, optimizer_variables: Sequence[Any], grads: Any, trainable_variables: Sequence[Any]
+    ) -> tuple[list[Any], list[Any]]:
+        """`apply` as a pure function: returns the new trainable and optimizer's values, as a pair.
+
+        No Variable changes. On JAX, it works within `jax.jit` and its kin.
+
+        Args:
+            optimizer_variables: A value for each of `variables`.
+            trainable_variables: A value for each variable that the optimizer was built with.
+        """
+        if not self.built:
+            raise ValueError(
+                f"To call `stateless_apply`, {self.name!r} must be built. Call its "
+                "`build(model.trainable_variables)` first."
+            )
+        trained = self._trainable_variables
+        states = [
+            stateless.State("trainable_variables", trained, trainable_variables),
+            stateless.State("optimizer_variables", self.variables, optimizer_variables),
+        ]
+        new_trained, new_own = stateless.run(lambda g: self.apply(g, trained), states, list(grads))[
+            1
+        ]
+        return new_trained, new_own
+
+    def _take_step(self, grads: list[Any], variables: list[Variable]) -> None:
         pairs = paired(grads, variables)
         if not pairs:
             return
@@ -240,10 +275,12 @@ class Optimizer(SlotOwner):
         rate = as_tensor(
             self._present_rate(), dtypes.result_type(float, *{x.dtype for x in variables})
         )
-        if self.weight_decay:
-            share = rate * self.weight_decay
-            for variable in filter(self._use_weight_decay, variables):
-                variable.assign_sub(variable.read() * as_tensor(share, variable.dtype))
+        shares: dict[float, Tensor] = {}
+        for variable in variables:
+            if (decay := self._weight_decay_of(variable)) and self._use_weight_decay(variable):
+                if decay not in shares:
+                    shares[decay] = rate * decay
+                variable.assign_sub(variable.read() * as_tensor(shares[decay], variable.dtype))
         self._backend_update_step(gradients, variables, rate)
 
     def _backend_update_step(

@@ -169,9 +169,12 @@ class SlotOwner(Configurable):
         self, reference_variable: Variable, name: str | None = None, initializer: Any = "zeros"
     ) -> Variable:
         """Create a slot with the shape and dtype of a variable that is being trained."""
-        model, name = reference_variable, name or "var"
-        full_name = f"{model.path.replace('/', '_')}_{name}"
-        return self._add_slot((model, name), full_name, initializer, model.shape, model.dtype)
+        model = reference_variable
+        return self._add_slot_for(model, name or "var", initializer, model.shape, model.dtype)
+
+    def _add_slot_for(self, variable: Variable, name: str, *options: Any) -> Variable:
+        full_name = f"{variable.path.replace('/', '_')}_{name}"
+        return self._add_slot((variable, name), full_name, *options)
 
     def add_optimizer_variables(
         self, trainable_variables: Sequence[Variable], name: Any, initializer: Any = "zeros"

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from keraslite.optimizers import Nadam
+from keraslite.optimizers import LossScaleOptimizer, Nadam
+from keraslite.optimizers.loss_scaling import STEPS_A_DOUBLING
 from keraslite.saving import guards, optimizer_state, paths
 from keraslite.saving.hdf5 import Stored
 from keraslite.saving.plans import Plan
@@ -12,11 +13,19 @@ _WRAPPER_SIZE = 4
 
 
 def unwrapped(optimizer: Any) -> Any:
-    """The config within that of Keras's loss-scaling wrapper. Here the model scales the loss."""
+    """The config within that of Keras's loss-scaling wrapper, for a model that scales the loss."""
     is_config = isinstance(optimizer, dict) and isinstance(optimizer.get("config"), dict)
     if is_config and "LossScaleOptimizer" in str(optimizer.get("class_name")):
         return optimizer["config"].get("inner_optimizer") or optimizer["config"]["optimizer"]
     return optimizer
+
+
+def unwrapped_if_automatic(optimizer: Any, model_config: Any) -> Any:
+    """`unwrapped`, if the model does the same by itself. Keras's `compile` adds such a wrapper."""
+    if (inner := unwrapped(optimizer)) is optimizer:
+        return optimizer
+    is_usual = optimizer["config"].get("dynamic_growth_steps") == STEPS_A_DOUBLING
+    return inner if is_usual and "'mixed_float16'" in repr(model_config) else optimizer
 
 
 def in_todays_order(
@@ -26,6 +35,9 @@ def in_todays_order(
 
     `version` is that of the Keras which wrote them, or None if the file does not say.
     """
+    if isinstance(optimizer, LossScaleOptimizer):
+        own, inner = saved[:_WRAPPER_SIZE], saved[_WRAPPER_SIZE:]
+        return own + reordered(model, optimizer.inner_optimizer, inner, version) if inner else []
     if paths.join(path, "inner_optimizer") in plan.store:
         saved = without_loss_scale(plan, model, saved)
     return reordered(model, optimizer, saved, version)

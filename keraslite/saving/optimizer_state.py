@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from keraslite.backend.variables import Variable
-from keraslite.optimizers import Optimizer
+from keraslite.optimizers import LossScaleOptimizer, Optimizer
 from keraslite.saving.hdf5 import Stored
 from keraslite.saving.plans import Plan
 from keraslite.serialization.registry import family_of
@@ -14,7 +14,8 @@ _NOT_SETTINGS = ("name", "built", "initial_accumulator_value")
 
 
 def _is_main(optimizer: Optimizer, model: Any) -> bool:
-    return optimizer is getattr(model, "optimizer", None)
+    main = getattr(model, "optimizer", None)
+    return optimizer is main or optimizer is getattr(main, "inner_optimizer", None)
 
 
 def trained_by(optimizer: Optimizer, model: Any) -> list[Variable]:
@@ -105,7 +106,10 @@ def match(
     `positions` and `about` are what keraslite's own files add: the weights that the slots belong
     to, and the `details`. `resuming` says that `model` is the one that was saved.
     """
-    has_slots, is_main = len(saved) > 2, _is_main(optimizer, model)
+    has_slots, is_main = (
+        len(saved) > (4 if isinstance(optimizer, LossScaleOptimizer) else 2),
+        _is_main(optimizer, model),
+    )
 
     def skip(reason: str) -> None:
         if has_slots:  # Without any, as before a first step, there is nothing to lose.

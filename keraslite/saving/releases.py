@@ -69,8 +69,13 @@ def _stamped_model(config: dict[str, Any], keras_version: str, compile: bool) ->
         is_object = isinstance(entry.get("config"), dict) and entry["class_name"][:2] != "__"
         if is_object and entry["class_name"] not in _GRAPHS:
             entry[releases.KEY] = ".".join(map(str, release))
-        if setup := entry.get("compile_config"):
-            setup.update({key: optimizer_layouts.unwrapped(item) for key, item in setup.items()})
+        for key, item in (setup := entry.get("compile_config") or {}).items():
+            # The state of Keras 2's wrapper has another layout.
+            setup[key] = (
+                optimizer_layouts.unwrapped(item)
+                if release < (3,)
+                else optimizer_layouts.unwrapped_if_automatic(item, entry["config"])
+            )
     _find_functions(config, release)
     return configs.rebuild(config, compile)
 

@@ -27,6 +27,24 @@ TABLE = {
     "Nadam": MOMENTS,
     "Lamb": MOMENTS,
     "Lion": {"beta_1": [0.7], "beta_2": [0.8]},
+    "Adafactor": {
+        "beta_2_decay": [-0.5],
+        "epsilon_1": [1e-2, 1e-30],
+        "epsilon_2": [0.9, 1e-3],
+        "clip_threshold": [0.7, 2.0],
+        "relative_step": [False, True],
+    },
+    "Muon": {
+        "adam_beta_1": [0.7],
+        "adam_beta_2": [0.8],
+        "adam_weight_decay": [0.1, None],
+        "adam_lr_ratio": [0.5],
+        "exclude_layers": [["other"], ["ker"]],
+        "momentum": [0.6],
+        "ns_steps": [2],
+        "nesterov": [True, False],
+        "rms_rate": [0.3, None],
+    },
 }
 SHARED = {
     "weight_decay": [0.3, None],
@@ -75,7 +93,8 @@ def values(variables):
 
 
 def test_every_optimizer_and_schedule_has_a_row():
-    assert oracle.public(optimizers, optimizers.Optimizer) == set(TABLE)
+    # The wrapper has no rule of its own, and is compared in test_loss_scale_optimizer.py.
+    assert oracle.public(optimizers, optimizers.Optimizer) == {*TABLE, "LossScaleOptimizer"}
     assert oracle.public(schedules, schedules.LearningRateSchedule) == set(SCHEDULES)
 
 
