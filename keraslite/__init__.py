@@ -34,9 +34,10 @@ if TYPE_CHECKING:  # These load when first used.
         utils,
         wrappers,
     )
-    from keraslite.layers import Input, InputSpec, Layer
+    from keraslite.layers import Input, InputSpec, Layer, remat
     from keraslite.losses import Loss
     from keraslite.metrics import Metric
+    from keraslite.mixed_precision import DTypePolicy
     from keraslite.models import Model, Sequential
     from keraslite.optimizers import Optimizer
     from keraslite.regularizers import Regularizer

@@ -1,16 +1,28 @@
 """Dtype policies: which dtype layers keep their weights in, and which they compute in."""
 
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from keraslite.backend import dtypes, settings
+
+if TYPE_CHECKING:  # It loads when first used.
+    from keraslite.optimizers import LossScaleOptimizer as LossScaleOptimizer
 
 _MIXED = {"mixed_float16": "float16", "mixed_bfloat16": "bfloat16"}
 
 
 class DTypePolicy:
-    """A dtype's name; or `mixed_bfloat16` or `mixed_float16`, which keep float32 weights."""
+    """The dtype of a layer's weights, `variable_dtype`, and of its arithmetic, `compute_dtype`.
+
+    Args:
+        name: A dtype for both; or "mixed_bfloat16" or "mixed_float16", which keep float32 weights.
+            By default, the global policy.
+
+    >>> DTypePolicy("mixed_float16").compute_dtype
+    'float16'
+    """
 
     def __init__(self, name: Any = None) -> None:
+        name = global_policy() if name is None else name
         if isinstance(name, dict):
             name = name["config"]["name"]
         if isinstance(name, DTypePolicy):
@@ -21,10 +33,16 @@ class DTypePolicy:
         self.name: str = name if mixed else self.compute_dtype
 
     def get_config(self) -> dict[str, Any]:
+        """The arguments that make an equal policy."""
         return {"name": self.name}
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
+        """The inverse of `get_config`.
+
+        Args:
+            config: What `get_config` gave.
+        """
         return cls(config["name"])
 
     def __eq__(self, other: object) -> bool:
@@ -48,7 +66,11 @@ def global_policy() -> DTypePolicy:
 
 
 def set_global_policy(policy: str | DTypePolicy | None) -> None:
-    """Set the policy of layers made from now on. None goes back to floatx."""
+    """Set the policy of layers made from now on.
+
+    Args:
+        policy: A `DTypePolicy` or its name. None goes back to floatx.
+    """
     global _global_policy
     _global_policy = None if policy is None else DTypePolicy(policy)
 

@@ -19,14 +19,18 @@ INNER_MODULES = (
     "keraslite.applications.imagenet_utils",
     *(f"keraslite.datasets.{name}" for name in _LOADERS.split()),
 )
-# The classes that `keraslite` itself offers, and the modules that they are taken from.
+# The names that a module takes from another when they are first used, and those other modules.
 _SHORTCUTS = {
-    **dict.fromkeys(("Input", "InputSpec", "Layer"), "layers"),
-    **dict.fromkeys(("Model", "Sequential"), "models"),
-    "Loss": "losses",
-    "Metric": "metrics",
-    "Optimizer": "optimizers",
-    "Regularizer": "regularizers",
+    "keraslite": {
+        **dict.fromkeys(("Input", "InputSpec", "Layer", "remat"), "layers"),
+        **dict.fromkeys(("Model", "Sequential"), "models"),
+        "DTypePolicy": "mixed_precision",
+        "Loss": "losses",
+        "Metric": "metrics",
+        "Optimizer": "optimizers",
+        "Regularizer": "regularizers",
+    },
+    "keraslite.mixed_precision": {"LossScaleOptimizer": "optimizers"},
 }
 
 
@@ -36,8 +40,8 @@ class PublicModule(ModuleType):
     def __getattr__(self, name: str) -> Any:
         if f"{self.__name__}.{name}" in MODULES:
             return importlib.import_module(f"{self.__name__}.{name}")
-        if self.__name__ == "keraslite" and name in _SHORTCUTS:
-            setattr(self, name, getattr(getattr(self, _SHORTCUTS[name]), name))
+        if home := _SHORTCUTS.get(self.__name__, {}).get(name):
+            setattr(self, name, getattr(importlib.import_module(f"keraslite.{home}"), name))
             return vars(self)[name]
         if name.startswith("_"):
             raise AttributeError(f"module {self.__name__!r} has no attribute {name!r}")
@@ -58,7 +62,7 @@ class PublicModule(ModuleType):
     def __dir__(self) -> list[str]:
         parts = (module.rpartition(".") for module in MODULES)
         inner = [name for parent, _, name in parts if parent == self.__name__]
-        return sorted({*vars(self), *inner, *(_SHORTCUTS if self.__name__ == "keraslite" else ())})
+        return sorted({*vars(self), *inner, *_SHORTCUTS.get(self.__name__, ())})
 
 
 def exports(module: ModuleType) -> Iterator[tuple[str, docstrings.Documented]]:

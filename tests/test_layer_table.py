@@ -160,4 +160,5 @@ def test_every_layer_outside_preprocessing_that_keras_has_is_in_the_table():
         if isinstance(member, type) and issubclass(member, keraslite.Layer)
         if ".preprocessing." not in member.__module__ and hasattr(keras.layers, member.__name__)
     }
-    assert names - set(ROWS) == {"Layer", "InputLayer"}
+    # Wrapper has no `call`, and JaxLayer needs one backend. Both are compared in tests/interop.
+    assert names - set(ROWS) == {"Layer", "InputLayer", "Wrapper", "JaxLayer"}

@@ -81,8 +81,8 @@ def test_every_promised_name_exists_with_its_keras_aliases():
 
 @pytest.mark.parametrize("module", public.MODULES)
 def test_a_name_that_is_lacking_is_explained(module):
-    with pytest.raises(AttributeError, match=f"{module} has no 'ConvLSTM2D'. If Keras has it"):
-        _ = importlib.import_module(module).ConvLSTM2D
+    with pytest.raises(AttributeError, match=f"{module} has no 'TFSMLayer'. If Keras has it"):
+        _ = importlib.import_module(module).TFSMLayer
 
 
 def test_rare_modules_and_libraries_load_when_first_used():

@@ -9,6 +9,7 @@ from keraslite.backend.contract.sizes import open_scopes
 from keraslite.backend.frames import current_frame, observer
 from keraslite.backend.interruptions import isolated
 from keraslite.backend.tensor import Tensor
+from keraslite.backend.tracebacks import filtered
 from keraslite.backend.trials import capped, current_trial, without_symbols
 from keraslite.layers import calls
 from keraslite.layers.declared_outputs import fill_in_sizes
@@ -23,6 +24,7 @@ Arguments: TypeAlias = tuple[tuple[Any, ...], dict[str, Any]]
 def _tracked_build(build: Callable[..., None]) -> Callable[..., None]:
     """Make `build` create real weights even mid-trace, and leave none behind if it fails."""
 
+    @filtered
     @isolated
     @functools.wraps(build)
     def run(self: "Buildable", *args: Any, **kwargs: Any) -> None:
@@ -154,6 +156,7 @@ class Buildable(WeightOwner):
 
         _build_with_either(self.build, arguments(calls.shapes_of), arguments(_capped_shapes_of))
 
+    @filtered
     def compute_output_shape(self, input_shape: Any, *others: Any) -> Any:
         """The output's shape, found by running `call` on shapes alone.
 

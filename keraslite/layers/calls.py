@@ -52,7 +52,8 @@ def as_input(value: Any) -> Any:
     """A layer's first argument, with plain lists of numbers and data frames read as one array."""
     if isinstance(value, list | tuple) and value:
         if all(isinstance(leaf, int | float) for leaf in tree.flatten(value)):
-            return as_tensor(value)
+            array = np.asarray(value)  # Integers are widened later, like those of any array.
+            return array if array.dtype.kind in "iu" else as_tensor(value)
     elif hasattr(value, "to_numpy"):
         return np.asarray(value)
     return value

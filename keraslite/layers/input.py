@@ -24,9 +24,7 @@ class InputLayer(Layer):
         name: str | None = None,
         **kwargs: Any,
     ) -> None:
-        arguments.refuse(
-            "Input", sparse=sparse, ragged=ragged, tensor=input_tensor, optional=optional
-        )
+        arguments.refuse("Input", sparse=sparse, ragged=ragged, tensor=input_tensor)
         shape = kwargs.pop("input_shape", shape)
         batch_shape = kwargs.pop("batch_input_shape", batch_shape)
         super().__init__(name=name, **kwargs)
@@ -44,7 +42,7 @@ class InputLayer(Layer):
             n if n is None else arguments.integer("shape", n, 0) for n in sizes
         )
         self._input_dtype = dtypes.standardize_dtype(dtype)
-        self.built = True
+        self.optional, self.built = bool(optional), True
         Node(self, (), {}, KerasTensor(self.batch_shape, self._input_dtype, name=self.name))
 
     @property
@@ -58,7 +56,7 @@ class InputLayer(Layer):
             "sparse": False,
             "ragged": False,
             "name": self.name,
-            "optional": False,
+            "optional": self.optional,
         }
 
 

@@ -1,12 +1,16 @@
 """The base of all layers and models."""
 
+from collections.abc import Sequence
 from contextvars import copy_context
 from typing import Any
 
 from keraslite import regularizers
+from keraslite.backend import foreign, stateless
 from keraslite.backend.copies import copied
 from keraslite.backend.interruptions import isolated
 from keraslite.backend.naming import unique_name
+from keraslite.backend.stateless import State
+from keraslite.backend.tracebacks import filtered, hide_frames
 from keraslite.backend.user_code import is_built_in
 from keraslite.backend.watching import members
 from keraslite.layers import calls, nesting, running, settings
@@ -134,9 +138,51 @@ class Layer(Buildable, LossOwner):
             raise RuntimeError(f"{type(self).__name__}.__init__ must call super().__init__().")
         if not args and (names := calls.signature_of(self.call).names) and names[0] in kwargs:
             args = (kwargs.pop(names[0]),)
-        if has_symbolic(args, kwargs):
-            return _symbolic_call(self, args, kwargs)
-        return self._keras_run(*args, **kwargs)
+        # This does what `tracebacks.filtered` does, without the cost of another call.
+        try:
+            if has_symbolic(args, kwargs):
+                return _symbolic_call(self, args, kwargs)
+            if foreign.TRACERS and foreign.has_tracers(args, kwargs):
+                return foreign.call(self._keras_run, args, kwargs)
+            return self._keras_run(*args, **kwargs)
+        except Exception as error:
+            hide_frames(error)
+            raise
+
+    @filtered
+    def stateless_call(
+        self,
+        trainable_variables: Sequence[Any],
+        non_trainable_variables: Sequence[Any],
+        *args: Any,
+        return_losses: bool = False,
+        **kwargs: Any,
+    ) -> tuple[Any, ...]:
+        """A call as a pure function, which returns `(outputs, new non-trainable values)`.
+
+        No Variable changes. On JAX, it works within `jax.jit`, `jax.grad` and `jax.vmap`.
+
+        Args:
+            trainable_variables: A value for each of the layer's `trainable_variables`.
+            non_trainable_variables: A value for each of its `non_trainable_variables`, which
+                include the states of its random generators.
+            return_losses: Whether to return, third, the list that `losses` gives after the call.
+        """
+        if not self.built:
+            raise ValueError(
+                f"To call `stateless_call`, layer {self.name!r} must be built. Call it on some "
+                "data, or build it, first."
+            )
+
+        def call(*args: Any, **kwargs: Any) -> Any:
+            return self(*args, **kwargs), self.losses if return_losses else []
+
+        states = [
+            State("trainable_variables", self.trainable_variables, trainable_variables),
+            State("non_trainable_variables", self.non_trainable_variables, non_trainable_variables),
+        ]
+        (outputs, losses), (_, others) = stateless.run(call, states, *args, **kwargs)
+        return (outputs, others, losses) if return_losses else (outputs, others)
 
     def _keras_run(self, *args: Any, **kwargs: Any) -> Any:
         return copy_context().run(running.run, self, args, kwargs)

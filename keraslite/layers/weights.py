@@ -85,6 +85,22 @@ class WeightOwner(Configurable):
         self._keras_adopt(variable)
         return variable
 
+    def add_variable(
+        self,
+        shape: Any,
+        initializer: Any,
+        dtype: Any = None,
+        trainable: bool = True,
+        autocast: bool = True,
+        regularizer: Any = None,
+        constraint: Any = None,
+        layout: Any = None,
+        name: str | None = None,
+    ) -> Variable:
+        """Another name for `add_weight`."""
+        options = (trainable, autocast, regularizer, constraint)
+        return self.add_weight(shape, initializer, dtype, *options, layout=layout, name=name)
+
     def _keras_add_configured_weight(
         self, name: str, shape: Any, role: str | None = None, **options: Any
     ) -> Variable:

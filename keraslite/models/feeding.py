@@ -18,6 +18,8 @@ def match(declared: Any, given: Any) -> list[Any]:
     """One value for each Input in `declared`. A dict may stand for a list, by the Inputs' names."""
     if hasattr(given, "shape") and isinstance(declared, KerasTensor):
         return [given]
+    if given is None and _is_optional(declared):
+        return [None] * len(tree.flatten(declared))
     if columns.is_frame(given):
         first, *others = tree.flatten(declared)
         if others or hasattr(first, "_keras_reader"):  # Each Input takes the column of its name.
@@ -25,7 +27,7 @@ def match(declared: Any, given: Any) -> list[Any]:
             given = columns.select(given, names) or given
     if isinstance(given, dict):
         slots = declared if isinstance(declared, dict) else _by_name(declared)
-        if missing := [key for key in slots if key not in given]:
+        if missing := [key for key in slots if key not in given and not _is_optional(slots[key])]:
             raise ValueError(
                 f"The model's inputs {missing} are missing: it takes {list(slots)}, and received "
                 f"{list(given)}."
@@ -33,7 +35,7 @@ def match(declared: Any, given: Any) -> list[Any]:
         if unused := [key for key in given if key not in slots]:
             warnings.warn(f"The model has no inputs {unused}, so they are not used.", stacklevel=2)
         keys = sorted(slots) if slots is declared else slots
-        return [value for key in keys for value in match(slots[key], given[key])]
+        return [value for key in keys for value in match(slots[key], given.get(key))]
     items = list(given) if isinstance(given, list | tuple) else [given]
     if len(inputs := tree.flatten(declared)) == 1:
         if is_data(given):
@@ -51,6 +53,14 @@ def match(declared: Any, given: Any) -> list[Any]:
             f"received {len(items)}."
         )
     return [value for pair in zip(expected, items, strict=True) for value in match(*pair)]
+
+
+def _is_optional(declared: Any) -> bool:
+    """Whether None may stand for each of these Inputs."""
+    return all(
+        symbol.history and getattr(symbol.history.node.operation, "optional", False)
+        for symbol in tree.flatten(declared)
+    )
 
 
 def _by_name(declared: Any) -> dict[str, KerasTensor]:
@@ -102,7 +112,12 @@ def conform(value: Any, symbol: KerasTensor, check_sizes: bool = True) -> Any:
     if (read := getattr(symbol, "_keras_reader", None)) is not None:
         value = read(value)  # An input of a FeatureSpace, which takes missing values.
     if value is None:
-        raise ValueError(f"Input {symbol.name!r} received None.")
+        if _is_optional(symbol):
+            return None
+        raise ValueError(
+            f"Input {symbol.name!r} received None. If it may be absent, declare it with "
+            "`optional=True`."
+        )
     if isinstance(value, KerasTensor):
         shape = _fitting_shape(value.shape, symbol, check_sizes)
         result = KerasTensor(shape, symbol.dtype)

@@ -31,6 +31,8 @@ class MultiHeadAttention(Layer):
 
     supports_masking = True
     _keras_config_omits = ("flash_attention",)
+    # The number of heads of keys and values, where it is not that of the queries.
+    _key_heads: int | None = None
 
     def __init__(
         self,
@@ -106,11 +108,12 @@ class MultiHeadAttention(Layer):
         if rank - 1 in self._axes:
             raise ValueError(f"`attention_axes` {self.attention_axes} includes the feature axis.")
         keys, values = (self.num_heads, self.key_dim), (self.num_heads, self.value_dim)
+        shared = self._key_heads or self.num_heads
         self.query_dense = self._projection("query", query_shape, 1, keys)
-        self.key_dense = self._projection("key", key_shape, 1, keys)
+        self.key_dense = self._projection("key", key_shape, 1, (shared, self.key_dim))
         if self.use_gate:
             self._gate_dense = self._projection("gate", query_shape, 1, values, "sigmoid")
-        self.value_dense = self._projection("value", value_shape, 1, values)
+        self.value_dense = self._projection("value", value_shape, 1, (shared, self.value_dim))
         self.output_dense = self._projection(
             "attention_output",
             (*query_shape[:-1], *values),
@@ -181,7 +184,7 @@ class MultiHeadAttention(Layer):
         scores = ops.einsum(
             f"{queries}zZ,{keys}zZ->{pairs}",
             self.query_dense(query) * self.key_dim**-0.5,
-            self.key_dense(key),
+            _for_each_head(self.key_dense(key), self.num_heads),
         )
         masks += self._position_masks(scores, use_causal_mask)
         # Keras's models were trained with a query that sees no key averaging the values in the
@@ -192,7 +195,7 @@ class MultiHeadAttention(Layer):
         heads = ops.einsum(
             f"{pairs},{keys}zZ->{queries}zZ",
             self._dropout_layer(weights, training=training),
-            self.value_dense(value),
+            _for_each_head(self.value_dense(value), self.num_heads),
         )
         outputs = self.output_dense(heads * self._gate_dense(query) if self.use_gate else heads)
         return (outputs, weights) if return_attention_scores else outputs
@@ -219,6 +222,11 @@ class MultiHeadAttention(Layer):
         """The mask, with the axes that it lacks put just before those of queries and keys."""
         at = max(mask.ndim - 2 * len(self._axes), 0)
         return ops.reshape(mask, (*mask.shape[:at], *[1] * (rank - mask.ndim), *mask.shape[at:]))
+
+
+def _for_each_head(x: Tensor, heads: int) -> Tensor:
+    """Keys or values, with each of their heads repeated for the query heads that share it."""
+    return x if x.shape[-2] == heads else ops.repeat(x, heads // x.shape[-2], -2)
 
 
 def _positions_in_use(masks: list[Tensor], pairs: str, side: str) -> Tensor:

@@ -4,6 +4,7 @@ from keraslite.layers.core.activation import ELU, Activation, LeakyReLU, PReLU, 
 from keraslite.layers.core.dense import Dense
 from keraslite.layers.core.function import Lambda
 from keraslite.layers.core.identity import ActivityRegularization, Identity
+from keraslite.layers.core.jax_layer import JaxLayer
 from keraslite.layers.core.joining import Concatenate, Dot, concatenate, dot
 from keraslite.layers.core.merging import (
     Add,
@@ -19,3 +20,4 @@ from keraslite.layers.core.merging import (
     multiply,
     subtract,
 )
+from keraslite.layers.core.wrapper import Wrapper

@@ -7,3 +7,4 @@ from keraslite.layers.normalization.per_sample import (
     RMSNormalization,
     UnitNormalization,
 )
+from keraslite.layers.normalization.spectral import SpectralNormalization

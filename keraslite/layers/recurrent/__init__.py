@@ -1,6 +1,7 @@
 """Embeddings, masking and recurrent layers."""
 
 from keraslite.layers.recurrent.cells import GRUCell, LSTMCell, SimpleRNNCell
+from keraslite.layers.recurrent.convolutional import ConvLSTM1D, ConvLSTM2D, ConvLSTM3D
 from keraslite.layers.recurrent.embedding import Embedding, Masking
 from keraslite.layers.recurrent.rnn import RNN
 from keraslite.layers.recurrent.stacking import StackedRNNCells

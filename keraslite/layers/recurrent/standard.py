@@ -29,12 +29,15 @@ class StandardRNN(RNN):
         super().__init_subclass__(**kwargs)
         if cell is not None:
             cls._cell_class = cell
-            cls._cell_arguments = set(inspect.signature(cell).parameters) - {"kwargs"}
+            bases = [base for base in cell.__mro__ if issubclass(base, GatedCell)]
+            cls._cell_arguments = {
+                x for base in bases for x in inspect.signature(base).parameters
+            } - {"kwargs"}
             for name in cls._cell_arguments:
                 setattr(cls, name, _of_cell(name))
 
     def __init__(self, use_cudnn: str | bool = "auto", **kwargs: Any) -> None:
-        of_cell = {name: kwargs.pop(name) for name in self._cell_arguments}
+        of_cell = {name: kwargs.pop(name) for name in self._cell_arguments & kwargs.keys()}
         cell = self._cell_class(
             **of_cell,
             implementation=kwargs.pop("implementation", None),
