@@ -26,6 +26,7 @@ if TYPE_CHECKING:  # These load when first used.
         mixed_precision,
         models,
         optimizers,
+        preprocessing,
         pretrained,
         random,
         regularizers,

@@ -14,17 +14,25 @@ from keraslite.backend.tracebacks import (
     enable_traceback_filtering,
     is_traceback_filtering_enabled,
 )
+from keraslite.console import (
+    disable_interactive_logging,
+    enable_interactive_logging,
+    is_interactive_logging_enabled,
+)
 from keraslite.mixed_precision import global_policy as dtype_policy
 from keraslite.mixed_precision import set_global_policy as set_dtype_policy
 
 __all__ = [
     "backend",
+    "disable_interactive_logging",
     "disable_traceback_filtering",
     "dtype_policy",
+    "enable_interactive_logging",
     "enable_traceback_filtering",
     "epsilon",
     "floatx",
     "image_data_format",
+    "is_interactive_logging_enabled",
     "is_traceback_filtering_enabled",
     "set_backend",
     "set_dtype_policy",

@@ -6,6 +6,24 @@ from keraslite.backend import processes
 
 # True while a progress bar holds the last line.
 _mid_line = False
+_is_interactive = True
+
+
+def enable_interactive_logging() -> None:
+    """Print progress, summaries and the messages of callbacks, as by default."""
+    global _is_interactive
+    _is_interactive = True
+
+
+def disable_interactive_logging() -> None:
+    """Send all that would be printed to the logger "keraslite", as whole lines at level INFO."""
+    global _is_interactive
+    _is_interactive = False
+
+
+def is_interactive_logging_enabled() -> bool:
+    """Whether progress, summaries and messages are printed, and not logged."""
+    return _is_interactive
 
 
 def printable(text: object) -> str:
@@ -33,6 +51,12 @@ def write(text: str) -> None:
     """Print at once, whatever the console's encoding. Without a console, do nothing."""
     global _mid_line
     if processes.index():  # One process prints for all.
+        return
+    if not _is_interactive:
+        import logging
+
+        if text.strip():
+            logging.getLogger("keraslite").info("%s", text.strip("\n"))
         return
     _mid_line = not text.endswith("\n")
     print(encodable(text), end="", flush=True)

@@ -8,15 +8,16 @@ from typing import Any
 
 from keraslite import docstrings
 
-_NAMES = """activations applications backend callbacks config constraints data datasets
-    distribution initializers layers losses metrics mixed_precision models ops ops.image
-    ops.linalg optimizers optimizers.schedules pretrained random regularizers saving tree
-    utils wrappers"""
+_NAMES = """activations applications backend callbacks config constraints data datasets distribution
+    initializers layers losses metrics mixed_precision models ops ops.image ops.linalg optimizers
+    optimizers.schedules preprocessing preprocessing.image preprocessing.sequence pretrained random
+    regularizers saving tree utils wrappers"""
 MODULES = ("keraslite", *(f"keraslite.{name}" for name in _NAMES.split()))
-_LOADERS = "california_housing cifar10 cifar100 digits fashion_mnist imdb mnist"
+_LOADERS = "california_housing cifar10 cifar100 digits fashion_mnist imdb mnist reuters"
 # These are public too, and load with their package.
 INNER_MODULES = (
     "keraslite.applications.imagenet_utils",
+    "keraslite.data.experimental",
     *(f"keraslite.datasets.{name}" for name in _LOADERS.split()),
 )
 # The names that a module takes from another when they are first used, and those other modules.

@@ -1,5 +1,14 @@
-"""Callbacks: code that runs at set points of `fit`, `evaluate` and `predict`."""
+"""Callbacks: code that runs at set points of `fit`, `evaluate` and `predict`.
 
+Common arguments:
+    monitor: The name in the logs to watch.
+    mode: "min", "max", or "auto" to let the metric say which way is better.
+    min_delta: The change that counts as an improvement must be larger than this.
+    patience: The number of epochs without an improvement to wait for.
+    verbose: 1 prints a line whenever the callback acts.
+"""
+
+from keraslite.callbacks.averages import SwapEMAWeights
 from keraslite.callbacks.callback import Callback, LambdaCallback
 from keraslite.callbacks.callback_list import CallbackList
 from keraslite.callbacks.checkpoints import BackupAndRestore, ModelCheckpoint

@@ -9,6 +9,8 @@ Hook: TypeAlias = Callable[..., Any] | None
 
 # A number of steps: the callback is content with whichever batch ends the trainer reports.
 UNLIMITED = sys.maxsize
+# The modules whose batch hooks are content so: keraslite's own, and that of Keras's empty ones.
+_CONTENT_AUTHORS = ("keraslite.callbacks.", "keras.src.callbacks.callback")
 
 
 class Callback:
@@ -16,6 +18,11 @@ class Callback:
 
     `logs` maps each metric's name to its value so far in the epoch. Epochs and batches count
     from 0. A batch hook makes the trainer return to Python after every step, which is slower.
+
+    Common arguments:
+        epoch: The number of the epoch, from 0.
+        batch: The number of the batch within its epoch or pass, from 0.
+        logs: The value of each metric so far, by name.
     """
 
     # Class attributes, for subclasses that do not call `super().__init__()`.
@@ -30,9 +37,19 @@ class Callback:
     _first_process_only = False
 
     def set_model(self, model: Any) -> None:
+        """Keep the model as `self.model`.
+
+        Args:
+            model: The model that is about to run.
+        """
         self.model = model
 
     def set_params(self, params: dict[str, Any]) -> None:
+        """Keep the settings of the run as `self.params`.
+
+        Args:
+            params: Its "verbose", "epochs" and "steps". The last is None if it is not known.
+        """
         self.params = params
 
     def on_train_begin(self, logs: Logs = None) -> None:
@@ -87,15 +104,29 @@ class Callback:
 
     def _steps_until_needed(self, mode: str, step: int) -> int:
         """How many steps of "train", "test" or "predict" may run, from `step`, between hooks."""
-        hooks = [f"on_{mode}_batch_begin", f"on_{mode}_batch_end"]
-        hooks += ["on_batch_begin", "on_batch_end"] if mode == "train" else []
-        # A subclass of a built-in callback, or an instance, may add a hook of its own.
-        authors = (getattr(getattr(self, hook), "__module__", None) or "" for hook in hooks)
-        return UNLIMITED if all(name.startswith("keraslite.callbacks.") for name in authors) else 1
+        return steps_between_hooks(self, mode)
+
+    def _on_error(self) -> None:
+        """After an error or Ctrl-C, for which no hook that ends something is called."""
+
+
+def steps_between_hooks(callback: object, mode: str) -> int:
+    """1 if the callback has a batch hook that needs each step of this mode, and else UNLIMITED."""
+    hooks = [f"on_{mode}_batch_begin", f"on_{mode}_batch_end"]
+    hooks += ["on_batch_begin", "on_batch_end"] if mode == "train" else []
+    # A subclass of a built-in callback, or an instance, may add a hook of its own.
+    authors = (getattr(getattr(callback, hook), "__module__", None) or "" for hook in hooks)
+    return UNLIMITED if all(name.startswith(_CONTENT_AUTHORS) for name in authors) else 1
 
 
 class LambdaCallback(Callback):
     """A callback from plain functions, each taking the arguments of the hook that it is given as.
+
+    Args:
+        on_epoch_begin, on_epoch_end: Functions of `(epoch, logs)`.
+        on_train_begin, on_train_end: Functions of `logs`.
+        on_train_batch_begin, on_train_batch_end: Functions of `(batch, logs)`.
+        **kwargs: Any other hook, by its name.
 
     >>> LambdaCallback(on_epoch_end=lambda epoch, logs: print(epoch)).on_epoch_end(3, {})
     3

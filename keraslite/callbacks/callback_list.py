@@ -4,9 +4,11 @@ from collections.abc import Callable
 from typing import Any
 
 from keraslite.backend import processes, tree
-from keraslite.callbacks.callback import UNLIMITED, Callback, Logs
+from keraslite.callbacks.callback import UNLIMITED, Callback, Logs, steps_between_hooks
 from keraslite.callbacks.history import History
 from keraslite.callbacks.progress import ProgbarLogger
+
+_HOOKS = frozenset(name for name in vars(Callback) if name.startswith(("on_", "set_")))
 
 
 def _plain(logs: Logs) -> dict[str, Any]:
@@ -38,8 +40,44 @@ def _numbered_to_all(hook: str) -> Callable[..., None]:
     return send
 
 
+class _Foreign(Callback):
+    """Stands in the list for a callback that was written for Keras, and has its hooks."""
+
+    def __init__(self, callback: Any) -> None:
+        self._callback = callback
+
+    def __getattribute__(self, name: str) -> Any:
+        # Each hook is looked up when it is due, since a callback may replace its own.
+        return getattr(self._callback, name) if name in _HOOKS else super().__getattribute__(name)
+
+    def _steps_until_needed(self, mode: str, step: int) -> int:
+        return steps_between_hooks(self._callback, mode)
+
+
+def _adopted(callback: Any) -> Callback:
+    if isinstance(callback, Callback):
+        return callback
+    if isinstance(callback, type) or not all(hasattr(callback, name) for name in _HOOKS):
+        raise TypeError(
+            "`callbacks` must hold instances of keraslite.callbacks.Callback or of Keras's, such "
+            f"as EarlyStopping(); received {callback!r:.80}."
+        )
+    return _Foreign(callback)
+
+
 class CallbackList(Callback):
-    """Calls each hook on all of `callbacks`, in order. `params` are verbose, epochs and steps."""
+    """Calls each hook on all of `callbacks`, in order.
+
+    Args:
+        callbacks: A list of callbacks.
+        add_history: Whether to add a `History`, unless there is one.
+        add_progbar: Whether to add a `ProgbarLogger`, unless there is one.
+        model: The model to give to each.
+        **params: The `params` to give to each: `verbose`, `epochs` and `steps`.
+
+    Common arguments:
+        number: The number of the epoch or the batch, from 0.
+    """
 
     def __init__(
         self,
@@ -49,13 +87,7 @@ class CallbackList(Callback):
         model: Any = None,
         **params: Any,
     ) -> None:
-        self.callbacks: list[Callback] = [] if callbacks is None else tree.flatten(callbacks)
-        for callback in self.callbacks:
-            if not isinstance(callback, Callback):
-                raise TypeError(
-                    "`callbacks` must hold instances of keraslite.callbacks.Callback, such as "
-                    f"EarlyStopping(); received {callback!r:.80}."
-                )
+        self.callbacks = [] if callbacks is None else list(map(_adopted, tree.flatten(callbacks)))
         if processes.index():
             self.callbacks = [x for x in self.callbacks if not x._first_process_only]
         # Last, so that they see what the others add to the logs.
@@ -86,11 +118,27 @@ class CallbackList(Callback):
             callback.set_params(params)
 
     def steps_until_needed(self, mode: str, step: int) -> int:
-        """How many steps may run from `step` on before a callback must see a batch end."""
+        """How many steps may run from `step` on before a callback must see a batch end.
+
+        Args:
+            mode: "train", "test" or "predict".
+            step: The number of the next step.
+        """
         needs = (callback._steps_until_needed(mode, step) for callback in self.callbacks)
         return min(needs, default=UNLIMITED)
 
     _steps_until_needed = steps_until_needed
+
+    def _on_error(self) -> None:
+        for callback in self.callbacks:
+            callback._on_error()
+
+    def __enter__(self) -> None:
+        """The block is a run, of whose failure the callbacks are told."""
+
+    def __exit__(self, kind: object, *_: object) -> None:
+        if kind is not None:
+            self._on_error()
 
     on_train_begin = _to_all("on_train_begin")
     on_train_end = _to_all("on_train_end")

@@ -18,6 +18,11 @@ class CSVLogger(Callback):
 
     With `append`, rows follow the columns that the file has. A metric that first appears later
     gets a new column. Text that a spreadsheet would run as a formula starts with an apostrophe.
+
+    Args:
+        filename: The local path of the file.
+        separator: The character between cells.
+        append: Whether to add to a file that exists, instead of replacing it.
     """
 
     _first_process_only = True

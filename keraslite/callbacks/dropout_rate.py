@@ -13,9 +13,11 @@ from keraslite.callbacks.learning_rate import scheduled
 class DropoutRateScheduler(Callback):
     """Before each epoch, sets dropout rates to `schedule(epoch)` or `schedule(epoch, rate)`.
 
-    `rate` is the one that the layer had when this callback first saw it, so `rate * epoch / 10`
-    ramps each layer up to its own. `layers` are layers or their names; by default, all dropout
-    layers. The dropout within an attention or recurrent layer is scheduled only if it is listed.
+    Args:
+        schedule: Gives the new rate. `rate` is the one that the layer had when this callback first
+            saw it, so `rate * epoch / 10` ramps each layer up to its own.
+        layers: Layers or their names; by default, all dropout layers. The dropout within an
+            attention or recurrent layer is scheduled only if it is listed.
     """
 
     def __init__(

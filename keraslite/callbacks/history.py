@@ -1,15 +1,19 @@
 """The record of a training run."""
 
+import functools
 import math
 import os
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from keraslite import filesystem
 from keraslite.callbacks.callback import Callback, Logs
 from keraslite.console import printable
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 class History(Callback):
@@ -35,7 +39,10 @@ class History(Callback):
     def plot(self, to_file: Any = None, metrics: Sequence[str] | None = None) -> Any:
         """Draw a panel for each metric, training beside validation, and return the figure.
 
-        With `to_file` the picture is saved there; otherwise it is pyplot's current figure.
+        Args:
+            to_file: A path or a binary file to save the picture to. Without one, it becomes
+                pyplot's current figure.
+            metrics: The names of the metrics to draw; by default, all.
         """
         if isinstance(to_file, str | os.PathLike):
             to_file = filesystem.writable_path(to_file)
@@ -84,4 +91,17 @@ def _new_figure(through_pyplot: bool, **options: Any) -> Any:
     except ImportError as error:
         raise ImportError("Plotting needs Matplotlib: pip install 'keraslite[plot]'.") from error
     make: Any = pyplot.figure if through_pyplot else figure.Figure
-    return make(layout="constrained", **options)
+    made = make(layout="constrained", **options)
+    made._repr_mimebundle_ = functools.partial(_before_display, made)
+    return made
+
+
+def _before_display(figure: "Figure", **_: object) -> None:
+    """A notebook calls this before it shows the figure as a cell's value.
+
+    It also shows all of pyplot's open figures when the cell ends, which would be a second time.
+    """
+    from matplotlib import pyplot
+
+    if pyplot.get_backend().endswith("inline"):
+        pyplot.close(figure)

@@ -23,7 +23,11 @@ def scheduled(schedule: Callable[..., Any], epoch: int, rate: float) -> Any:
 
 
 class LearningRateScheduler(Callback):
-    """Before each epoch, sets the learning rate to `schedule(epoch, rate)` or `schedule(epoch)`."""
+    """Before each epoch, sets the learning rate to what a function gives.
+
+    Args:
+        schedule: Takes `(epoch, rate)` or only `epoch`, counted from 0, and returns the new rate.
+    """
 
     def __init__(self, schedule: Callable[..., Any], verbose: int = 0) -> None:
         if not callable(schedule):
@@ -50,7 +54,11 @@ class LearningRateScheduler(Callback):
 class ReduceLROnPlateau(MonitorCallback):
     """Multiplies the learning rate by `factor` when `monitor` stalls for `patience` epochs.
 
-    The rate never falls below `min_lr`, and the `cooldown` epochs after a cut are not counted.
+    Args:
+        factor: At least 0, and below 1.
+        cooldown: The number of epochs after a cut that do not count towards `patience`.
+        min_lr: The rate never falls below this.
+        **kwargs: None are supported.
     """
 
     _resumed = ("wait", "best", "cooldown_counter")

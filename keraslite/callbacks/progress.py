@@ -10,7 +10,6 @@ import numpy as np
 from keraslite import console
 from keraslite.callbacks.callback import Callback, Logs
 
-_BAR_WIDTH = 20
 _SECONDS_BETWEEN_DRAWS = 0.05
 _BOLD, _GREEN, _GREY, _PLAIN = "\x1b[1m", "\x1b[32m", "\x1b[37m", "\x1b[0m"
 
@@ -59,25 +58,37 @@ class ProgbarLogger(Callback):
         self._line.finish(None)
 
     def _start(self) -> None:
-        self._line = _Line(self.params["steps"], self.params["verbose"])
+        self._line = Line(self.params["steps"], self.params["verbose"])
 
 
-class _Line:
+class Line:
     """The progress of one pass over the data."""
 
-    def __init__(self, total: int | None, verbose: Any) -> None:
+    def __init__(
+        self,
+        total: int | None,
+        verbose: Any,
+        width: int = 20,
+        interval: float | None = None,
+        unit_name: str = "step",
+    ) -> None:
+        self.width, self.unit_name = width, console.printable(unit_name)
+        self.interval = _SECONDS_BETWEEN_DRAWS if interval is None else interval
         self.total, self.silent = total, not verbose
         self.on_terminal = bool(getattr(sys.stdout, "isatty", bool)())
-        self.moving = verbose in (1, "auto") and (self.on_terminal or "ipykernel" in sys.modules)
+        can_move = self.on_terminal or "ipykernel" in sys.modules
+        self.moving = (
+            verbose in (1, "auto") and can_move and console.is_interactive_logging_enabled()
+        )
         self.started = self.drawn_at = time.perf_counter()
         self.done = self.drawn_length = 0
 
     def update(self, done: int, logs: Logs) -> None:
         self.done = done
-        if not self.moving or (now := time.perf_counter()) - self.drawn_at < _SECONDS_BETWEEN_DRAWS:
+        if not self.moving or (now := time.perf_counter()) - self.drawn_at < self.interval:
             return
         self.drawn_at, elapsed = now, now - self.started
-        left = elapsed / done * max(self.total - done, 0) if self.total else elapsed
+        left = elapsed / max(done, 1) * max(self.total - done, 0) if self.total else elapsed
         # A line that wrapped could not be drawn over.
         room = shutil.get_terminal_size().columns - 1 if self.on_terminal else None
         self._draw(self.total, _duration(left), f"{self._pace(elapsed)}{_metrics(logs)}", room)
@@ -94,17 +105,17 @@ class _Line:
     def _pace(self, elapsed: float) -> str:
         seconds = elapsed / max(self.done, 1)
         unit, scale = ("s", 1) if seconds >= 1 else ("ms", 1e3) if seconds >= 1e-3 else ("us", 1e6)
-        return f"{seconds * scale:.0f}{unit}/step"
+        return f"{seconds * scale:.0f}{unit}/{self.unit_name}"
 
     def _draw(self, total: int | None, duration: str, details: str, room: int | None) -> None:
         pieces = [(_BOLD, f"{self.done}/Unknown")]
         if total:
-            filled = min(_BAR_WIDTH * self.done // total, _BAR_WIDTH)
+            filled = min(self.width * self.done // total, self.width)
             mark = "━" if "utf" in str(getattr(sys.stdout, "encoding", "")).lower() else "="
             pieces = [
                 (_BOLD, f"{self.done:{len(str(total))}}/{total} "),
                 (_GREEN, mark * filled),
-                (_GREY, mark * (_BAR_WIDTH - filled)),
+                (_GREY, mark * (self.width - filled)),
             ]
         line, length = "\r", 0
         for style, text in (*pieces, (_BOLD, f" {duration} "), ("", details)):

@@ -12,8 +12,11 @@ from keraslite.callbacks.monitoring import MonitorCallback
 class EarlyStopping(MonitorCallback):
     """Stops when `monitor` has not improved by more than `min_delta` for `patience` epochs.
 
-    Only an improvement that also beats `baseline` restarts the count. Epochs before
-    `start_from_epoch` are not looked at. `restore_best_weights` applies at the last epoch too.
+    Args:
+        baseline: Only an improvement that also beats this value restarts the count.
+        restore_best_weights: Whether training ends with the weights of the best epoch, also when
+            it runs to the last.
+        start_from_epoch: Epochs before this one are not looked at.
     """
 
     _resumed = ("wait", "best", "best_epoch", "best_weights", "stopped_epoch")
@@ -74,6 +77,9 @@ class TerminateOnNaN(Callback):
     """Makes a loss that is NaN or infinite end training quietly, unless `raise_error` is set.
 
     Without this callback such a loss is an error. Either way the last finite weights are kept.
+
+    Args:
+        raise_error: Whether to raise an error all the same.
     """
 
     def __init__(self, raise_error: bool = False) -> None:

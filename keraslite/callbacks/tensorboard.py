@@ -16,8 +16,14 @@ from keraslite.serialization import serialize_keras_object
 class TensorBoard(Callback):
     """Logs metrics under `log_dir/train` and `log_dir/validation`, with Keras's tags.
 
-    `update_freq` is "epoch", "batch" or a number of batches. Every `histogram_freq` epochs the
-    weights are logged as histograms and, with `write_images`, as pictures.
+    Args:
+        log_dir: The local folder to write to.
+        histogram_freq: Log the weights as histograms after every so many epochs; 0 never does.
+        write_graph: Whether to log the model's layers and their connections.
+        write_images: Whether to log the weights as pictures too, along with their histograms.
+        write_steps_per_second: Whether to log the speed of training.
+        update_freq: "epoch", "batch" or a number of batches: how often to log the metrics.
+        profile_batch, embeddings_freq, embeddings_metadata: Not supported; leave them out.
     """
 
     _first_process_only = True

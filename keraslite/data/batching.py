@@ -29,7 +29,7 @@ class Batch(Stage):
         self, source: Stage, size: int, drops: bool, padding: tuple[Any, Any] | None = None
     ) -> None:
         super().__init__(source)
-        self.size, self.drops, self._padding = size, drops, padding
+        self.size, self.drops, self.padding = size, drops, padding
         self.is_indexed, self.is_reshuffled = source.is_indexed, source.is_reshuffled
         rounded_up = source.length + (0 if drops else size - 1)
         self.length = source.length if source.length < 0 else rounded_up // size
@@ -38,7 +38,7 @@ class Batch(Stage):
         return self.source.everything[position * self.size : (position + 1) * self.size]
 
     def read(self, this_pass: Pass, positions: Positions) -> Iterator[Element]:
-        is_plain = self._padding is None and not this_pass.is_tolerant
+        is_plain = self.padding is None and not this_pass.is_tolerant
         if is_plain and (gather := self.source.gatherer(this_pass)):
             return (gather(as_indices(self._members(number))) for number in numbers(positions))
         return self._grouped(this_pass, positions)
@@ -62,14 +62,14 @@ class Batch(Stage):
             yield attempt(this_pass, self._joined, *members)
 
     def _joined(self, *members: Element) -> Element:
-        if self._padding is None:
+        if self.padding is None:
             return elements.combined(elements.stacked, members)
-        return elements.combined(elements.padded, members, *self._padding)
+        return elements.combined(elements.padded, members, *self.padding)
 
     def spec(self) -> Element:
         spec = self.source.spec()
-        if self._padding is not None:
-            spec = elements.combined(_padded_spec, [spec], self._padding[0])
+        if self.padding is not None:
+            spec = elements.combined(_padded_spec, [spec], self.padding[0])
         return specs.with_rows(spec, self.size if self.drops else None)
 
 

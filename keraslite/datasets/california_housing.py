@@ -19,14 +19,12 @@ def load_data(
 ) -> sources.Splits:
     """Districts (N, 8) and their median house values in dollars (N,), shuffled by `seed`.
 
-    `"large"` has 20,640 districts and `"small"` 600. `path` names the file in the cache, or in
-    `folder`, with which nothing is downloaded.
+    Args:
+        version: "large" has 20,640 districts, and "small" 600.
     """
     rows = _ROWS[arguments.one_of("version", version, _ROWS)]
-    if not 0 <= test_split < 1:
-        raise ValueError(f"`test_split` must be at least 0 and below 1; received {test_split!r}.")
+    sources.require_share(test_split)
     file = sources.locate("california_housing.npz", CHECKSUM, path, folder)
     x, y = sources.read_npz(file, "x", "y")
     order = np.random.RandomState(seed).permutation(len(x[:rows]))
-    train, test = np.split(order, [int(len(order) * (1 - test_split))])
-    return (x[train], y[train]), (x[test], y[test])
+    return sources.split(x[order], y[order], test_split)

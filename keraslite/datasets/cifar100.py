@@ -16,8 +16,10 @@ SOURCE = Cifar(
 def load_data(label_mode: str = "fine", *, folder: Location | None = None) -> Splits:
     """50,000 training and 10,000 test images, uint8 (N, 32, 32, 3), with labels (N, 1).
 
-    There are 100 `"fine"` classes in 20 `"coarse"` ones. With `folder` nothing is downloaded: it
-    holds cifar-100-python.tar.gz, packed or unpacked.
+    With `folder` nothing is downloaded: it holds cifar-100-python.tar.gz, packed or unpacked.
+
+    Args:
+        label_mode: "fine" for the 100 classes, or "coarse" for the 20 that they are grouped in.
     """
     label_mode = arguments.one_of("label_mode", label_mode, ("fine", "coarse"))
     return SOURCE.load(f"{label_mode}_labels", folder)

@@ -15,8 +15,9 @@ def load_data(
 ) -> sources.Splits:
     """60,000 training and 10,000 test images, uint8 (N, 28, 28), with labels (N,) from 0 to 9.
 
-    `path` names the file in the cache. With `folder` nothing is downloaded: it holds either that
-    file or the four IDX files, gzipped or not.
+    Args:
+        folder: A local folder with the file `path` or the four IDX files, gzipped or not. With it
+            nothing is downloaded.
     """
     if folder is None and Path(filesystem.local_path(path)).is_dir():
         path, folder = "mnist.npz", path

@@ -113,3 +113,13 @@ def read_npz(path: Path, *names: str) -> list[NDArray[Any]]:
 def read_splits(path: Path) -> Splits:
     x_train, y_train, x_test, y_test = read_npz(path, "x_train", "y_train", "x_test", "y_test")
     return (x_train, y_train), (x_test, y_test)
+
+
+def require_share(test_split: float) -> None:
+    if not 0 <= test_split < 1:
+        raise ValueError(f"`test_split` must be at least 0 and below 1; received {test_split!r}.")
+
+
+def split(x: NDArray[Any], y: NDArray[Any], test_split: float) -> Splits:
+    count = int(len(x) * (1 - test_split))
+    return (x[:count], y[:count]), (x[count:], y[count:])

@@ -1,5 +1,6 @@
 """The base of all layers and models."""
 
+import sys
 from collections.abc import Sequence
 from contextvars import copy_context
 from typing import Any
@@ -13,7 +14,7 @@ from keraslite.backend.stateless import State
 from keraslite.backend.tracebacks import filtered, hide_frames
 from keraslite.backend.user_code import is_built_in
 from keraslite.backend.watching import members
-from keraslite.layers import calls, nesting, running, settings
+from keraslite.layers import calls, nesting, running, settings, tf_graphs
 from keraslite.layers.added_losses import LossOwner
 from keraslite.layers.building import Buildable
 from keraslite.metrics import Metric
@@ -142,6 +143,8 @@ class Layer(Buildable, LossOwner):
         try:
             if has_symbolic(args, kwargs):
                 return _symbolic_call(self, args, kwargs)
+            if "tensorflow" in sys.modules and tf_graphs.is_traced(args, kwargs):
+                return tf_graphs.call(self, args, kwargs)
             if foreign.TRACERS and foreign.has_tracers(args, kwargs):
                 return foreign.call(self._keras_run, args, kwargs)
             return self._keras_run(*args, **kwargs)

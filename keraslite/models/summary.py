@@ -10,7 +10,7 @@ from typing import Any
 
 from keraslite.backend import dtypes, processes
 from keraslite.backend.imports import keeping_random_states
-from keraslite.console import can_show, legible
+from keraslite.console import can_show, is_interactive_logging_enabled, legible, write
 from keraslite.layers import calls
 from keraslite.layers.layer import Layer
 from keraslite.models.graph import Graph
@@ -45,6 +45,8 @@ def print_summary(
     table = Table(*_columns(headers, edges, width), width=width, box=lines, show_lines=True)
     for cells in _rows(model, _within(_parts(model), layer_range), expand_nested, 0):
         table.add_row(*(cells[header] for header in headers))
+    if print_fn is None and not is_interactive_logging_enabled():
+        print_fn = write
     buffer = io.StringIO()
     # Cells are Text, never markup, so that a name such as "[red]" is shown as it is.
     console = (

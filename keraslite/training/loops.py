@@ -137,7 +137,7 @@ def _final_logs(engine: Engine, method: str, logs: Logs | None) -> Logs:
 
 def evaluate(engine: Engine, source: Source, callbacks: CallbackList) -> Logs | None:
     """The logs of one pass, or None if the source had no batch."""
-    with engine.lock, engine.measuring():
+    with engine.lock, engine.measuring(), callbacks:
         engine.model.stop_evaluating = False
         callbacks.on_test_begin()
         engine.model.reset_metrics()
@@ -236,11 +236,12 @@ def _predictions(
 ) -> list[Any]:
     callbacks = callback_list(engine, callbacks, verbose, source)
     engine.model.stop_predicting = False
-    callbacks.on_predict_begin()
-    (driver := Driver(engine, mode, source, callbacks, **options)).run()
-    if not driver.outputs:
-        raise ValueError(NO_BATCH)
-    callbacks.on_predict_end()
+    with callbacks:
+        callbacks.on_predict_begin()
+        (driver := Driver(engine, mode, source, callbacks, **options)).run()
+        if not driver.outputs:
+            raise ValueError(NO_BATCH)
+        callbacks.on_predict_end()
     return driver.outputs
 
 

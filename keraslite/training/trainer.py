@@ -4,12 +4,13 @@ import functools
 import operator
 import warnings
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol, cast, overload
 
 from keraslite import arguments, ops, optimizers
 from keraslite.backend.copies import copied
 from keraslite.backend.gradients import value_and_grad
 from keraslite.backend.interruptions import interruptible
+from keraslite.callbacks import History
 from keraslite.layers.layer import Layer
 from keraslite.metrics.metric import results_of
 from keraslite.serialization import deserialize_keras_object, serialize_keras_object
@@ -20,6 +21,7 @@ from keraslite.training.data.triples import unpack_x_y_sample_weight
 from keraslite.training.data.validation import sources_for_fit, validated_epochs
 from keraslite.training.engine import Engine, Mode
 from keraslite.training.objectives.attributes import CompileArgument
+from keraslite.training.results import Predictions, Scores
 from keraslite.training.sampling import Uncertainty
 
 
@@ -41,7 +43,16 @@ def _step_function(*modes: Mode) -> Any:
 
 
 class Trainer(Layer):
-    """A layer that can be trained. After an error, it is as its last good step left it."""
+    """A layer that can be trained. After an error, it is as its last good step left it.
+
+    Common arguments:
+        x: The inputs of one batch.
+        y: Its targets.
+        sample_weight: The weight of each sample, or each step, in the loss.
+        y_pred: The model's outputs for `x`.
+        data: One batch: `x`, `(x, y)` or `(x, y, sample_weight)`.
+        return_dict: Whether to give a dict by name, instead of the loss or a list.
+    """
 
     _keras_unwatched = Layer._keras_unwatched | {"_keras_engine", "history", "run_eagerly"}
     _keras_unwatched |= {"stop_training", "stop_evaluating", "stop_predicting"}
@@ -125,7 +136,11 @@ class Trainer(Layer):
         return config
 
     def compile_from_config(self, config: dict[str, Any]) -> None:
-        """Call `compile` with `config`, which `get_compile_config` gave."""
+        """Call `compile` as it was called before.
+
+        Args:
+            config: What `get_compile_config` gave.
+        """
         if self._keras_engine.overrides("compile"):
             warnings.warn(
                 f"{type(self).__name__} has its own `compile`, so it was loaded uncompiled. Call "
@@ -155,19 +170,20 @@ class Trainer(Layer):
         validation_steps: int | None = None,
         validation_batch_size: int | None = None,
         validation_freq: Any = 1,
-    ) -> Any:
+    ) -> History:
         """Train the model, and return the `History`.
 
         Args:
-            x: Arrays, frames, or lists and dicts of those; or a PyDataset or iterable of batches.
+            x: Arrays, frames, or lists and dicts of those; or any dataset or iterable of batches.
             y: The targets, unless they come in the batches.
-            batch_size: The rows of arrays that a step takes; 32 by default.
+            batch_size: The rows of arrays that a step takes; 32 by default. Batches ignore it.
             epochs: The number of the epoch to stop before, counting from 0.
             verbose: 0 is silent, 1 shows a bar, 2 prints a line an epoch; "auto" is 1.
             callbacks: A list of `callbacks.Callback`s.
             validation_split: The share of the last rows to hold out, before shuffling.
             validation_data: `(x, y)`, `(x, y, sample_weight)` or batches. It overrules the split.
-            shuffle: Whether to shuffle the rows each epoch; "batch" shuffles whole batches.
+            shuffle: Whether to shuffle the rows each epoch; "batch" shuffles whole batches. A
+                PyDataset has its batches shuffled, and other batches keep their order.
             class_weight: A dict from class number to the weight of its samples in the loss.
             sample_weight: The weight of each sample, or each step, in the loss.
             initial_epoch: The number of the epoch to start with.
@@ -198,8 +214,25 @@ class Trainer(Layer):
             validation.expect(0)  # Each epoch is validated on the same batches.
             engine.prepare("test", validation.sample)
         callbacks = loops.callback_list(engine, callbacks, verbose, source, epochs, history=True)
-        loops.fit(engine, source, validation, validated, callbacks, span, shuffle)
-        return self.history
+        with callbacks:
+            loops.fit(engine, source, validation, validated, callbacks, span, shuffle)
+        return cast(History, self.history)
+
+    @overload
+    def evaluate(self, *args: Any, return_dict: Literal[True], **kwargs: Any) -> dict[str, Any]: ...
+
+    @overload
+    def evaluate(
+        self,
+        x: Any = None,
+        y: Any = None,
+        batch_size: int | None = None,
+        verbose: Any = "auto",
+        sample_weight: Any = None,
+        steps: int | None = None,
+        callbacks: Any = None,
+        return_dict: bool = False,
+    ) -> Scores: ...
 
     @interruptible
     def evaluate(
@@ -217,9 +250,11 @@ class Trainer(Layer):
         """The loss, or a list of the loss and the metrics, on this data.
 
         Args:
-            x, y, batch_size, verbose, sample_weight, callbacks: As in `fit`.
+            x, y, verbose, sample_weight: The data, and what to print, as in `fit`.
+            batch_size: The rows of arrays that a step takes; 32 by default.
             steps: The number of batches to take; by default, all of the data.
-            return_dict: Whether to give a dict by name instead.
+            callbacks: A list of callbacks, whose hooks for tests are called.
+            **kwargs: None are taken: any is an error.
         """
         if kwargs:
             raise ValueError(f"evaluate has no argument named {', '.join(map(repr, kwargs))}.")
@@ -240,11 +275,14 @@ class Trainer(Layer):
         verbose: Any = "auto",
         steps: int | None = None,
         callbacks: Any = None,
-    ) -> Any:
+    ) -> Predictions:
         """The model's outputs, as NumPy arrays nested like them. Threads may share it.
 
         Args:
-            x, batch_size, steps, callbacks: As in `evaluate`.
+            x: Arrays, which may have no rows, or batches, as in `fit`. Targets are ignored.
+            batch_size: The rows of arrays that a step takes; 32 by default.
+            steps: The number of batches to take; by default, all of the data.
+            callbacks: A list of callbacks, whose hooks for prediction are called.
             verbose: As in `fit`, but with "auto" a single batch shows no progress.
         """
         return self._keras_engine.unlogged(loops.predict, x, batch_size, verbose, steps, callbacks)
@@ -304,8 +342,7 @@ class Trainer(Layer):
         """Take one step, exactly as `fit` would, and return this batch's loss and metrics.
 
         Args:
-            x, y, sample_weight, class_weight: One batch of arrays, as in `fit`.
-            return_dict: As in `evaluate`.
+            class_weight: A dict from class number to the weight of its samples in the loss.
         """
         engine = self._keras_engine.compiled_for("train_on_batch")
         logs = loops.on_batch(engine, "train", (x, y, sample_weight), class_weight)
@@ -315,13 +352,17 @@ class Trainer(Layer):
     def test_on_batch(
         self, x: Any, y: Any = None, sample_weight: Any = None, return_dict: bool = False
     ) -> Any:
-        """The loss and metrics of one batch. The arguments are those of `train_on_batch`."""
+        """The loss and metrics of one batch."""
         engine = self._keras_engine.compiled_for("test_on_batch")
         logs = loops.on_batch(engine, "test", (x, y, sample_weight))
         return logs if return_dict else loops.listed(engine, logs)
 
-    def predict_on_batch(self, x: Any) -> Any:
-        """The model's outputs for `x`, which is one batch of arrays."""
+    def predict_on_batch(self, x: Any) -> Predictions:
+        """The model's outputs for one batch.
+
+        Args:
+            x: The inputs, as arrays. Several inputs may differ in their numbers of rows.
+        """
         return self._keras_engine.unlogged(loops.predict_batch, x)
 
     def train_step(self, data: Any) -> dict[str, Any]:
@@ -373,8 +414,6 @@ class Trainer(Layer):
         """The scalar to minimise: the compiled loss plus the model's `losses`.
 
         Args:
-            x, y, sample_weight: The batch.
-            y_pred: The model's outputs for `x`.
             training: Whether the step trains. Only an override needs it.
         """
         objective = self._keras_engine.objective

@@ -1,6 +1,11 @@
 """Utilities."""
 
 from keraslite.backend.naming import clear_session
+from keraslite.console import (
+    disable_interactive_logging,
+    enable_interactive_logging,
+    is_interactive_logging_enabled,
+)
 from keraslite.saving import (
     CustomObjectScope,
     custom_object_scope,
@@ -12,12 +17,14 @@ from keraslite.saving import (
     serialize_keras_object,
 )
 from keraslite.training.data.triples import pack_x_y_sample_weight, unpack_x_y_sample_weight
-from keraslite.utils.arrays import normalize, pad_sequences, to_categorical
+from keraslite.utils.arrays import is_keras_tensor, normalize, pad_sequences, to_categorical
 from keraslite.utils.directories import image_dataset_from_directory, text_dataset_from_directory
 from keraslite.utils.downloads import get_file
 from keraslite.utils.feature_space import FeatureSpace
 from keraslite.utils.images import array_to_img, img_to_array, load_img, save_img
 from keraslite.utils.model_plot import plot_model
+from keraslite.utils.progbar import Progbar
 from keraslite.utils.py_dataset import PyDataset, Sequence
 from keraslite.utils.seeding import set_random_seed
+from keraslite.utils.splitting import split_dataset
 from keraslite.utils.timeseries import timeseries_dataset_from_array

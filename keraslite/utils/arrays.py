@@ -12,10 +12,23 @@ from keraslite.backend.tensor import HasValue, as_tensor
 from keraslite.symbolic import KerasTensor
 
 
+def is_keras_tensor(x: object) -> bool:
+    """Whether a value is a symbolic tensor, as `Input` and the layers called on it give.
+
+    Args:
+        x: Any value.
+    """
+    return isinstance(x, KerasTensor)
+
+
 def to_categorical(x: Any, num_classes: int | None = None) -> Any:
     """One-hot vectors for class numbers. A last axis of size 1 is replaced.
 
     A tensor gives a tensor, and anything else a float64 array.
+
+    Args:
+        x: The class numbers, from 0.
+        num_classes: The length of a vector. By default, one more than the largest number.
 
     >>> to_categorical([0, 2]).tolist()
     [[1.0, 0.0, 0.0], [0.0, 0.0, 1.0]]
@@ -54,6 +67,11 @@ def _numeric(values: Any) -> NDArray[Any]:
 def normalize(x: Any, axis: int | None = -1, order: Any = 2) -> Any:
     """`x` divided by its `order`-norm along `axis`. Zero vectors stay zero.
 
+    Args:
+        x: An array, a tensor or a data frame.
+        axis: The axis along which the vectors lie.
+        order: 2 for the Euclidean norm, 1 for the sum of absolute values, and so on.
+
     >>> normalize(np.array([3.0, 4.0])).tolist()
     [0.6, 0.8]
     """
@@ -78,7 +96,13 @@ def pad_sequences(
 ) -> NDArray[Any]:
     """Sequences as one array (N, maxlen, ...), each padded or cut at its start or its end.
 
-    `maxlen` defaults to the longest. Values that `dtype` would change are refused.
+    Args:
+        sequences: A list of sequences, whose steps have one shape.
+        maxlen: The length of the result. By default, that of the longest.
+        dtype: The dtype of the result. Values that it would change are refused.
+        padding: "pre" pads a short sequence at its start, and "post" at its end.
+        truncating: "pre" cuts a long sequence at its start, and "post" at its end.
+        value: What to pad with.
 
     >>> pad_sequences([[1], [2, 3, 4]], maxlen=2).tolist()
     [[0, 1], [3, 4]]

@@ -1,4 +1,19 @@
-"""Datasets of the images or texts in a folder."""
+"""Datasets of the images or texts in a folder.
+
+Common arguments:
+    directory: The folder.
+    labels: "inferred" from the subfolders, None, or a list in the order of the sorted paths.
+    label_mode: "int", "categorical", "binary", or None for no labels.
+    class_names: The subfolders to read, in the order of their class numbers.
+    batch_size: The examples in a batch. None gives single examples.
+    shuffle: Whether each pass has a new order.
+    seed: Decides the order and the split.
+    validation_split: The fraction of the files that is kept for validation.
+    subset: "training", "validation", or "both" for a list of the two datasets.
+    follow_links: Whether to enter folders that are symbolic links.
+    format: "tf" or "grain". Both give a `data.Dataset`, with `class_names` and `file_paths`.
+    verbose: Whether to print how many files were found.
+"""
 
 import os
 from typing import Any
@@ -41,24 +56,12 @@ def image_dataset_from_directory(
     of floats, or of signed or 32-bit integers, have no fixed range and keep their own values.
 
     Args:
-        directory: The folder.
-        labels: "inferred" from the subfolders, None, or a list in the order of the sorted paths.
-        label_mode: "int", "categorical", "binary", or None for no labels.
-        class_names: The subfolders to read, in the order of their class numbers.
         color_mode: "grayscale", "rgb" or "rgba".
-        batch_size: Images in a batch. None gives single images.
         image_size: The (height, width) to resize to.
-        shuffle: Whether each pass has a new order.
-        seed: Decides the order and the split.
-        validation_split: The fraction of the files that is kept for validation.
-        subset: "training", "validation", or "both" for a list of the two datasets.
         interpolation: "bilinear", "nearest", "bicubic", "area", "lanczos3" or "lanczos5".
-        follow_links: Whether to enter folders that are symbolic links.
         crop_to_aspect_ratio: Whether to crop images around their centre, so as not to distort them.
         pad_to_aspect_ratio: Whether to pad them with zeros instead.
         data_format: "channels_last" or "channels_first". By default, the global setting.
-        format: "tf" or "grain". Both give a `data.Dataset`, with `class_names` and `file_paths`.
-        verbose: Whether to print how many files were found.
     """
     arguments.one_of("format", format, ("tf", "grain"))
     mode = decoding.COLOR_MODES[arguments.one_of("color_mode", color_mode, decoding.COLOR_MODES)]
@@ -108,8 +111,10 @@ def text_dataset_from_directory(
 ) -> Any:
     """Batches `(texts, labels)` from the UTF-8 .txt files in a subfolder for each class.
 
-    Texts are arrays of `str`, each cut to `max_length` characters. The other arguments are those
-    of `image_dataset_from_directory`.
+    Texts are arrays of `str`.
+
+    Args:
+        max_length: The number of characters to cut each text to.
     """
     arguments.one_of("format", format, ("tf", "grain"))
     limit = None if max_length is None else arguments.integer("max_length", max_length)

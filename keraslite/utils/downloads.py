@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from keraslite import arguments, filesystem
 from keraslite.backend.imports import keeping_random_states
+from keraslite.console import is_interactive_logging_enabled
 from keraslite.saving import files
 from keraslite.utils import cache
 from keraslite.utils.archives import extract_archive
@@ -160,11 +161,12 @@ def _chunks(url: str) -> Generator[bytes, None, None]:
     with keeping_random_states():
         from rich import console, progress
 
+    is_quiet = url.lower().startswith("file:") or not is_interactive_logging_enabled()
     display = progress.Progress(
         progress.BarColumn(),
         progress.DownloadColumn(),
         progress.TimeRemainingColumn(),
-        console=console.Console(stderr=True, quiet=url.lower().startswith("file:")),
+        console=console.Console(stderr=True, quiet=is_quiet),
         redirect_stdout=False,
         redirect_stderr=False,
     )

@@ -27,8 +27,21 @@ def plot_model(
 ) -> Any:
     """Draw the model's layers and their connections, in the format that `to_file`'s suffix names.
 
-    `rankdir` is "TB" for top to bottom, or "LR" for left to right. In a notebook, returns the
-    picture. Needs Graphviz's `dot` program.
+    In a notebook, returns the picture. Needs Graphviz's `dot` program.
+
+    Args:
+        model: A model that has been built.
+        to_file: The local path to write to.
+        show_shapes: Whether each layer shows the shapes of its inputs and outputs.
+        show_dtype: Whether it shows the dtype of its outputs.
+        show_layer_names: Whether it shows its name.
+        rankdir: "TB" draws from top to bottom, and "LR" from left to right.
+        expand_nested: Whether to draw the layers within nested models.
+        dpi: The dots per inch of a raster format.
+        show_layer_activations: Whether each layer shows its activation.
+        show_trainable: Whether it shows if it is trainable.
+        splines: Graphviz's style for the arrows, such as "ortho" or "curved".
+        **kwargs: None are supported.
     """
     arguments.refuse("plot_model", **kwargs)
     rankdir = arguments.one_of("rankdir", rankdir, ("tb", "lr", "bt", "rl")).upper()

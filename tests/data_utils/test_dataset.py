@@ -44,7 +44,7 @@ PIPELINES = {
     "from_tensors": (lambda D: D.from_tensors(([1, 2], 3)).repeat(2), [([1, 2], 3)] * 2, 2),
     "generator": (
         lambda D: D.from_generator(
-            lambda n: ([[i], 2] for i in range(n)), ("float32", "int32"), ((1,), ()), args=(2,)
+            lambda n: (([i], 2) for i in range(n)), ("float32", "int32"), ((1,), ()), args=(2,)
         ),
         [([0.0], 2), ([1.0], 2)],
         UNKNOWN,

@@ -174,9 +174,27 @@ def test_imdb_equals_keras(tmp_path, monkeypatch, options):
     assert_same(datasets.imdb.load_data(folder=tmp_path, **options), expected)
 
 
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"num_words": 20, "skip_top": 5, "maxlen": 8, "seed": 1, "test_split": 0.4},
+        {"num_words": 25, "start_char": None, "oov_char": None, "index_from": 0},
+    ],
+)
+def test_reuters_equals_keras(tmp_path, monkeypatch, options):
+    rng = np.random.default_rng(0)
+    wires = np.array([rng.integers(1, 40, n).tolist() for n in rng.integers(1, 12, 30)], object)
+    np.savez(path := tmp_path / "reuters.npz", x=wires, y=rng.integers(0, 46, 30))
+    expected = keras_loader("reuters", path, monkeypatch)(**options)
+    assert_same(datasets.reuters.load_data(folder=tmp_path, **options), expected)
+
+
 def test_word_index(tmp_path):
     (tmp_path / "imdb_word_index.json").write_text('{"café": 7}', "utf-8-sig")
     assert datasets.imdb.get_word_index(folder=tmp_path) == {"café": 7}
+    (tmp_path / "reuters_word_index.json").write_text('{"said": 5}')
+    assert datasets.reuters.get_word_index(folder=tmp_path) == {"said": 5}
 
 
 @pytest.mark.parametrize("options", [{}, {"version": "small", "test_split": 0.35, "seed": 2}])

@@ -37,6 +37,9 @@ def is_uneven(data: Triple) -> bool:
 def unpack_x_y_sample_weight(data: Any) -> Triple:
     """`(x, y, sample_weight)` from `x` or a tuple of one to three items, with None for the rest.
 
+    Args:
+        data: One batch.
+
     >>> unpack_x_y_sample_weight(("images", "labels"))
     ('images', 'labels', None)
     """
@@ -53,6 +56,11 @@ def unpack_x_y_sample_weight(data: Any) -> Triple:
 
 def pack_x_y_sample_weight(x: Any, y: Any = None, sample_weight: Any = None) -> Any:
     """The shortest value from which `unpack_x_y_sample_weight` gets these back.
+
+    Args:
+        x: The inputs.
+        y: The targets, if there are any.
+        sample_weight: The weights of the samples, if there are any.
 
     >>> pack_x_y_sample_weight("images", "labels")
     ('images', 'labels')
