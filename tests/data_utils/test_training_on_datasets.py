@@ -137,3 +137,11 @@ def test_no_rows_give_no_predictions(options, backend):
     assert regressor().predict(X[:0], **options).dtype == "float32"
     with pytest.raises(ValueError, match="shape"):
         regressor().predict(X[:0, :2], **options)
+
+
+def test_one_batch_may_have_inputs_of_unequal_rows(backend):
+    a, b = keras.Input((3,)), keras.Input((3,))
+    doubled, halved = keras.Model([a, b], [a * 2, b / 2]).predict_on_batch([X[:3], X[:7]])
+    assert (doubled.tolist(), halved.tolist()) == ((X[:3] * 2).tolist(), (X[:7] / 2).tolist())
+    with pytest.raises(ValueError, match="same number of samples"):
+        keras.Model([a, b], a * 2 + b).predict([X[:3], X[:7]])
