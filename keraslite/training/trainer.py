@@ -10,6 +10,7 @@ from keraslite import arguments, ops, optimizers
 from keraslite.backend.copies import copied
 from keraslite.backend.gradients import value_and_grad
 from keraslite.backend.interruptions import interruptible
+from keraslite.backend.tracebacks import filtered
 from keraslite.callbacks import History
 from keraslite.layers.layer import Layer
 from keraslite.metrics.metric import results_of
@@ -151,6 +152,7 @@ class Trainer(Layer):
         self.compile(**deserialize_keras_object(config))
         self._keras_engine.build_for_training()
 
+    @filtered
     @interruptible
     def fit(
         self,
@@ -234,6 +236,7 @@ class Trainer(Layer):
         return_dict: bool = False,
     ) -> Scores: ...
 
+    @filtered
     @interruptible
     def evaluate(
         self,
@@ -268,6 +271,7 @@ class Trainer(Layer):
             raise ValueError(NO_BATCH)
         return logs if return_dict else loops.listed(engine, logs)
 
+    @filtered
     def predict(
         self,
         x: Any,
@@ -287,6 +291,7 @@ class Trainer(Layer):
         """
         return self._keras_engine.unlogged(loops.predict, x, batch_size, verbose, steps, callbacks)
 
+    @filtered
     def predict_samples(
         self,
         x: Any,
@@ -310,6 +315,7 @@ class Trainer(Layer):
         """
         return loops.sample(self._keras_engine, x, samples, batch_size, verbose, steps, seed)
 
+    @filtered
     def predict_uncertainty(
         self,
         x: Any,
@@ -330,6 +336,7 @@ class Trainer(Layer):
         summary: Uncertainty = loops.sample(self._keras_engine, x, *options, True, from_logits)
         return summary
 
+    @filtered
     @interruptible
     def train_on_batch(
         self,
@@ -348,6 +355,7 @@ class Trainer(Layer):
         logs = loops.on_batch(engine, "train", (x, y, sample_weight), class_weight)
         return logs if return_dict else loops.listed(engine, logs)
 
+    @filtered
     @interruptible
     def test_on_batch(
         self, x: Any, y: Any = None, sample_weight: Any = None, return_dict: bool = False
@@ -357,6 +365,7 @@ class Trainer(Layer):
         logs = loops.on_batch(engine, "test", (x, y, sample_weight))
         return logs if return_dict else loops.listed(engine, logs)
 
+    @filtered
     def predict_on_batch(self, x: Any) -> Predictions:
         """The model's outputs for one batch.
 
@@ -375,6 +384,8 @@ class Trainer(Layer):
         if self.optimizer is None:
             raise ValueError("Training needs an optimizer, but `compile` was given None.")
         weights, scale = self.trainable_weights, self._keras_engine.loss_scale
+        if isinstance(self.optimizer, optimizers.LossScaleOptimizer):
+            scale = None  # The optimizer does the scaling.
         track = self._keras_engine.objective.track
 
         def forward() -> tuple[Any, Any]:
