@@ -10,7 +10,7 @@ import jax
 
 from keraslite.backend.contract import Arrays
 from keraslite.backend.contract.base import Function
-from keraslite_jax import options, products, residency, tracing
+from keraslite_jax import disk_cache, options, products, residency, tracing
 
 # Up to this many elements, waking a second thread takes longer than an elementwise pass.
 _LARGEST_SERIAL_ARRAY = 1 << 15
@@ -36,13 +36,15 @@ def _is_small(program: Any) -> bool:
 
 
 def _compile(fn: Function, arrays: Arrays, is_inference: bool) -> tuple[Any, jax.stages.Compiled]:
-    """`fn` as a `jax.jit` that has compiled it for `arrays`, and the executable inside that."""
+    """`fn` compiled for `arrays`: what to call, usually a `jax.jit`, and its executable."""
     traced = jax.jit(tracing.program(fn), inline=True)
     wanted = options.for_program(_is_small(traced.trace(arrays).jaxpr), is_inference)
 
     def attempt() -> tuple[Any, jax.stages.Compiled]:
-        function = jax.jit(traced, compiler_options=options.without_refused(wanted))
-        return function, function.lower(arrays).compile()
+        accepted = options.without_refused(wanted)
+        function = jax.jit(traced, compiler_options=accepted)
+        executable, was_cached = disk_cache.compile(function.lower(arrays), accepted)
+        return executable if was_cached else function, executable
 
     try:
         return attempt()
@@ -85,7 +87,8 @@ class _CpuProgram:
         if self._compiled is not None:
             (function, executable), self._compiled = self._compiled, None
             self._reload = residency.stored(executable)
-            function.clear_cache()
+            if function is not executable:
+                function.clear_cache()
         self._function = None
 
 

@@ -9,7 +9,7 @@ import threading
 import weakref
 from collections.abc import Callable
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 import jax
 
@@ -51,16 +51,31 @@ def admit(program: Unloadable) -> None:
         _loaded.add(program)
 
 
-def stored(executable: jax.stages.Compiled) -> Callable[[], Function] | None:
-    """A function that loads `executable` again. None if it must be compiled again instead."""
+def serialized(executable: jax.stages.Compiled) -> bytes | None:
+    """`executable` as bytes that `loaded` takes. None if it can only be compiled again."""
     device = jax.local_devices()[0]
     if any(x.device_set != {device} for x in jax.tree.leaves(executable.output_shardings)):
         return None
     try:
         # This API is public, but may still move, and does not take every program.
-        from jax.experimental.serialize_executable import deserialize_and_load, serialize
+        from jax.experimental.serialize_executable import serialize
 
-        code, inputs, outputs = serialize(executable)
+        code: bytes = serialize(executable)[0]
     except (ImportError, ValueError, NotImplementedError, jax.errors.JaxRuntimeError):
         return None
-    return lambda: deserialize_and_load(code, inputs, outputs, execution_devices=[device])
+    return code
+
+
+def loaded(code: bytes, inputs: Any, outputs: Any) -> jax.stages.Compiled:
+    """The executable again, given the tree structures of its arguments and results."""
+    from jax.experimental.serialize_executable import deserialize_and_load
+
+    devices = jax.local_devices()[:1]
+    executable: jax.stages.Compiled = deserialize_and_load(code, inputs, outputs, None, devices)
+    return executable
+
+
+def stored(executable: jax.stages.Compiled) -> Callable[[], Function] | None:
+    """A function that loads `executable` again. None if it must be compiled again instead."""
+    code, trees = serialized(executable), (executable.in_tree, executable.out_tree)
+    return None if code is None else lambda: loaded(code, *trees)

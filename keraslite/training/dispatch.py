@@ -173,7 +173,7 @@ class Dispatcher:
         return part_rows if part_rows and part_rows < length_of(data) else None
 
     def _in_parts(self, data: Triple, part_rows: int) -> Any:
-        """Predict a few rows at a time, which stay in cache and in memory that is mapped already."""
+        """Predict a few rows at a time, which stay in cache and need no freshly mapped memory."""
         count, compilations = length_of(data), self._part.compilations
 
         def predict(start: int) -> Any:

@@ -1,0 +1,86 @@
+"""A program that was slow to compile is loaded the next time, if nothing about it has changed."""
+
+import os
+
+import numpy as np
+import pytest
+
+import keraslite as keras
+from keraslite import ops
+
+jax = pytest.importorskip("jax")
+from keraslite_jax import disk_cache  # noqa: E402
+
+X = np.arange(3, dtype="float32")
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    """Compiles `x -> sum(x * table)` afresh. Gives its result, and whether it came from the disk."""
+    monkeypatch.setenv("KERAS_HOME", str(tmp_path))
+    monkeypatch.setattr(disk_cache, "FEWEST_SECONDS", 0)
+    hits, original = [], disk_cache.compile
+
+    def compile(*args):
+        executable, was_cached = original(*args)
+        hits.append(was_cached)
+        return executable, was_cached
+
+    monkeypatch.setattr(disk_cache, "compile", compile)
+
+    def run(middle=1.0):
+        table = np.ones((20_000, 1), "float32")
+        table[9_999] = middle
+        with keras.config.set_backend("jax"):
+            return float(keras.jit(lambda x: ops.sum(x * table))(X)), hits[-1]
+
+    return run
+
+
+def test_only_the_same_program_is_loaded(run):
+    assert [run(), run(), run(2.0), run(2.0)] == [
+        (60_000, False),
+        (60_000, True),
+        (60_003, False),
+        (60_003, True),
+    ]
+
+
+def test_a_damaged_file_is_replaced(run, tmp_path):
+    run()
+    (path,) = (tmp_path / "compiled").iterdir()
+    path.write_bytes(path.read_bytes()[:-1] + b"?")
+    assert [run(), run()] == [(60_000, False), (60_000, True)]
+
+
+def test_another_processor_compiles_for_itself(run, monkeypatch):
+    run()
+    monkeypatch.setattr(disk_cache, "_processor", lambda: ["other"])
+    assert run() == (60_000, False)
+
+
+@pytest.mark.skipif(not hasattr(os, "geteuid"), reason="needs POSIX permissions")
+def test_no_code_is_loaded_from_a_folder_that_others_can_change(run, tmp_path):
+    run()
+    assert (tmp_path / "compiled").stat().st_mode & 0o777 == 0o700
+    (tmp_path / "compiled").chmod(0o777)
+    assert run() == (60_000, False)
+
+
+def test_the_longest_unused_file_makes_room(run, tmp_path, monkeypatch):
+    run(3.0)
+    (old,) = (tmp_path / "compiled").iterdir()
+    os.utime(old, (0, 0))
+    (notes := old.with_name("notes.txt")).write_text("not ours")
+    monkeypatch.setattr(disk_cache, "MOST_BYTES", old.stat().st_size * 3 // 2)
+    run(2.0)
+    assert (old.exists(), notes.exists(), run(2.0)[1]) == (False, True, True)
+
+
+def test_jaxs_own_switch_turns_it_off(run, tmp_path):
+    jax.config.update("jax_enable_compilation_cache", False)
+    try:
+        assert run() == (60_000, False)
+    finally:
+        jax.config.update("jax_enable_compilation_cache", True)
+    assert not list(tmp_path.iterdir())
