@@ -60,6 +60,7 @@ def scan(body: Body, carry: Arrays, xs: Arrays, *, reverse: bool) -> tuple[Array
             buffers.append(jnp.zeros(y.shape, y.dtype))
 
     def advance(count: Array, state: tuple[Arrays, Arrays]) -> tuple[Arrays, Arrays]:
+        count = count.astype("int32")  # Under `jax.vmap`, users may have no 64-bit types.
         index, buffers = len(xs[0]) - 1 - count if reverse else count, list(state[1])
         rows = [_row(x, index) for x in buffers[: len(xs)]]
         # Were the reading of a row fused with its writing, XLA would copy the array at each step.
