@@ -136,8 +136,8 @@ def _use_at(steps: list[dis.Instruction], position: int, firsts: set[int]) -> Us
     """
     if steps[position].argval == "getattr" and steps[position].opname in _GLOBAL_LOADS:
         return _lookup_at(steps, position, firsts)
-    if steps[position].offset in firsts and (function := _taker(steps, position)):
-        return Use("taken", function)
+    if steps[position].offset in firsts and (taker := _taker(steps, position)):
+        return Use("taken", taker)
     following = steps[position + 1]
     if following.opname == "LOAD_ATTR" and following.argval in _ARRAY_FACTS:
         return Use("fact", following.argval)

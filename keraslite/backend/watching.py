@@ -32,6 +32,7 @@ class Watched:
     # Attributes whose value no traced code depends on. The private ones among them are
     # keraslite's own records, and are not searched for layers or variables.
     _keras_unwatched: ClassVar[frozenset[str]] = frozenset()
+    _keras_serial: int
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)

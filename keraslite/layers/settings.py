@@ -26,6 +26,7 @@ _FIXED_BY_BUILD = frozenset({
     "units", "filters", "kernel_size", "depth_multiplier", "input_dim", "output_dim", "use_bias",
     "center", "num_heads", "key_dim", "value_dim", "attention_axes", "use_gate", "use_scale",
     "reset_after", "unit_forget_bias", "shared_axes", "equation", "bias_axes", "score_mode",
+    "rms_scaling", "cell",
 })  # fmt: skip
 # These do so too, but only in a layer that also takes the argument beside them.
 _FIXED_BESIDE = {
@@ -37,14 +38,25 @@ _FIXED_BESIDE = {
 }
 # What a wrapper such as Bidirectional copies from the layer that it is given.
 _COPIED_BY_WRAPPERS = frozenset({"return_sequences", "return_state", "stateful"})
+# Settings of other layers, of the optimizer or of Keras 2 that users expect to find, and what to
+# set in their place.
+_MISTAKEN = {
+    **dict.fromkeys(("lr", "learning_rate"), "`model.optimizer.learning_rate`"),
+    **dict.fromkeys(("dropout", "recurrent_dropout", "rate"), "it on a layer that has one"),
+    "alpha": "`negative_slope`, if this is a LeakyReLU",
+    "compiled_loss": "`model.loss`",
+    "compiled_metrics": "`metrics` in `compile`",
+}
 
 
 def checked(layer: "Layer", name: str, value: Any) -> Any:
     """What the attribute `name` must hold for `value`. Raises if setting it could do nothing."""
-    if name.startswith("_"):
+    if name.startswith("_") or name == "built":
         return value
     arguments, kind = user_code.built_in_arguments(type(layer)), name.rpartition("_")[2]
-    if name not in arguments:
+    if name not in arguments and name not in layer._keras_config_extras:
+        if vars(layer).get("built") and current_layer.get() is None:
+            _refuse_if_lost(layer, name, value)
         if kind in _LOOKUPS and name not in vars(layer):
             _refuse_if_unread(layer, name, kind)
         is_copy = name in _COPIED_BY_WRAPPERS and "backward_layer" in arguments
@@ -61,6 +73,7 @@ def checked(layer: "Layer", name: str, value: Any) -> Any:
     if kind in _LOOKUPS and _names_an_object(name, arguments):
         return _LOOKUPS[kind](value)
     is_fixed = name in _FIXED_BY_BUILD or _FIXED_BESIDE.get(name) in arguments
+    is_fixed |= name == "stateful" and bool(value)  # Only `build` makes the states.
     is_building = current_layer.get() is layer
     if (
         is_fixed
@@ -74,6 +87,27 @@ def checked(layer: "Layer", name: str, value: Any) -> Any:
             f"type(layer).from_config(layer.get_config() | {{{name!r}: {value!r}}})."
         )
     return value
+
+
+def _refuse_if_lost(layer: "Layer", name: str, value: Any) -> None:
+    """On a built-in layer, refuse a setting that it lacks, and anything but a weight for one."""
+    if not user_code.is_built_in(type(layer)):
+        return
+    old = vars(layer).get(name)
+    if name in _MISTAKEN and not hasattr(layer, name):
+        raise AttributeError(
+            f"Layer {layer.name!r} ({type(layer).__name__}) has no `{name}`, so setting one would "
+            f"do nothing. Set {_MISTAKEN[name]}."
+        )
+    if (
+        isinstance(old, Variable)
+        and old in layer._keras_adopted
+        and not isinstance(value, Variable)
+    ):
+        raise AttributeError(
+            f"`{name}` is a weight of layer {layer.name!r}, and a value in its place would be "
+            f"neither trained nor saved. Write `layer.{name}.assign(value)`."
+        )
 
 
 def _refuse_other_ends(model: "Layer", name: str, value: Any) -> None:

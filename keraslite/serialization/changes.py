@@ -163,9 +163,9 @@ def _outline(value: object) -> list[object]:
             items.append(item._keras_serial)
             pending.append(vars(item).get("_keras_stack"))
         elif isinstance(item, np.ndarray):
-            is_cheap = not (item.dtype.hasobject or isinstance(item, np.memmap))
-            values = np.ascontiguousarray(item).reshape(-1).view(np.uint8) if is_cheap else b""
-            items += ["array", item.shape, zlib.crc32(values)]
+            items += ["array", item.shape]
+            if not (item.dtype.hasobject or isinstance(item, np.memmap)):
+                items.append(zlib.crc32(np.ascontiguousarray(item).reshape(-1).view(np.uint8).data))
         elif not isinstance(item, CONTAINERS):
             items.append(item)
         elif id(item) not in entered:

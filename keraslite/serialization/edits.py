@@ -5,6 +5,7 @@ positions in containers, the `name` of that object's attribute, and its `value`.
 """
 
 import functools
+import inspect
 from collections import deque
 from collections.abc import Callable, Collection, Iterator
 from typing import Any, NamedTuple, TypeAlias
@@ -25,7 +26,8 @@ KEY = "keraslite_edits"
 Path: TypeAlias = tuple[str | int, ...]
 
 # Settings that every layer has, although they are not named among its constructor's arguments.
-_COMMON_SETTINGS = frozenset({"dtype_policy", "supports_masking", "call"})
+_METHODS = frozenset({"call", "predict_step"})
+_COMMON_SETTINGS = _METHODS | {"dtype_policy", "supports_masking"}
 # Arguments that change no result, or that a file keeps elsewhere.
 _KEPT_ELSEWHERE = frozenset({"name", "trainable", "inputs", "outputs", "lora_rank", "lora_alpha"})
 # A class that names an attribute in one of these sees to that attribute itself.
@@ -67,10 +69,11 @@ class Writer:
                     pending += [(x, (*path, i)) for i, x in inner if _is_part(x)]
             elif not isinstance(item, Variable):
                 routes = changes.changed(item)
-                if item is not self._root or not user_code.is_built_in(type(item)):
-                    # The fields of an options object that was replaced go with it.
-                    whole = [x for x in routes if not any(x[:n] in routes for n in range(len(x)))]
-                    self._changed += [(item, route) for route in sorted(whole)]
+                # The fields of an options object that was replaced go with it.
+                whole = sorted(x for x in routes if not any(x[:n] in routes for n in range(len(x))))
+                if item is self._root and user_code.is_built_in(type(item)):
+                    whole = [route for route in whole if _is_beyond_config(item, route[0])]
+                self._changed += [(item, route) for route in whole]
                 settings = _settings_of(item)
                 pending += [
                     (x, (*path, name))
@@ -94,8 +97,10 @@ class Writer:
                 raise self._refusal((*path, "layers"), "its constructor would add other layers")
             return
         is_setting = route == (name,) and name in _settings_of(owner)
-        value = getattr(owner, name) if is_setting else _found(owner, route)
-        if value is probes.MISSING:
+        is_by_name = is_setting or user_code.is_built_in(type(owner))
+        value: Any = getattr(owner, name, probes.MISSING) if is_by_name else _found(owner, route)
+        # A method that was replaced for a while, and then put back, is no edit.
+        if value is probes.MISSING or _is_own_method(owner, name, value):
             return
         is_needed = is_setting or self._is_read(owner, route, value, surely=True)
         if not (is_needed or self._is_read(owner, route, value, surely=False)):
@@ -160,6 +165,16 @@ def _is_part(value: object) -> bool:
     return is_layer(value) or isinstance(value, (Variable, *CONTAINERS))
 
 
+def _is_beyond_config(layer: Watched, name: str) -> bool:
+    """Whether this attribute of a built-in layer matters, although its config leaves it out."""
+    return name in _METHODS or isinstance(getattr(layer, name, None), Variable)
+
+
+def _is_own_method(owner: Watched, name: str, value: object) -> bool:
+    function = getattr(type(owner), name, None)
+    return inspect.ismethod(value) and value.__self__ is owner and value.__func__ is function
+
+
 def _is_log(container: object) -> bool:
     """Whether it holds tensors or sizes, which `call` must have put there."""
     return any(True for _ in watching.search(container, Tensor | KerasTensor | Size))
@@ -178,6 +193,7 @@ def _trail(root: Any, path: Path) -> list[Any]:
     trail = [root]
     for step in path:
         item = trail[-1]
+        inner: dict[Any, Any]
         if isinstance(item, CONTAINERS):
             inner = dict(enumerate(watching.items_of(item)))
         else:

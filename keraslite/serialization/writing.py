@@ -137,7 +137,7 @@ def _instance(obj: Any) -> dict[str, Any]:
     else:
         module, name = cls.__module__, _custom_name(cls, cls.__name__)
     arguments, edited = _described(obj)
-    config = {
+    config: dict[str, Any] = {
         "module": module,
         "class_name": cls.__name__,
         "config": arguments,

@@ -160,3 +160,15 @@ def test_an_edit_in_a_config_reaches_only_the_models_own_parts(path, name):
     config["keraslite_edits"] = [{"path": path, "name": name, "value": 1}]
     with pytest.raises(ValueError, match=name):
         keras.models.model_from_json(json.dumps(config), CLASSES)
+
+
+def test_weights_that_are_tied_later_stay_tied_or_are_refused():
+    model = built()
+    model.stack[0].kernel = model.dense.kernel
+    loaded = reloaded(model)
+    assert loaded.stack[0].kernel is loaded.dense.kernel
+    assert_array_equal(loaded(X), model(X))
+    stack = keras.Sequential([keras.Input((3,)), layers.Dense(3), layers.Dense(3)])
+    stack.layers[1].kernel = stack.layers[0].kernel
+    with pytest.raises(ValueError, match="`kernel` was changed"):
+        reloaded(stack)
