@@ -63,7 +63,8 @@ class PublicModule(ModuleType):
     def __dir__(self) -> list[str]:
         parts = (module.rpartition(".") for module in MODULES)
         inner = [name for parent, _, name in parts if parent == self.__name__]
-        return sorted({*vars(self), *inner, *_SHORTCUTS.get(self.__name__, ())})
+        unloaded = [*_SHORTCUTS.get(self.__name__, ()), *vars(self).get("__lazy__", ())]
+        return sorted({*vars(self), *inner, *unloaded})
 
 
 def exports(module: ModuleType) -> Iterator[tuple[str, docstrings.Documented]]:

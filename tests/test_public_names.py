@@ -12,8 +12,9 @@ import keraslite
 from keraslite import public
 from tests.support import run_python, shared
 
-DATASETS = "california_housing cifar10 cifar100 fashion_mnist imdb mnist"
+DATASETS = "california_housing cifar10 cifar100 fashion_mnist imdb mnist reuters"
 MODULES = [*public.MODULES, *(f"keraslite.datasets.{name}" for name in DATASETS.split())]
+NOT_IN_KERAS = ("keraslite.data", "keraslite.pretrained")
 METHODS = """compile fit evaluate predict train_on_batch test_on_batch predict_on_batch summary save
     save_weights load_weights get_layer add pop add_weight adapt apply apply_gradients"""
 # One function serves all families, while Keras names its first parameter after each.
@@ -59,7 +60,7 @@ def differences(label, mine, other):
             yield f"{name} defaults to {ours[name].default!r}, not {p.default!r}"
 
 
-@pytest.mark.parametrize("module", [name for name in MODULES if name != "keraslite.pretrained"])
+@pytest.mark.parametrize("module", [name for name in MODULES if name not in NOT_IN_KERAS])
 def test_signatures_and_defaults_are_those_of_keras(module):
     found = {name: list(differences(name, *pair)) for name, *pair in counterparts(module)}
     assert found or module == "keraslite.datasets"

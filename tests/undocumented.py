@@ -14,6 +14,7 @@ def public_items():
     """Each public class, function and method, once."""
     found = {}
     for module in map(importlib.import_module, (*public.MODULES, *public.INNER_MODULES)):
+        inspect.getmembers(module)  # This loads the names that wait for their first use.
         for _, item in public.exports(module):
             found[item] = None
             for cls in docstrings.own_lineage(item) if inspect.isclass(item) else ():

@@ -89,7 +89,11 @@ def floatx() -> str:
 
 
 def set_floatx(value: str) -> None:
-    """Set the default float dtype of layers and tensors made from now on."""
+    """Set the default float dtype of layers and tensors made from now on.
+
+    Args:
+        value: "float16", "bfloat16", "float32" or "float64".
+    """
     current()["floatx"] = _checked("floatx", value, "floatx")
 
 
@@ -100,7 +104,11 @@ def epsilon() -> float:
 
 
 def set_epsilon(value: float) -> None:
-    """Set the value that `epsilon()` returns."""
+    """Set the value that `epsilon()` returns.
+
+    Args:
+        value: A number from 0 to below 1.
+    """
     current()["epsilon"] = _checked("epsilon", value, "epsilon")
 
 
@@ -111,7 +119,11 @@ def image_data_format() -> str:
 
 
 def set_image_data_format(data_format: str) -> None:
-    """Set the default data format of layers made from now on."""
+    """Set the default data format of layers made from now on.
+
+    Args:
+        data_format: "channels_last" or "channels_first".
+    """
     current()["image_data_format"] = standardize_data_format(data_format)
 
 

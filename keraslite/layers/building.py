@@ -206,7 +206,11 @@ class Buildable(WeightOwner):
         return {"input_shape": next(iter(shapes.values()))} if shapes else None
 
     def build_from_config(self, config: dict[str, Any] | None) -> None:
-        """Create the weights of this layer, and of those within it, for the recorded shapes."""
+        """Create the weights of this layer, and of those within it, for the recorded shapes.
+
+        Args:
+            config: What `get_build_config` gave.
+        """
         if not config or self.built:
             return
         given = config.get("shapes_dict") or {"input_shape": config["input_shape"]}

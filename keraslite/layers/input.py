@@ -1,4 +1,15 @@
-"""Where a functional model starts."""
+"""Where a functional model starts.
+
+Common arguments:
+    shape: The shape of one sample, without the batch axis. None is a size that may vary.
+    batch_size: The size of the batch axis, if it is fixed.
+    dtype: The dtype that data are cast to, or "string". By default, floatx.
+    sparse, ragged, tensor, input_tensor: Not supported.
+    batch_shape: The whole shape, in place of `shape` and `batch_size`.
+    name: The name by which a dict of data feeds this input.
+    optional: Whether the model may be given None for this input or, in a dict, nothing. The layers
+        that take it then receive None.
+"""
 
 from typing import Any
 

@@ -1,4 +1,9 @@
-"""The base of all layers and models."""
+"""The base of all layers and models.
+
+Common arguments:
+    *args: The arguments of `call`. The first is the input: a tensor, or a list or dict of them.
+    **kwargs: Its keyword arguments, such as `training` and `mask`.
+"""
 
 import sys
 from collections.abc import Sequence
@@ -28,6 +33,18 @@ class Layer(Buildable, LossOwner):
 
     Subclasses create weights in `build(input_shape)`, which runs once before the first call, and
     compute in `call`. `call` may take `training` and `mask`, which are filled in for it.
+
+    Args:
+        activity_regularizer: A penalty on the output, which is divided by the batch size and added
+            to the loss.
+        trainable: Whether training changes the layer's weights.
+        dtype: The dtype of the weights and of the computation, or a `DTypePolicy` or its name. By
+            default, the global policy.
+        autocast: Whether float inputs are cast to the dtype of the computation.
+        name: The layer's name, unique within a model. By default, the class's name with a number.
+        **kwargs: What every layer takes: `name`, `dtype`, `trainable`, `autocast` and
+            `activity_regularizer`. In a Sequential model's first layer, `input_shape` or
+            `input_dim` stands for an `Input`.
 
     >>> class Scale(Layer):
     ...     def build(self, input_shape):
@@ -131,10 +148,16 @@ class Layer(Buildable, LossOwner):
         raise NotImplementedError(f"{type(self).__name__} must implement `call`.")
 
     def compute_mask(self, inputs: Any, previous_mask: Any) -> Any:
-        """The output's mask, given that of the first argument."""
+        """The output's mask, given that of the first argument.
+
+        Args:
+            inputs: The first argument of the call.
+            previous_mask: Its mask, or None.
+        """
         return previous_mask if self.supports_masking else None
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """Build the layer if it is new, and run `call`; or, on symbolic tensors, record the call."""
         if "_inbound_nodes" not in vars(self):
             raise RuntimeError(f"{type(self).__name__}.__init__ must call super().__init__().")
         if not args and (names := calls.signature_of(self.call).names) and names[0] in kwargs:

@@ -1,4 +1,19 @@
-"""The part of a layer that owns things: its weights, its sublayers, and whether they train."""
+"""The part of a layer that owns things: its weights, its sublayers, and whether they train.
+
+Common arguments:
+    shape: The weight's shape. None or () makes a scalar.
+    initializer: What makes the first value: an initializer, its name, or a function of `shape` and
+        `dtype`.
+    dtype: By default, the layer's `variable_dtype`.
+    trainable: Whether gradients update the weight. If not, `call` may assign it.
+    autocast: Whether, under mixed precision, the weight is read in the dtype of the computation.
+    regularizer: A penalty on the weight, which is added to the loss.
+    constraint: A function that is applied to the weight after each update.
+    aggregation: Changes nothing: every device sees one value.
+    overwrite_with_gradient, layout: Not supported.
+    name: The last part of the weight's `path`.
+    store: A mapping from keys, "0", "1" and so on by default, to NumPy arrays.
+"""
 
 from collections.abc import Sequence
 from typing import Any, Self
@@ -198,7 +213,11 @@ class WeightOwner(Configurable):
         return [np.array(value.host()) for value in snapshot(self.weights).values()]
 
     def set_weights(self, weights: Sequence[Any]) -> None:
-        """Assign all of `weights` or, if one does not fit, none."""
+        """Assign all of `weights` or, if one does not fit, none.
+
+        Args:
+            weights: An array for each of `weights`, in the order of `get_weights`.
+        """
         own = self.weights
         if len(own) != len(weights):
             raise ValueError(

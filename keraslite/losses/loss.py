@@ -143,7 +143,7 @@ def _padding_guarded(loss: Loss, y_true: Any, y_pred: Any) -> tuple[Any, Any]:
         # It may look for NaN itself, or relate steps to each other, so its values stay as they are.
         return y_true, targets.mapped(lambda y: guard_gradient(y, mask, True), y_pred)
     assert isinstance(loss, LossFunctionWrapper)
-    if getattr(loss, "axis", None if loss.fn.__name__ == "dice" else -1) == -1:
+    if getattr(loss, "axis", None if loss.fn.__name__ in ("dice", "tversky") else -1) == -1:
         # Each step has a value of its own, which the mask will drop.
         return y_true, targets.mapped(lambda y: guard_gradient(y, mask, False), y_pred)
     y_true = finite_padding(y_true, mask_over(y_true, y_pred._keras_mask))

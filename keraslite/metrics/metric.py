@@ -1,4 +1,10 @@
-"""The base of all metrics."""
+"""The base of all metrics.
+
+Common arguments:
+    *args: The arguments of `update_state`, usually `y_true` and `y_pred`.
+    **kwargs: Its keyword arguments, such as `sample_weight`.
+    metric_variables: A value for each of `variables`.
+"""
 
 import copy
 import functools
@@ -98,6 +104,10 @@ class Metric(CheckedOptions):
 
     Subclasses keep Variables, and implement `update_state` and `result`, which may give a dict.
 
+    Args:
+        dtype: The dtype of the result. By default, floatx.
+        name: The metric's name in logs.
+
     >>> class Seen(Metric):
     ...     def __init__(self):
     ...         super().__init__()
@@ -150,7 +160,15 @@ class Metric(CheckedOptions):
         aggregation: str = "sum",
         name: str | None = None,
     ) -> Variable:
-        """Create a Variable of this metric, which `reset_state` sets to zero."""
+        """Create a Variable of this metric, which `reset_state` sets to zero.
+
+        Args:
+            shape: The Variable's shape.
+            initializer: What makes the first value. None makes zeros.
+            dtype: By default, floatx.
+            name: The last part of the Variable's `path`.
+            aggregation: Changes nothing: every device sees one value.
+        """
         self._require_init()
         initializer = initializers.get("zeros" if initializer is None else initializer)
         variable = Variable(initializer, shape, dtype, False, False, aggregation, name=name)
@@ -161,7 +179,11 @@ class Metric(CheckedOptions):
     def add_weight(
         self, shape: Any = (), initializer: Any = None, dtype: Any = None, name: str | None = None
     ) -> Variable:
-        """`add_variable`, by default a scalar zero."""
+        """`add_variable`, by default a scalar zero.
+
+        Args:
+            shape, initializer, dtype, name: As in `add_variable`.
+        """
         return self.add_variable(shape, initializer, dtype, name=name)
 
     def _add_total(self, name: str, shape: Any = ()) -> Variable:
@@ -239,6 +261,7 @@ class Metric(CheckedOptions):
         return stateless.run(self.reset_state, [state])[1][0]
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """Take in one batch, and return the result so far."""
         self.update_state(*args, **kwargs)
         return self.result()
 

@@ -49,6 +49,9 @@ class Adam(_TwoMoments):
     """`w -= rate * m / (sqrt(v) + epsilon)`, corrected for the means having started from zero.
 
     Kingma and Ba, 2014. With `amsgrad`, the largest `v` so far is used (Reddi et al., 2018).
+
+    Args:
+        amsgrad: Whether to divide by the largest `v` so far.
     """
 
     _keras_checks = _TwoMoments._keras_checks | {"amsgrad": settings.flag}
@@ -102,7 +105,11 @@ class AdamW(Adam):
 
 
 class Adamax(_TwoMoments):
-    """Adam with `u = max(beta_2 * u, |g|)` in place of `sqrt(v)`."""
+    """Adam with `u = max(beta_2 * u, |g|)` in place of `sqrt(v)`.
+
+    Args:
+        beta_2: The share of `u` that each step keeps, unless the gradient is larger.
+    """
 
     _second_slot = "norm"
 

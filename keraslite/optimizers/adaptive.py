@@ -14,6 +14,10 @@ class RMSprop(Optimizer):
     """`w -= rate * g / sqrt(v + epsilon)`, where `v` is the `rho` mean of `g ** 2`.
 
     With `centered`, `v` is the variance of `g`. With `momentum`, steps pile up as in SGD.
+
+    Args:
+        momentum: The share of the last step that is added to the next.
+        centered: Whether to subtract the squared mean of `g` from `v`.
     """
 
     _keras_checks = Optimizer._keras_checks | {
@@ -55,7 +59,11 @@ class RMSprop(Optimizer):
 
 
 class Adagrad(Optimizer):
-    """`w -= rate * g / sqrt(s + epsilon)`, where `s` is the sum of all `g ** 2` so far."""
+    """`w -= rate * g / sqrt(s + epsilon)`, where `s` is the sum of all `g ** 2` so far.
+
+    Args:
+        initial_accumulator_value: The first value of `s`.
+    """
 
     _keras_checks = Optimizer._keras_checks | {
         "initial_accumulator_value": settings.non_negative,

@@ -72,6 +72,7 @@ class LossScaleOptimizer(Optimizer):
             rate are its own. Its `loss_scale_factor` is switched off.
         initial_scale: The first factor of the loss.
         dynamic_growth_steps: The scale doubles after this many good steps in a row.
+        **kwargs: Only the defaults of the other optimizers' settings, which older configs hold.
     """
 
     loss_scale_factor = property(lambda _: None)  # type: ignore[assignment]

@@ -15,6 +15,10 @@ class SGD(Optimizer):
 
     With `nesterov`, `w += momentum * v - rate * g`.
 
+    Args:
+        momentum: The share of the velocity that each step keeps.
+        nesterov: Whether to look ahead along the velocity.
+
     >>> w = keraslite.Variable(1.0)
     >>> SGD(0.25).apply([2.0], [w])
     >>> float(w)
@@ -55,6 +59,10 @@ class Lion(Optimizer):
     """`w -= rate * sign(beta_1 * m + (1 - beta_1) * g)`; `m` is the `beta_2` mean of `g`.
 
     Chen et al., 2023. Its rate is usually a tenth to a third of Adam's.
+
+    Args:
+        beta_1: The weight of the mean, against the new gradient, in the direction of a step.
+        beta_2: The share of the mean of gradients that each step keeps.
     """
 
     _keras_checks = Optimizer._keras_checks | {

@@ -53,6 +53,8 @@ class Optimizer(SlotOwner):
             they are clipped.
         gradient_accumulation_steps: Update once in so many calls, by the mean of their gradients.
         name: The name of the optimizer, and the start of its Variables' paths.
+        **kwargs: None is taken. An argument that Keras has dropped, such as `lr`, gets an error
+            that names its successor.
     """
 
     _keras_unwatched = SlotOwner._keras_unwatched | {"_given_rate", "_keras_undecayed"}
@@ -181,7 +183,12 @@ class Optimizer(SlotOwner):
     def exclude_from_weight_decay(
         self, var_list: Iterable[Variable] | None = None, var_names: Iterable[str] | None = None
     ) -> None:
-        """Spare these variables, and those in whose `name` one of these patterns is found."""
+        """Spare these variables, and those in whose `name` one of these patterns is found.
+
+        Args:
+            var_list: Variables to spare.
+            var_names: Regular expressions, such as `["bias"]`.
+        """
         patterns = [var_names] if isinstance(var_names, str) else list(var_names or ())
         self._keras_undecayed = (set(var_list or ()), patterns)
         self._keras_record_edit("_keras_undecayed", self._keras_undecayed)
@@ -198,7 +205,11 @@ class Optimizer(SlotOwner):
         return loss if self.loss_scale_factor is None else loss * self.loss_scale_factor
 
     def apply_gradients(self, grads_and_vars: Iterable[tuple[Any, Variable]]) -> Variable:
-        """`apply`, for pairs of a gradient and its variable."""
+        """`apply`, for pairs of a gradient and its variable.
+
+        Args:
+            grads_and_vars: Those pairs, such as `zip(gradients, variables)`.
+        """
         pairs = list(grads_and_vars)
         self.apply([gradient for gradient, _ in pairs], [variable for _, variable in pairs])
         return self._iterations
@@ -206,7 +217,11 @@ class Optimizer(SlotOwner):
     @filtered
     @isolated
     def apply(self, grads: Any, trainable_variables: Any = None) -> None:
-        """Take one step, or on an error change nothing. A gradient may be None."""
+        """Take one step, or on an error change nothing. A gradient may be None.
+
+        Args:
+            trainable_variables: The Variables to update. By default, those that `build` was given.
+        """
         if trainable_variables is None:
             if not self.built:
                 raise ValueError("Pass the variables to `apply`, or to `build` before it.")
@@ -293,7 +308,11 @@ class Optimizer(SlotOwner):
             self.update_step(gradient, variable, learning_rate)
 
     def update_step(self, gradient: Tensor, variable: Variable, learning_rate: Tensor) -> None:
-        """Update one variable and its slots."""
+        """Update one variable and its slots.
+
+        Args:
+            learning_rate: The present rate, as a scalar tensor.
+        """
         raise NotImplementedError(f"{type(self).__name__} must implement `update_step`.")
 
     def _step_scalars(self, rate: Tensor, step: Tensor) -> list[Tensor]:
@@ -335,12 +354,15 @@ class Optimizer(SlotOwner):
                 switch(self._iterations > 0, lambda: self._take_averages(variables), None)
 
     def assign(self, variable: Variable, value: Any) -> None:
+        """`variable.assign(value)`, for use in `update_step`."""
         variable.assign(value)
 
     def assign_add(self, variable: Variable, value: Any) -> None:
+        """`variable.assign_add(value)`, for use in `update_step`."""
         variable.assign_add(value)
 
     def assign_sub(self, variable: Variable, value: Any) -> None:
+        """`variable.assign_sub(value)`, for use in `update_step`."""
         variable.assign_sub(value)
 
     def get_config(self) -> dict[str, Any]:
@@ -354,5 +376,11 @@ class Optimizer(SlotOwner):
     def from_config(
         cls, config: Mapping[str, Any], custom_objects: Mapping[str, Any] | None = None
     ) -> Self:
+        """The inverse of `get_config`.
+
+        Args:
+            config: What `get_config` gave.
+            custom_objects: Your own schedules by name, unless they are registered.
+        """
         with custom_object_scope(custom_objects):
             return super().from_config(config)

@@ -1,4 +1,14 @@
-"""Learning rates that are functions of the step, and run inside the compiled step."""
+"""Learning rates that are functions of the step, and run inside the compiled step.
+
+Common arguments:
+    initial_learning_rate: The rate at step 0.
+    decay_steps: The number of steps that the decay, or one period of it, takes.
+    decay_rate: The strength of the decay in one period.
+    staircase: Whether the rate changes only at the end of each period.
+    alpha: The last rate, as a share of the highest.
+    name: The schedule's name in its config.
+    step: The number of steps so far, as an integer or an integer tensor.
+"""
 
 import itertools
 import math
@@ -20,6 +30,7 @@ class LearningRateSchedule(Configurable):
         pass
 
     def __call__(self, step: Any) -> Any:
+        """The rate at this step."""
         return as_tensor(self._rate(as_tensor(step, "float64")), float)
 
     def _rate(self, step: Tensor) -> Any:
@@ -28,7 +39,11 @@ class LearningRateSchedule(Configurable):
 
 
 def rate_at(source: Callable[..., Any], step: Tensor) -> Tensor:
-    """The value of a schedule, or of a function of no arguments, with no precision lost."""
+    """The value of a schedule, or of a function of no arguments, with no precision lost.
+
+    Args:
+        source: The schedule or the function.
+    """
     if not isinstance(source, LearningRateSchedule):
         return as_tensor(source(), "float64")
     if type(source).__call__ is LearningRateSchedule.__call__:
@@ -103,7 +118,12 @@ class InverseTimeDecay(_PeriodicDecay):
 
 
 class PiecewiseConstantDecay(LearningRateSchedule):
-    """`values[i]` up to and including step `boundaries[i]`, and the last value after them all."""
+    """`values[i]` up to and including step `boundaries[i]`, and the last value after them all.
+
+    Args:
+        boundaries: The last step of each piece but the final one, in rising order.
+        values: The rate of each piece: one more than there are boundaries.
+    """
 
     def __init__(
         self, boundaries: Sequence[int], values: Sequence[float], name: str = "PiecewiseConstant"
@@ -127,6 +147,11 @@ class PolynomialDecay(LearningRateSchedule):
     """From the initial rate to the end rate as `(1 - step / decay_steps) ** power`.
 
     It then stays there or, with `cycle`, aims at the next multiple of `decay_steps`.
+
+    Args:
+        end_learning_rate: The rate after `decay_steps`.
+        power: The exponent; 1 gives a straight line.
+        cycle: Whether to rise again and decay anew after each `decay_steps`.
     """
 
     def __init__(
@@ -154,6 +179,11 @@ class CosineDecay(LearningRateSchedule):
     """Half a cosine over `decay_steps`, from the peak rate down to `alpha` times it.
 
     With a `warmup_target`, a line first leads from the initial rate to that peak in `warmup_steps`.
+
+    Args:
+        warmup_target: The peak rate. With None there is no warm-up, and the peak is the initial
+            rate.
+        warmup_steps: The length of the warm-up, which comes before `decay_steps`.
     """
 
     def __init__(
@@ -186,6 +216,11 @@ class CosineDecayRestarts(LearningRateSchedule):
     """Half cosines in turn, each `t_mul` times as long and `m_mul` times as high as the last.
 
     Loshchilov and Hutter, 2017. Each ends at `alpha` times the initial rate.
+
+    Args:
+        first_decay_steps: The length of the first half cosine.
+        t_mul: The length of each, over that of the one before.
+        m_mul: The height of each, over that of the one before.
     """
 
     def __init__(

@@ -1,4 +1,13 @@
-"""The part of an optimizer that owns Variables: which ones it has, and in what order."""
+"""The part of an optimizer that owns Variables: which ones it has, and in what order.
+
+Common arguments:
+    shape: The Variable's shape.
+    initializer: What makes the first value: an initializer or its name.
+    dtype: By default, floatx.
+    aggregation: Changes nothing.
+    layout: Not supported.
+    reference_variable: The variable that the slot belongs to.
+"""
 
 import copy
 import functools
@@ -160,7 +169,11 @@ class SlotOwner(Configurable):
         layout: Any = None,
         name: str | None = None,
     ) -> Variable:
-        """Create a Variable of this optimizer. Every device sees one value of it."""
+        """Create a Variable of this optimizer. Every device sees one value of it.
+
+        Args:
+            name: The last part of the Variable's `path`.
+        """
         arguments.refuse("add_variable", layout=layout)
         name = name or "variable"
         return self._add_slot((tuple(shape), name), name, initializer, shape, dtype)
@@ -168,7 +181,11 @@ class SlotOwner(Configurable):
     def add_variable_from_reference(
         self, reference_variable: Variable, name: str | None = None, initializer: Any = "zeros"
     ) -> Variable:
-        """Create a slot with the shape and dtype of a variable that is being trained."""
+        """Create a slot with the shape and dtype of a variable that is being trained.
+
+        Args:
+            name: What the slot holds, such as "momentum".
+        """
         model = reference_variable
         return self._add_slot_for(model, name or "var", initializer, model.shape, model.dtype)
 
@@ -179,7 +196,12 @@ class SlotOwner(Configurable):
     def add_optimizer_variables(
         self, trainable_variables: Sequence[Variable], name: Any, initializer: Any = "zeros"
     ) -> Any:
-        """A list with a slot for each variable; for a list of names, one such list for each."""
+        """A list with a slot for each variable; for a list of names, one such list for each.
+
+        Args:
+            name: What the slots hold, such as "momentum"; or a list of such names.
+            initializer: What makes their first values; or a list, with one for each name.
+        """
         names = [name] if isinstance(name, str) else list(name)
         makers = (
             initializer if isinstance(initializer, list | tuple) else [initializer] * len(names)
@@ -229,7 +251,11 @@ class SlotOwner(Configurable):
         return self._built_copy(dict.fromkeys(trainable_variables)).variables
 
     def set_weights(self, weights: Sequence[Any]) -> None:
-        """Assign all of `variables` or, if one does not fit, none."""
+        """Assign all of `variables` or, if one does not fit, none.
+
+        Args:
+            weights: An array for each of `variables`.
+        """
         own = self.variables
         if len(own) != len(weights):
             hint = "" if self.built else " Call `build` first."

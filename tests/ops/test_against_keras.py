@@ -16,7 +16,7 @@ from tests.support import BACKENDS
 
 # Held to Keras by the tests of convolutions, images, einsum and gradients, or not computations.
 TESTED_ELSEWHERE = """average_pool max_pool conv conv_transpose depthwise_conv separable_conv einsum
-    grad custom_gradient get_item convert_to_numpy dtype is_tensor ndim shape size"""
+    grad custom_gradient get_item convert_to_numpy dtype is_tensor ndim shape size print"""
 
 
 def name_of(call):

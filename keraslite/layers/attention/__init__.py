@@ -1,4 +1,11 @@
-"""Attention layers."""
+"""Attention layers.
+
+Common arguments:
+    dropout: The share of the attention weights to drop in training.
+    sliding_window: If given, a query sees only the keys that are fewer than this many steps away.
+    flash_attention: Not supported.
+    use_gate: Whether each head's output is multiplied by a learned sigmoid of its query.
+"""
 
 from keraslite.layers.attention.einsum_dense import EinsumDense
 from keraslite.layers.attention.grouped import GroupedQueryAttention, GroupQueryAttention

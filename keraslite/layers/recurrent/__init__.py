@@ -1,4 +1,18 @@
-"""Embeddings, masking and recurrent layers."""
+"""Embeddings, masking and recurrent layers.
+
+Common arguments:
+    recurrent_activation: The function of the gates, or its name.
+    recurrent_initializer: What makes the first value of the kernel that acts on the state.
+    recurrent_regularizer: A penalty on the kernel that acts on the state.
+    recurrent_constraint: A function that is applied to that kernel after each update.
+    unit_forget_bias: Whether the forget gate's bias starts at 1, so that memory is kept at first.
+    dropout: The share of the inputs to drop in training, with one mask for all of time.
+    recurrent_dropout: The share of the state to hide from the recurrent kernel, likewise.
+    return_sequences: Whether to return the output of every step, and not only the last.
+    return_state: Whether to return the last states after the output.
+    go_backwards: Whether to read the steps from last to first. Outputs come in that order too.
+    stateful: Whether each row of a batch starts from the state in which that row last ended.
+"""
 
 from keraslite.layers.recurrent.cells import GRUCell, LSTMCell, SimpleRNNCell
 from keraslite.layers.recurrent.convolutional import ConvLSTM1D, ConvLSTM2D, ConvLSTM3D
