@@ -7,46 +7,15 @@ import argparse
 import compileall
 import os
 import platform
-import statistics
-from collections.abc import Iterable, Sequence
+import tempfile
 from importlib.metadata import version
 from pathlib import Path
 
-from benchmarks import features, saving, tasks
-from benchmarks.contestants import KERAS, LABELS, OURS, PEERS, race
+from benchmarks import features, full_size, networks, saving, tasks
+from benchmarks.contestants import KERAS, LABELS, OURS, PEERS, measure, race
+from benchmarks.report import column, comparison, table
+from benchmarks.runtimes import RUNTIMES
 from benchmarks.workloads import SIZES, STANDARD
-
-Figures = dict[str, float]
-
-
-def table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    print(f"\n### {title}\n")
-    for row in (header, ["---"] * len(header), *rows):
-        print(f"| {' | '.join(row)} |", flush=True)
-
-
-def comparison(title: str, rows: dict[str, Figures], unit: float = 1, mean: bool = False) -> None:
-    """Each contestant's figure, then the ratio for each of our backends."""
-    present = {name for figures in rows.values() for name in figures}
-    names = [name for name in (*PEERS, "torch-compile", *OURS) if name in present]
-    lines, ratios = [], []
-    for label, figures in rows.items():
-        best = min((value for name, value in figures.items() if name not in OURS), default=None)
-        ratios.append([best and best / figures[name] for name in OURS])
-        cells = [
-            f"{float(f'{figures[name] * unit:.3g}'):g}" if name in figures else "" for name in names
-        ]
-        lines.append([label, *cells, *(f"{ratio:.2f}x" if ratio else "" for ratio in ratios[-1])])
-    if mean:
-        means = [
-            f"**{statistics.geometric_mean(column):.2f}x**" for column in zip(*ratios, strict=True)
-        ]
-        lines.append(["geometric mean", *[""] * len(names), *means])
-    table(title, ["", *map(LABELS.get, names), "JAX ratio", "NumPy ratio"], lines)
-
-
-def column(results: dict[str, Figures], key: str) -> Figures:
-    return {name: figures[key] for name, figures in results.items() if key in figures}
 
 
 def workloads(options: argparse.Namespace, size: str) -> None:
@@ -68,6 +37,58 @@ def workloads(options: argparse.Namespace, size: str) -> None:
     }
     if size == "standard" and rows:
         comparison("Start-up and memory", rows)
+
+
+def full_size_training(options: argparse.Namespace) -> None:
+    results, second_runs = {}, []
+    for name in options.networks:
+        with tempfile.TemporaryDirectory() as home:
+            results[name] = {
+                contestant: measure(full_size.training, contestant, name, "float32", home=home)
+                for contestant in ("torch", "keras", *OURS)
+            }
+            again = measure(full_size.training, "jax", name, "float32", home=home)
+        starts = [results[name][x]["start"] for x in ("torch", "keras", *OURS)] + [again["start"]]
+        second_runs.append([name, *(f"{seconds:.1f}" for seconds in starts)])
+    for key, title, unit in (
+        ("step", "training, ms a step", 1e3),
+        ("memory", "peak memory, MB", 1),
+    ):
+        rows = {name: column(figures, key) for name, figures in results.items()}
+        comparison(f"Full-size {title}", rows, unit, mean=True)
+    header = ["", *map(LABELS.get, ("torch", "keras", *OURS)), "keraslite JAX, second run"]
+    table("Full-size compiling: the first epoch beyond its steps, s", header, second_runs)
+
+
+def full_size_mode(options: argparse.Namespace, title: str, cases: list[tuple[str, str]]) -> None:
+    names = ("torch", "keras", *OURS)
+    rows = {
+        f"{name}, {mode}": column(
+            race(full_size.training, names, options.rounds, name, mode), "step"
+        )
+        for name, mode in cases
+    }
+    comparison(f"{title}, ms a step", rows, 1e3, mean=True)
+
+
+def fine_tuning(options: argparse.Namespace) -> None:
+    cases = [(name, "frozen") for name in options.networks]
+    cases += [("encoder", "lora")] * ("encoder" in options.networks)
+    full_size_mode(options, "Fine-tuning", cases)
+
+
+def bfloat16(options: argparse.Namespace) -> None:
+    full_size_mode(options, "Mixed precision", [(x, "mixed_bfloat16") for x in options.networks])
+
+
+def full_size_inference(options: argparse.Namespace) -> None:
+    rows, names = {}, (*RUNTIMES, "torch", "keras", *OURS)
+    for name in options.networks:
+        with tempfile.TemporaryDirectory() as folder:
+            measure(full_size.export, "torch", name, path := os.path.join(folder, "model.onnx"))
+            results = race(full_size.inference, names, options.rounds, name, path)
+        rows |= {f"{name}, {count}": column(results, count) for count in results["jax"]}
+    comparison("Full-size inference, ms for 1 and 16 rows", rows, 1e3, mean=True)
 
 
 def small_things(options: argparse.Namespace) -> None:
@@ -123,10 +144,20 @@ def growth(options: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    parts = [*SIZES, "small", "checks", "families", "interfaces", "pipelines", "growth", "saving"]
+    own = {
+        "training": full_size_training,
+        "fine-tuning": fine_tuning,
+        "inference": full_size_inference,
+        "bfloat16": bfloat16,
+        "small": small_things,
+        "checks": checks,
+        "growth": growth,
+    }
+    parts = [*SIZES, *own, "families", "interfaces", "pipelines", "saving"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     parser.add_argument("--only", nargs="+", choices=STANDARD, default=STANDARD, help="workloads")
+    parser.add_argument("--networks", nargs="+", choices=networks.NAMES, default=networks.NAMES)
     parser.add_argument("--rounds", type=int, default=1, help="alternating rounds; the best counts")
     parser.add_argument("--torch-compile", action="store_true", help="also time torch.compile")
     options = parser.parse_args()
@@ -141,7 +172,7 @@ def main() -> None:
         elif part == "saving":
             print("\n### Saving and loading\n")
             saving.main()
-        elif part in (own := {"small": small_things, "checks": checks, "growth": growth}):
+        elif part in own:
             own[part](options)
         else:
             beside_keras(options, part)

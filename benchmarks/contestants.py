@@ -19,6 +19,8 @@ LABELS = {
     "numpy": "keraslite NumPy",
     "torch": "PyTorch",
     "torch-compile": "torch.compile",
+    "openvino": "OpenVINO",
+    "onnxruntime": "ONNX Runtime",
     "keras": "Keras",
     "keras-32": "Keras, 32 steps a call",
 }
@@ -45,13 +47,13 @@ def best_time(action: Callable[[], Any], repeats: int = 3, at_least: float = 0.3
 
 
 def measure(
-    task: Callable[..., dict[str, float]], contestant: str, *arguments: str
+    task: Callable[..., dict[str, float]], contestant: str, *arguments: str, home: str = ""
 ) -> dict[str, float]:
-    """`task(contestant, *arguments)` in a new process, with no cache left from others."""
-    with tempfile.TemporaryDirectory() as home:
+    """`task(contestant, *arguments)` in a new process. It finds no cache but that of `home`."""
+    with tempfile.TemporaryDirectory() as empty:
         environment = {
             **os.environ,
-            "KERAS_HOME": home,
+            "KERAS_HOME": home or empty,
             "KERAS_BACKEND": "numpy" if contestant == "numpy" else "jax",
             "KERASLITE_BACKEND": "",
             "BENCHMARK_STARTED": repr(time.time()),

@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from benchmarks import networks
-from benchmarks.torch_peer import Apply, encoder_blocks
+from benchmarks.torch_peer import Apply, TorchModel, encoder_blocks
 from benchmarks.workloads import CLASSES
 
 
@@ -35,6 +35,38 @@ def network(name: str) -> nn.Module:
         Apply(lambda x: x.mean(1)),
         nn.Linear(networks.WIDTH, CLASSES),
     )
+
+
+class _LoRA(nn.Module):
+    def __init__(self, linear: nn.Linear, rank: int) -> None:
+        super().__init__()
+        self.linear, self.a = linear, nn.Linear(linear.in_features, rank, bias=False)
+        self.b = nn.Linear(rank, linear.out_features, bias=False)
+        linear.bias.requires_grad_()  # As in Keras.
+
+    def forward(self, x: Any) -> Any:
+        return self.linear(x) + self.b(self.a(x))
+
+
+def trainable(name: str, mode: str, rank: int) -> TorchModel:
+    """The network behind Keras's interface, in one of `full_size.MODES`."""
+    module = network(name)
+    parts = list(module.modules())
+    if mode in ("frozen", "lora"):
+        module.requires_grad_(False)
+        [x for x in parts if isinstance(x, nn.Linear)][-1].requires_grad_()
+        for part in parts:
+            if isinstance(part, nn.BatchNorm2d):
+                # As in Keras, a frozen layer keeps to its averages while the model trains.
+                part.eval().train = lambda mode=True: None
+            if mode == "lora" and isinstance(part, nn.TransformerEncoderLayer):
+                part.linear1, part.linear2 = _LoRA(part.linear1, rank), _LoRA(part.linear2, rank)
+    if name != "encoder":
+        module = nn.Sequential(Apply(lambda x: x.permute(0, 3, 1, 2)), module)
+    model = TorchModel(module)
+    if mode == "mixed_bfloat16":
+        model.forward = torch.autocast("cpu", torch.bfloat16)(model.forward)
+    return model
 
 
 def channels_first(x: Any) -> Any:
