@@ -28,7 +28,10 @@ def translate(graph: Graph, inputs: dict[str, Node], outputs: dict[str, Node]) -
             graph.names[node] = TRANSLATIONS[node.op](graph, node, *operands)
         else:
             who = f"Layer {node.layer}" if node.layer else "The model"
-            raise ExportError(f"{who} computes {REFUSALS.get(node.op, node.op)}")
+            raise ExportError(
+                f"{who} computes {REFUSALS[node.op]} from its inputs, and ONNX has no operator "
+                "for that. Export the parts before and after that step as two models."
+            )
     _name_outputs(graph, {name: graph.names[node] for name, node in outputs.items()})
     ends = ([described(name, x.spec) for name, x in side.items()] for side in (inputs, outputs))
     return helper.make_graph(graph.nodes, graph.file.fresh_name("graph"), *ends)

@@ -15,7 +15,7 @@ from onnx import helper
 from keraslite.backend.contract import DType, Spec
 from keraslite.backend.contract import expressions as algebra
 from keraslite.backend.contract.expressions import Expression, Factor
-from keraslite.backend.contract.program import Node, Program, expression_of
+from keraslite.backend.contract.program import ExportError, Node, Program, expression_of
 from keraslite.backend.contract.sizes import known
 
 # The name of a value in the graph, or an array that is to become a constant.
@@ -56,11 +56,10 @@ class File:
         self._serials = itertools.count()
 
     def fresh_name(self, stem: str) -> str:
-        while (name := f"{stem}_{next(self._serials)}") in self.program.inputs.keys() | (
-            self.program.outputs.keys()
-        ):
-            pass
-        return name
+        names = (f"{stem}_{serial}" for serial in self._serials)
+        return next(
+            x for x in names if x not in self.program.inputs and x not in self.program.outputs
+        )
 
     def constant(self, value: NDArray[Any] | np.generic) -> str:
         array = np.asarray(value, stored(value.dtype), order="C")
@@ -92,6 +91,10 @@ class Graph:
     def op(self, kind: str, *operands: Operand, **attributes: Any) -> str:
         return self.several(kind, 1, *operands, **attributes)[0]
 
+    def require_opset(self, version: int, subject: str) -> None:
+        if self.file.opset < version:
+            raise ExportError(f"{subject} need an `opset_version` of {version} or more.")
+
     def cast(self, x: Operand, dtype: DType | str) -> str:
         return self.op("Cast", x, to=element_type(np.dtype(dtype)))
 
@@ -103,7 +106,8 @@ class Graph:
     def sizes(self, sizes: Sequence[int]) -> Operand:
         """An int64 vector of sizes, known or not."""
         parts: list[Operand] = []
-        for is_unknown, run in itertools.groupby(sizes, lambda size: known(size) is None):
+        for is_unknown, group in itertools.groupby(sizes, lambda size: known(size) is None):
+            run = list(group)
             parts += [self._sum(expression_of(x)) for x in run] if is_unknown else [integers(run)]
         if len(parts) <= 1:
             return parts[0] if parts else integers([])

@@ -9,13 +9,13 @@ from keraslite.backend.contract.shapes import ELEMENTWISE
 _FLOAT32 = np.dtype("float32")
 _ORDERING = {"less", "less_equal", "maximum", "minimum", "max", "min", "argmax", "argsort"}
 _ARITHMETIC = (ELEMENTWISE - {"cast"}) | _ORDERING | {"sum", "prod", "cumsum", "matmul", "pad"}
-_ARITHMETIC |= {"scatter_add"}
+_ARITHMETIC |= {"scatter_add", "scatter_reduce"}
 # On booleans these are operators of their own.
 _LOGIC = {"maximum", "minimum", "equal", "not_equal"}
 # Integers wrap, so the low bits of a wider result are the narrow one.
 _WIDER = dict.fromkeys(("bool", "int8", "int16", "uint8", "uint16"), "int32")
 _WIDER |= dict.fromkeys(("uint32", "uint64"), "int64")
-_FLOAT32_ONLY = {"erf", "arccos", "arcsin", "arctan", "conv_first", "conv_transpose_first"}
+_FLOAT32_ONLY = {"erf", "arccos", "arctan2", "det", "conv_first", "conv_transpose_first"}
 
 
 def _working_dtype(op: str, dtype: DType) -> DType:
@@ -45,8 +45,10 @@ class Widener(Rewriter):
     """Casts the operands of each operation that needs it, and its result back."""
 
     def rewrite(self, node: Node, operands: Nodes) -> Node:
-        # The condition of `where` and the indices of `scatter_add` keep their dtypes.
-        places = {"where": (1, 2), "scatter_add": (0,)}.get(node.op, range(len(operands)))
+        # The condition of `where` and the indices of a scatter keep their dtypes.
+        places = {"where": (1, 2), "scatter_add": (0,), "scatter_reduce": (0,)}.get(
+            node.op, range(len(operands))
+        )
         dtype = operands[places[0]].dtype if operands else node.dtype
         if (wide := _working_dtype(node.op, dtype)) == dtype:
             return super().rewrite(node, operands)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from keraslite.backend.contract import Shape, bits
-from keraslite.backend.contract.program import ExportError, Node
+from keraslite.backend.contract.program import Node
 from keraslite_onnx.graph import Graph, Operand, element_type
 
 
@@ -13,8 +13,7 @@ class Word:
     """A uint64 tensor in a graph, with the operators that the functions of `bits` use."""
 
     def __init__(self, graph: Graph, name: Operand) -> None:
-        if graph.file.opset < 18:
-            raise ExportError("Random draws and hashes need an `opset_version` of 18 or more.")
+        graph.require_opset(18, "Random draws and hashes")
         self.graph, self.name = graph, name
 
     def _apply(self, kind: str, other: "Word | int", **attributes: str) -> "Word":

@@ -1,4 +1,4 @@
-"""Removing the work that a trained model does not need, and finding the forms that runtimes fuse."""
+"""Removing work that a trained model does not need, and finding the forms that runtimes fuse."""
 
 import math
 
@@ -66,6 +66,17 @@ class Simplifier(Mover):
 
     def _stop_gradient(self, node: Node, x: Node) -> Node:
         return x
+
+    _identity = _stop_gradient
+
+    def _item(self, node: Node, group: Node) -> Node | None:
+        return group.operands[node.params["index"]] if group.op == "custom" else None
+
+    def _routine(self, node: Node, *operands: Node) -> Node | None:
+        if all(x.value is not None for x in operands):
+            return None  # It is computed now, whether or not ONNX has it.
+        params = dict(node.params)
+        return self.builder.node(params.pop("kind"), node.spec, *operands, **params)
 
     def _cast(self, node: Node, x: Node) -> Node | None:
         if x.op == "cast" and _is_exact(x) and _is_integer(x) and _is_integer(node):

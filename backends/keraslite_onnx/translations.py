@@ -12,7 +12,7 @@ import numpy as np
 from keraslite.backend.contract import Shape, is_float
 from keraslite.backend.contract.program import Node
 from keraslite.backend.contract.sizes import identical, known, larger
-from keraslite_onnx import randomness, windows
+from keraslite_onnx import randomness, routines, windows
 from keraslite_onnx.graph import Graph, Operand, integers
 from keraslite_onnx.randomness import Word
 from keraslite_onnx.simplify import scalar, without_units
@@ -110,7 +110,7 @@ def _argsort(graph: Graph, node: Node, x: Operand) -> Operand:
     return graph.cast(graph.several("TopK", 2, x, count, axis=axis, largest=0)[1], node.dtype)
 
 
-def reshaped(graph: Graph, x: Operand, old: Shape, new: Shape) -> str:
+def _reshaped(graph: Graph, x: Operand, old: Shape, new: Shape) -> str:
     """`x` in the shape `new`, with as little arithmetic on sizes as that allows."""
     if any(identical(size, 0) for size in new):
         return graph.op("Reshape", x, graph.sizes(new), allowzero=1)
@@ -167,22 +167,10 @@ def _pad(graph: Graph, node: Node, x: Operand) -> Operand:
             widths[len(shape) + axis + 2] = gap
             x = graph.op("Pad", graph.op("Unsqueeze", x, integers([axis + 1])), graph.sizes(widths))
             length = shape[axis] * (gap + 1)
-            x = reshaped(graph, x, (), (*shape[:axis], length, *shape[axis + 1 :]))
+            x = _reshaped(graph, x, (), (*shape[:axis], length, *shape[axis + 1 :]))
             shape = (*shape[:axis], larger(length - gap, 0), *shape[axis + 1 :])
             x = graph.op("Slice", x, integers([0]), graph.sizes([shape[axis]]), integers([axis]))
     return graph.op("Pad", x, graph.sizes([*before, *after]))
-
-
-def _scatter_add(graph: Graph, node: Node, updates: Operand, indices: Operand) -> Operand:
-    zeros = _broadcast_to(graph, node, _number(0, node))
-    old, count = node.operands[0].shape, math.prod(node.operands[1].shape)
-    if identical(math.prod(old), 0):
-        return zeros
-    rows = (count, *node.shape[1:])
-    places = reshaped(graph, graph.cast(indices, "int64"), (), (count, *(1,) * (node.ndim - 1)))
-    places = graph.op("Expand", places, graph.sizes(rows)) if node.ndim > 1 else places
-    updates = reshaped(graph, updates, old, rows)
-    return graph.op("ScatterElements", zeros, places, updates, reduction="add")
 
 
 def _matmul(graph: Graph, node: Node, x: Operand, y: Operand) -> str:
@@ -264,7 +252,7 @@ TRANSLATIONS: dict[str, Translation] = {
     "argmax": _argmax,
     "argsort": _argsort,
     "cumsum": lambda graph, node, x: graph.op("CumSum", x, np.int64(node.params["axis"])),
-    "reshape": lambda graph, node, x: reshaped(graph, x, node.operands[0].shape, node.shape),
+    "reshape": lambda graph, node, x: _reshaped(graph, x, node.operands[0].shape, node.shape),
     "transpose": _with("Transpose", "perm", "axes", list),
     "broadcast_to": _broadcast_to,
     "flip": _flip,
@@ -272,7 +260,13 @@ TRANSLATIONS: dict[str, Translation] = {
     "pad": _pad,
     "concatenate": _with("Concat", "axis", "axis"),
     "gather": _with("Gather", "axis", "axis"),
-    "scatter_add": _scatter_add,
+    "scatter_add": routines.scatter,
+    "scatter_reduce": routines.scatter,
+    "fft": routines.fft,
+    "rfft": routines.rfft,
+    "irfft": routines.irfft,
+    "arctan2": routines.arctan2,
+    "det": _direct("Det"),
     "matmul": _matmul,
     "conv_first": windows.conv,
     "conv_transpose_first": windows.conv_transpose,
@@ -289,5 +283,13 @@ TRANSLATIONS: dict[str, Translation] = {
     "dropout": randomness.dropout,
 }
 
-# For each primitive that has no translation, what it computes and the way round.
-REFUSALS: dict[str, str] = {}
+# The routines for which ONNX has no operator, and what each computes.
+REFUSALS = {
+    "cholesky": "a Cholesky factorization",
+    "eigh": "eigenvalues",
+    "qr": "a QR factorization",
+    "svd": "a singular value decomposition",
+    "singular_values": "singular values",
+    "solve": "an inverse or the solution of a linear system",
+    "solve_triangular": "the solution of a triangular system",
+}

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, cast
 
 from keraslite import arguments, console, filesystem
-from keraslite.backend import tree
 from keraslite.backend.contract.program import ExportError, Node, Program, everything
 from keraslite.backend.variables import detached
 from keraslite.exporting.checking import Check, Runner
@@ -18,7 +17,6 @@ from keraslite.exporting.signature import Signature, signature_of
 from keraslite.exporting.sizes import ExportScope
 from keraslite.exporting.tracing import Recording, record
 from keraslite.saving import files
-from keraslite.symbolic import KerasTensor
 
 if TYPE_CHECKING:
     from keraslite.models.model import Model
@@ -68,8 +66,6 @@ def export_model(
     if target.is_dir():
         raise IsADirectoryError(errno.EISDIR, "The path of an export is a folder", str(target))
     signature = signature_of(model, input_signature)
-    if not model.built:
-        _build(model, signature)
     # Beside the target, since the usual temporary folder may be too small for the weights.
     scratch = tempfile.TemporaryDirectory(files.PARTIAL, ".export.", target.parent, True)
     with scratch as folder, ExportScope() as scope:
@@ -92,17 +88,6 @@ def export_model(
                     shutil.copyfileobj(source, stream, files.CHUNK)
         if verbose or verbose is None:
             _report(recording.program, [target.with_name(path.name) for path in written])
-
-
-def _build(model: "Model", signature: Signature) -> None:
-    symbols = [
-        KerasTensor(
-            [None if isinstance(size, str) else size for size in x.shape],
-            "string" if x.dtype == object else x.dtype,
-        )
-        for x in signature.inputs
-    ]
-    model.compute_output_spec(tree.join(signature.structure, symbols))
 
 
 def _checked(

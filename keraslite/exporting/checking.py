@@ -45,7 +45,7 @@ class Check:
         nodes = everything(recording.program.outputs.values())
         is_half = any(is_float(x.dtype) and x.dtype.itemsize == 2 for x in nodes)
         self._tolerance = _HALF_PRECISION_TOLERANCE if is_half else _TOLERANCE
-        # For each input, the keys of the lookups that read it, and what others are unknown.
+        # For each input, the keys of the lookups that read it.
         self._tokens: dict[str, list[Any]] = {name: [] for name in recording.program.inputs}
         for node in (x for x in nodes if x.op == "lookup"):
             sources = ordered(node.operands, lambda x: x.op == "lookup")
@@ -68,6 +68,11 @@ class Check:
                 if self._is_checked_at(sizes):
                     count += 1
                     break
+        # Where recording raised an error, `predict` must do so too, or else the file be right.
+        self._styles = self._styles[:1]
+        for conditions in self._recording.dead_ends:
+            for sizes in itertools.islice(self._sizes(conditions, 0), 1):
+                self._is_checked_at(sizes)
         if not count:
             raise ExportError(
                 "The export cannot be checked, since `predict` refused all the inputs that were "

@@ -28,10 +28,14 @@ _CELLS = {LSTMCell: "LSTM", GRUCell: "GRU", SimpleRNNCell: "RNN"}
 _GATE_FUNCTIONS = (activations.sigmoid, activations.tanh, activations.relu)
 
 
-def _has_kernels(x: object, result: Tensor) -> bool:
+def _has_kernels(recorder: Recorder, x: object, result: Tensor) -> bool:
     """Whether `x` is traced, and of a dtype for which runtimes have all their kernels."""
     is_traced = isinstance(x, Tensor) and not x.is_known and x.dtype == result.dtype
-    return is_traced and result.dtype.name in ("float32", "float16", "bfloat16")
+    return (
+        is_traced
+        and not recorder.open_gradients
+        and result.dtype.name in ("float32", "float16", "bfloat16")
+    )
 
 
 def _arguments(function: Original, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
@@ -43,7 +47,9 @@ def _arguments(function: Original, args: tuple[Any, ...], kwargs: dict[str, Any]
 def activation(recorder: Recorder, original: Original, *args: Any, **kwargs: Any) -> Tensor:
     result = original(*args, **kwargs)
     x, *options = _arguments(original, args, kwargs)
-    if not (_has_kernels(x, result) and all(type(x) in (int, float, bool) for x in options)):
+    if not (
+        _has_kernels(recorder, x, result) and all(type(x) in (int, float, bool) for x in options)
+    ):
         return result
     params = dict(zip(calls.signature_of(original).names[1:], options, strict=True))
     return recorder.record(original.__name__, result.spec, x, **params)
@@ -51,7 +57,7 @@ def activation(recorder: Recorder, original: Original, *args: Any, **kwargs: Any
 
 def softmax(recorder: Recorder, original: Original, x: Any, axis: Any = -1) -> Tensor:
     result = original(x, axis)
-    if not _has_kernels(x, result) or len(axes := listed_axes(axis, x.ndim)) != 1:
+    if not _has_kernels(recorder, x, result) or len(axes := listed_axes(axis, x.ndim)) != 1:
         return result
     fused = recorder.record(original.__name__, result.spec, x, axis=axes[0])
     fused.logits = result.logits
@@ -62,7 +68,9 @@ def mean(
     recorder: Recorder, original: Original, x: Any, axis: Any = None, keepdims: bool = False
 ) -> Tensor:
     result = original(x, axis, keepdims)
-    if not _has_kernels(x, result) or not (axes := tuple(sorted(listed_axes(axis, x.ndim)))):
+    if not _has_kernels(recorder, x, result) or not (
+        axes := tuple(sorted(listed_axes(axis, x.ndim)))
+    ):
         return result
     shape = tuple(size for index, size in enumerate(x.shape) if index not in axes)
     return ops.reshape(recorder.record("mean", Spec(shape, x.dtype), x, axes=axes), result.shape)
@@ -76,7 +84,7 @@ def standardize(
     features: Shape = x.shape[x.ndim - len(axes) :]
     is_last = axes and tuple(axes) == tuple(range(x.ndim - len(axes), x.ndim))
     is_plain = scale is None and mask is None and center
-    if is_last and is_plain and all_known(features) and _has_kernels(x, result):
+    if is_last and is_plain and all_known(features) and _has_kernels(recorder, x, result):
         ones = Tensor(np.ones(features, x.dtype))
         result = recorder.record("layer_norm", result.spec, x, ones, epsilon=epsilon)
     return result, *statistics
@@ -85,7 +93,7 @@ def standardize(
 def pool(recorder: Recorder, original: Original, *args: Any, **kwargs: Any) -> Tensor:
     result = original(*args, **kwargs)
     inputs, size, strides, padding, data_format = _arguments(original, args, kwargs)
-    if not _has_kernels(inputs, result) or inputs.ndim > 5:
+    if not _has_kernels(recorder, inputs, result) or inputs.ndim > 5:
         return result
     x, spec = to_channels_last(inputs, data_format), to_channels_last(result, data_format).spec
     window = Window.over(x, size, size if strides is None else strides, padding)
@@ -103,7 +111,7 @@ def repeat(
 ) -> Tensor:
     result = original(x, repeats, axis)
     is_upsampling = type(repeats) is int and repeats > 1 and axis is not None
-    if not (is_upsampling and _has_kernels(x, result) and 3 <= x.ndim <= 5):
+    if not (is_upsampling and _has_kernels(recorder, x, result) and 3 <= x.ndim <= 5):
         return result
     (along,) = listed_axes(axis, x.ndim)
     factors = tuple(repeats if index == along else 1 for index in range(x.ndim))
@@ -129,7 +137,7 @@ def over_time(
         isinstance(training, int | None) and not training
     )
     is_standard = type(cell) in _CELLS and all(x in _GATE_FUNCTIONS for x in functions)
-    has_kernel = _has_kernels(result[1][0], result[1][0])
+    has_kernel = _has_kernels(recorder, result[1][0], result[1][0])
     if is_one_step or may_drop or mask is not None or not (is_standard and has_kernel):
         return result
     bias = np.zeros(math.prod(cell.kernel.shape[1:])) if cell.bias is None else cell.bias

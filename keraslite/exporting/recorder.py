@@ -1,6 +1,7 @@
 """The backend contract, implemented by writing down each call."""
 
 import functools
+import itertools
 from collections.abc import Callable
 from typing import Any, NoReturn, cast
 
@@ -11,17 +12,12 @@ from keraslite.backend.contract import PRIMITIVES, Array, Arrays, Backend, Body,
 from keraslite.backend.contract.base import Branch, Function
 from keraslite.backend.contract.program import Builder, Node, Nodes
 from keraslite.backend.frames import outside_frames
-from keraslite.backend.tensor import Tensor, TracingError
+from keraslite.backend.tensor import Tensor, TracingError, filled
 from keraslite.backend.variables import Variable
-from keraslite.exporting.sizes import ExportScope
-from keraslite.layers import calls
+from keraslite.exporting.gradients import Differentiator
+from keraslite.exporting.sizes import ExportScope, running_layer
 
 Substitutes = dict[Callable[..., Any], Callable[..., Any]]
-
-
-def _running_layer() -> str:
-    layer = calls.current_layer.get()
-    return "" if layer is None else f"{layer.name!r} ({type(layer).__name__})"
 
 
 class Recorder:
@@ -34,8 +30,11 @@ class Recorder:
     def __init__(self, scope: ExportScope, substitutes: Substitutes) -> None:
         self.scope, self.substitutes = scope, substitutes
         self.builder = Builder(scope, selection.default())
-        self.builder.layer = _running_layer
+        self.builder.layer = running_layer
         self.variables = _Variables(self)
+        # Within a gradient only primitives are recorded, since those have the rules.
+        self.open_gradients = 0
+        self._serials = itertools.count()
 
     def substitute(self, function: Callable[..., Any]) -> Callable[..., Any]:
         found = self.substitutes.get(function)
@@ -94,7 +93,13 @@ class Recorder:
     def custom_gradient(
         self, forward: Callable[[Arrays], tuple[Arrays, Arrays]], backward: object, xs: Arrays
     ) -> Arrays:
-        return self.nodes(*forward(self.nodes(*xs))[0])
+        points = self.nodes(*xs)
+        outputs, saved = (self.nodes(*arrays) for arrays in forward(points))
+        if not self.open_gradients:
+            return outputs
+        params = {"outputs": len(outputs), "saved": len(saved), "backward": backward}
+        specs = [x.spec for x in outputs]
+        return self.builder.group("custom", specs, *outputs, *saved, *points, **params)
 
     def checkpoint(self, fn: Function, xs: Arrays) -> Arrays:
         return self.nodes(*fn(self.nodes(*xs)))
@@ -105,15 +110,24 @@ class Recorder:
 
     def jax_code(self) -> NoReturn:
         self.refuse(
-            f"Layer {_running_layer()} runs JAX code, which cannot be exported. Write it with "
+            f"Layer {running_layer()} runs JAX code, which cannot be exported. Write it with "
             "keraslite.ops instead."
         )
 
-    def gradient(self, fn: Function, xs: Arrays) -> NoReturn:
-        self.refuse(
-            "The model takes a gradient while it predicts, which cannot be exported. Write the "
-            "derivative out with ops, or export the model without that part."
-        )
+    def gradient(self, fn: Function, xs: Arrays) -> tuple[Arrays, Arrays]:
+        # A point equals no other node, so that other uses of its value count as constants.
+        points = [
+            self.builder.node("identity", x.spec, x, serial=next(self._serials))
+            for x in self.nodes(*xs)
+        ]
+        self.open_gradients += 1
+        try:
+            outputs = self.nodes(*fn(points))
+            seed = filled(outputs[0].spec, 1)
+            gradients = Differentiator(self).gradients(outputs[:1], [seed], points)
+        finally:
+            self.open_gradients -= 1
+        return outputs, self.nodes(*gradients)
 
 
 class _Variables(dict[Variable, Tensor]):

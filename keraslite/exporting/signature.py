@@ -51,6 +51,10 @@ def signature_of(model: "Model", given: Any, fixed_batch: bool = False) -> Signa
         # Keras's signature is a list of the call's arguments, and a model has one.
         nested = given[0] if isinstance(given, list | tuple) and len(given) == 1 else given
     leaves, structure = tree.split(nested)
+    if any(getattr(leaf, "shape", None) is None for leaf in leaves):
+        raise ExportError(
+            f"Each item of `input_signature` needs a shape, as in {_HOW}; received {given!r:.200}."
+        )
     defaults, names = _counterparts(declared, nested), []
     for leaf, default, key in zip(leaves, defaults, _keys(nested), strict=True):
         own = getattr(leaf, "name", None)
@@ -59,10 +63,6 @@ def signature_of(model: "Model", given: Any, fixed_batch: bool = False) -> Signa
     inputs, symbols = [], dict[object, str]()
     for name, leaf, default in zip(_distinct(names, "input"), leaves, defaults, strict=True):
         example = np.asarray(leaf) if _is_example(leaf) else None
-        if getattr(leaf, "shape", None) is None:
-            raise ExportError(
-                f"Each item of `input_signature` needs a shape, as in {_HOW}; received {leaf!r}."
-            )
         shape: list[int | str] = []
         for axis, size in enumerate(leaf.shape):
             is_free = example is not None or (given is None and not fixed_batch)

@@ -16,6 +16,7 @@ from keraslite.backend.contract import expressions as algebra
 from keraslite.backend.contract.expressions import Expression
 from keraslite.backend.contract.program import ExportError
 from keraslite.backend.contract.sizes import Scope, Size
+from keraslite.layers import calls
 
 # For each difference of two sizes that Python compared, its sign: -1, 0 or 1.
 Signs: TypeAlias = dict[Expression, int]
@@ -73,6 +74,12 @@ class Conditions(NamedTuple):
                 yield sizes
 
 
+def running_layer() -> str:
+    """The name and the class of the innermost layer that is being called, if any."""
+    layer = calls.current_layer.get()
+    return "" if layer is None else f"{layer.name!r} ({type(layer).__name__})"
+
+
 def _sign(value: float) -> int:
     return (value > 0) - (value < 0)
 
@@ -98,8 +105,9 @@ class ExportScope(Scope):
         return algebra.text(size.expression)
 
     def look(self, expression: Expression) -> int:
+        who = f"Layer {running_layer()}" if running_layer() else "The model"
         self.refuse(
-            f"The model needs the size `{algebra.text(expression)}` as a Python number, as `len`, "
+            f"{who} needs the size `{algebra.text(expression)}` as a Python number, as `len`, "
             "`range`, `float` and NumPy do, so the file would be right for only one size. Use "
             "`ops.shape(x)[i]` with ops, and `ops.scan` for a loop, or fix that size with "
             f"`input_signature=[InputSpec(shape=..., dtype=...)]`.{_users_line()}"

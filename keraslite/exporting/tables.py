@@ -87,7 +87,12 @@ def filtered(
     antialias: bool,
 ) -> Tensor:
     old = x.shape[axis]
-    if interpolation == "bilinear" and not antialias and x.dtype == "float32":
+    if (
+        interpolation == "bilinear"
+        and not antialias
+        and x.dtype == "float32"
+        and not recorder.open_gradients
+    ):
         shape = (*x.shape[:axis], new, *x.shape[axis + 1 :])
         return recorder.record("resize", Spec(shape, x.dtype), x)
     if known(old) is not None and known(new) is not None:

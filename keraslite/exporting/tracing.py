@@ -61,10 +61,13 @@ _SUBSTITUTES: dict[Callable[..., Any], Callable[..., Any]] = {
 
 
 class Recording(NamedTuple):
-    """A program, the conditions of each path through it, and the Variables that a run assigns."""
+    """A program, and what its check needs to know."""
 
     program: Program
+    # The conditions of each path through the program, and of those on which the model raised.
     paths: list[Conditions]
+    dead_ends: list[Conditions]
+    # The Variables that a prediction assigns.
     assigned: list[Variable]
 
 
@@ -97,7 +100,7 @@ def record(model: "Model", signature: Signature, scope: ExportScope) -> Recordin
             ) from error
         except Exception as error:
             # `predict` refuses such sizes too, as by an assertion on the length.
-            failures.append(error)
+            failures.append((scope.conditions, error))
         if scope.refusal:
             raise scope.refusal
         pending += other_paths(scope.conditions.signs, len(signs))
@@ -109,13 +112,15 @@ def record(model: "Model", signature: Signature, scope: ExportScope) -> Recordin
                 "`input_signature`."
             )
     if not paths:
-        raise failures[0]
+        raise failures[0][1]
     scope.start({})
     paths = [_with_ranks_of(paths[0], path, recorder.builder) for path in paths]
     outputs = dict(zip(paths[0].outputs, _joined(recorder, paths), strict=True))
     program = Program(model.name, inputs, outputs, recorder.builder)
     assigned = list(dict.fromkeys(x for path in paths for x in path.assigned))
-    return Recording(program, [path.conditions for path in paths], assigned)
+    return Recording(
+        program, [path.conditions for path in paths], [x for x, _ in failures], assigned
+    )
 
 
 @isolated
@@ -153,7 +158,8 @@ def _stateful(model: "Model", variable: Variable) -> str:
     owners = [
         layer
         for layer in model._flatten_layers()
-        if any(x is variable for x in (*layer.variables, *tree.flatten(vars(layer))))
+        for held in (layer.variables, tree.flatten(getattr(layer, "_states", None)))
+        if any(x is variable for x in held)
     ]
     owner = owners[-1] if owners else model
     return (

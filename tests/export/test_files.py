@@ -43,7 +43,9 @@ def on_text(layer):
 
 
 REFUSED = {
-    r"(?s)size `batch` as a Python number.*x \* len\(x\).*'mine'": lambda: around(swallowing),
+    r"'mine' \(Lambda\) needs the size `batch` as a Python number.*x \* len\(x\)": lambda: around(
+        swallowing
+    ),
     r"compares the sizes \['batch'\] too often": lambda: around(counting),
     r"(?s)needs the values of its tensors.*'mine'": lambda: around(lambda x: x * float(x[0, 0])),
     r"'memory' \(GRU\) is stateful.*initial_state": lambda: Sequential(
@@ -53,6 +55,9 @@ REFUSED = {
         layers.TextVectorization(vocabulary=["a"], name="words")
     ),
     r"\(Hashing\) computes in Python": lambda: on_text(layers.Hashing(3)),
+    r"'mine' \(Lambda\) computes eigenvalues.*two models": lambda: around(
+        lambda x: ops.linalg.eigh(x[:, None] * x[..., None])[0]
+    ),
     "num_oov_indices=1": lambda: on_text(layers.StringLookup(None, 2, vocabulary=["a"])),
     "output 'mine' differs from what `predict` gives": lambda: around(
         lambda x: x + np.random.default_rng().random(2) * 100

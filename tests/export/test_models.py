@@ -121,6 +121,17 @@ def as_image(x):
     return x[:, :, None] * x[:, None, 1:]
 
 
+def curvy(x):
+    y = ops.sigmoid(x) + 1
+    waves = (
+        ops.erf(x) * ops.cos(x) + ops.arccos(y / 3) - ops.log(y) / ops.sqrt(y) + y ** ops.tanh(x)
+    )
+    corners = ops.maximum(x, x[:, ::-1]) * abs(x) + ops.softplus(x) * ops.elu(x) + x % y
+    return ops.mean(ops.cumsum(waves, 1) ** 2) / 9 + ops.mean(
+        ops.max(corners, -1) * ops.sort(x)[..., 0]
+    )
+
+
 def by_length(x):
     if x.shape[1] > 20:
         return x[:, :20] * 2
@@ -151,6 +162,17 @@ FUNCTIONS = {
     ],
     "gaps": lambda x: [pool(x, 2, 3, "same") for pool in (ops.average_pool, ops.max_pool)],
     "dilation": lambda x: ops.conv(x, floats(3, 3, 2), 2, "same", dilation_rate=2),
+    "fourier": lambda x: [
+        *ops.rfft(x[..., 0]),
+        *ops.fft2((x, x * x)),
+        ops.irfft((x[..., 0], x[..., 1])),
+        ops.irfft((x[..., 0], x[..., 1]), 7),
+    ],
+    "angles": lambda x: [ops.arctan2(ops.round(x), ops.round(x[:, ::-1])), ops.arcsin(x / 9)],
+    "segments": lambda x: ops.segment_max(x[0], ops.arange(x.shape[1]) % 2, 2),
+    "inverse of a constant": lambda x: x @ ops.linalg.inv(floats(3, 3)),
+    "gradient of a loop": ops.grad(lambda x: ops.sum(ops.sin(running_total(x)))),
+    "second derivative": ops.grad(lambda x: ops.sum(ops.grad(curvy)(x) ** 2)),
     "fixed seed": lambda x: x + keraslite.random.normal(x.shape, seed=1),
 }
 
@@ -159,7 +181,21 @@ FUNCTIONS = {
 def test_code_that_uses_sizes_is_right_at_every_size(name, tmp_path):
     file = exported(model := of_function(FUNCTIONS[name]), tmp_path, spec(None, None, 3))
     file.assert_predicts_like(model, floats(1, 2, 3), floats(4, 9, 3), floats(2, 23, 3))
-    assert ("Scan" in file.operators) == (name in ("cond in scan", "while"))
+    assert ("Scan" in file.operators) == (name in ("cond in scan", "while", "gradient of a loop"))
+
+
+def test_a_saliency_map(tmp_path):
+    stack = [
+        layers.Conv1D(4, 3, 2, "same", activation="relu"),
+        layers.MaxPool1D(3, 2, "same"),
+        layers.Conv1DTranspose(2, 3, 2),
+        layers.LayerNormalization(),
+        layers.LSTM(2),
+    ]
+    scorer = randomized(Sequential([Input((None, 3)), *stack]))
+    model = of_function(ops.grad(lambda x: ops.sum(ops.softmax(scorer(x))[:, 0])))
+    file = exported(model, tmp_path, spec(None, None, 3))
+    file.assert_predicts_like(model, floats(2, 9, 3))
 
 
 def test_an_input_of_length_one_broadcasts_against_another(tmp_path):

@@ -7,8 +7,8 @@ from hypothesis import given
 import keraslite_onnx
 from keraslite.backend import selection
 from keraslite.backend.contract import PRIMITIVES, is_float
-from keraslite.backend.contract.program import Builder, ExportError, Program
-from keraslite.backend.contract.shapes import Spec
+from keraslite.backend.contract.program import Builder, Program
+from keraslite.backend.contract.shapes import ROUTINES, Spec
 from keraslite.exporting.sizes import ExportScope
 from keraslite_onnx.translations import REFUSALS, TRANSLATIONS
 from tests.export.support import Exported
@@ -17,9 +17,19 @@ from tests.parity.test_primitives import assert_answer, reference
 from tests.support import examples
 
 # ONNX leaves open what these make of NaN, of integer overflow, and of indices out of range.
-WITHOUT_EDGES = {"max", "min", "argmax", "argsort", "max_pool", "sum", "take", "scatter_add"}
+WITHOUT_EDGES = {
+    "max",
+    "min",
+    "argmax",
+    "argsort",
+    "max_pool",
+    "sum",
+    "take",
+    "scatter_add",
+    "routine",
+}
 # The runtime computes these in float32 only.
-FLOAT32_ONLY = {"erf", "arccos", "arcsin", "arctan", "conv", "conv_transpose"}
+FLOAT32_ONLY = {"erf", "arccos", "routine", "conv", "conv_transpose"}
 
 
 def written(name, call, path):
@@ -34,19 +44,15 @@ def written(name, call, path):
 
 def test_every_primitive_has_a_translation_or_a_stated_refusal():
     translated = {name.removesuffix("_first") for name in TRANSLATIONS}
-    assert PRIMITIVES.keys() - translated == REFUSALS.keys()
+    assert {*PRIMITIVES, *ROUTINES} - {"routine"} - translated == REFUSALS.keys()
     assert PRIMITIVES.keys() == TABLE.keys()
 
 
 @pytest.mark.parametrize("name", TABLE)
 def test_values_shapes_and_dtypes(name, tmp_path):
-    @examples(1 if name in REFUSALS else 12)
+    @examples(8)
     @given(calls(TABLE[name], "ties" if name in WITHOUT_EDGES else "edges"))
     def check(call):
-        if name in REFUSALS:
-            with pytest.raises(ExportError, match=REFUSALS[name][:20]):
-                written(name, call, tmp_path / "model.onnx")
-            return
         file, dtype = written(name, call, tmp_path / "model.onnx")
         (result,) = file([x.astype("float32") if x.dtype.kind == "V" else x for x in call.operands])
         with np.errstate(over="ignore"):

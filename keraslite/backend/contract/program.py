@@ -10,7 +10,9 @@ A node's `op` is a primitive of the contract, or one of these:
                         operands come the nodes that the blocks use from outside.
     recurrent           A built-in `cell` over (time, batch, features), given its kernel, recurrent
                         kernel, bias and states. It gives all outputs, then the last states.
-    item                Result number `index` of one of the last three.
+    custom              Its first operands, with a gradient of their own. That has been recorded.
+    item                Result number `index` of one of the last four.
+    identity            Its operand, as the point at which a gradient was taken.
     lookup              For each of the `keys` one of the `values`, and else the `default`.
     xor, shift_right, remainder
                         Of uint64 values.
@@ -154,7 +156,9 @@ class Builder:
         shape = tuple(map(as_size, spec.shape))
         values = [x.value for x in operands]
         if op in PRIMITIVES and all(x is not None for x in values):
-            budget = sum(math.prod(x.shape) for x in operands) + _MOST_ADDED_ELEMENTS
+            # Every routine is computed, since a format may lack it.
+            added = math.inf if op == "routine" else _MOST_ADDED_ELEMENTS
+            budget = sum(math.prod(x.shape) for x in operands) + added
             if all_known(shape, *params.values()) and math.prod(shape) <= budget:
                 with np.errstate(all="ignore"):
                     result = getattr(self._evaluator, op)(*values, **params)
