@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from keraslite.backend import passes, settings, tables, tree, watching
+from keraslite.backend import passes, printing, settings, tables, tree, watching
 from keraslite.backend.checks import ALL_PASSED
 from keraslite.backend.contract import Arrays, Backend
 from keraslite.backend.contract.base import Function
@@ -20,6 +20,7 @@ from keraslite.backend.phase import current_phase, sampling
 from keraslite.backend.selection import active
 from keraslite.backend.snapshots import Snapshot
 from keraslite.backend.tensor import Tensor, as_tensor, is_array
+from keraslite.backend.tracebacks import filtered
 from keraslite.backend.variables import Variable, autocast_dtype, commit, committed_arrays
 from keraslite.backend.watching import Watched
 
@@ -111,6 +112,8 @@ class _Trace:
         self._writes: list[Variable] = list(frame.writes)
         self._reads = self._writes + [x for x in frame.reads if x not in frame.writes]
         self._executable = compile_pure(lambda arrays: copy_context().run(self._pure, arrays))
+        if printing.MARK in frame.reads and ALL_PASSED in frame.writes:
+            self._executable = printing.on_success(self._executable, self._writes.index(ALL_PASSED))
         self._has_run = False
         self.kept_bytes = _TRACE_BYTES
 
@@ -194,6 +197,7 @@ class Compiled:
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else functools.partial(self, instance)
 
+    @filtered
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         try:
             return self.attempt(*args, **kwargs)

@@ -25,6 +25,7 @@ _KINDS_ON_WEIGHTS = ("regularizer", "constraint")
 _FIXED_BY_BUILD = frozenset({
     "units", "filters", "kernel_size", "depth_multiplier", "input_dim", "output_dim", "use_bias",
     "center", "num_heads", "key_dim", "value_dim", "attention_axes", "use_gate", "use_scale",
+    "head_dim", "num_query_heads", "num_key_value_heads",
     "reset_after", "unit_forget_bias", "shared_axes", "equation", "bias_axes", "score_mode",
     "rms_scaling", "cell",
 })  # fmt: skip

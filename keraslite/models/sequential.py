@@ -11,6 +11,7 @@ from keraslite.backend import tree
 from keraslite.backend.copies import copied
 from keraslite.backend.interruptions import isolated
 from keraslite.backend.tensor import TracingError
+from keraslite.backend.tracebacks import filtered
 from keraslite.layers import calls
 from keraslite.layers.input import Input, InputLayer
 from keraslite.layers.layer import Layer
@@ -43,6 +44,7 @@ class Sequential(Model):
     _keras_unwatched = Model._keras_unwatched | {"_keras_symbols", "_keras_declared"}
     _keras_unwatched |= {"_keras_names", "_keras_first_dtype"}
 
+    @filtered
     def __init__(
         self, layers: Iterable[Any] | None = None, trainable: bool = True, name: str | None = None
     ) -> None:
@@ -64,6 +66,7 @@ class Sequential(Model):
         if not trainable:
             self.trainable = False
 
+    @filtered
     def add(self, layer: Any, rebuild: bool = True) -> None:
         """Put a layer on top, or start with an `Input`. `rebuild` only tunes Keras's speed."""
         self._keras_push(layer)

@@ -76,7 +76,7 @@ def test_a_new_shape_takes_effect_where_only_the_shape_is_read():
     data = np.ones(SHAPE, "float32")
     model = Applies(lambda x: x * data.shape[0] + len(data))
     assert predicted(model) == 2000
-    data.shape = (600, 1000)
+    data.resize((600, 1000))
     assert predicted(model) == 1200
     data = np.ones(3)
     assert predicted(model) == 6
