@@ -85,6 +85,13 @@ def pipeline(library):
     return library.layers.Pipeline(steps)
 
 
+def mix_up(library):
+    made = library.layers.MixUp(0.4)
+    # Keras draws numbers even in inference, where they go unused, and JAX warns of their dtype.
+    made.get_random_transformation = lambda *args, **kwargs: None
+    return made
+
+
 ROWS = {
     "MelSpectrogram": mel_spectrogram(),
     "Pipeline": st.just(Case(pipeline, floats(2, 3), {"training": False})),
@@ -102,7 +109,7 @@ ROWS = {
         "RandomErasing", factor=fixed(1.0, 0.0), scale=fixed(1.0), fill_value=st.just(0.5)
     ),
     "RandomShear": on_images("RandomShear", training=False, x_factor=st.just(0.2)),
-    "MixUp": on_images("MixUp", training=False, alpha=st.just(0.4)),
+    "MixUp": st.just(Case(mix_up, floats(2, 5, 6, 3), {"training": False})),
     "CutMix": on_images("CutMix", training=False, factor=st.just(0.5)),
     "Normalization": normalization(),
     "Rescaling": rescaling(),

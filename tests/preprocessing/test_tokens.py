@@ -209,7 +209,7 @@ def test_a_vocabulary_file_is_read_for_a_user_but_never_for_a_config(kind, tmp_p
     ("mistake", "message"),
     [
         (lambda: TextVectorization()(["a"]), "adapt"),
-        (lambda: StringLookup(output_mode="one_hot")(keraslite.Input((1,), dtype=str)), "adapt"),
+        (lambda: StringLookup(output_mode="one_hot")(["a"]), "adapt"),
         (lambda: StringLookup().adapt(["a", float("nan")]), r"at \[1\] is nan.*fillna"),
         (lambda: StringLookup(vocabulary=["a"])([["a"], ["a", "b"]]), "one length"),
         (lambda: StringLookup(vocabulary=["a"])(np.array([3])), "strings"),

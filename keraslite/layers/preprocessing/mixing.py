@@ -19,8 +19,8 @@ def _span(size: int, share: Tensor, draw: Tensor) -> Tensor:
     """Booleans (N, 1, size), true along a stretch of that `share` of `size`, placed by `draw`."""
     whole = ops.cast(size, "float32")
     start = draw * (1 - share) * whole
-    positions = ops.arange(size, dtype="float32")
-    inside: Tensor = (positions >= start) & (positions < start + share * whole)
+    centres = ops.arange(size, dtype="float32") + 0.5
+    inside: Tensor = (centres >= start) & (centres < start + share * whole)
     return inside
 
 
