@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, ParamSpec, TypeVar
 import numpy as np
 
 from keraslite import arguments
-from keraslite.backend import dtypes, tree
+from keraslite.backend import arithmetic, dtypes, tree
 from keraslite.backend.contract import Shape, Spec
 from keraslite.backend.contract.sizes import identical
 from keraslite.backend.naming import unique_name
@@ -143,6 +143,8 @@ def symbolic_leaves(structure: Any) -> list[KerasTensor]:
 
 def has_symbolic(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
     for value in (*args, *kwargs.values()) if kwargs else args:
+        if type(value) is Tensor:
+            continue
         if type(value) is KerasTensor:
             return True
         if isinstance(value, (list, tuple, dict)) and symbolic_leaves(value):
@@ -156,16 +158,17 @@ def operation(function: Callable[P, R]) -> Callable[P, R]:
     @functools.wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> R:
         if has_symbolic(args, kwargs):
-            recorded: R = Operation(call)(*args, **kwargs)
+            recorded: R = Operation(op)(*args, **kwargs)
             return recorded
         if recorder.get() is not None:
             return replaced(function, args, kwargs)
         return function(*args, **kwargs)
 
+    op: Callable[P, R] = call
     # A user's function, as from `custom_gradient`, must not replace the op of the same name.
     if function.__module__.startswith(("keraslite.ops.", __name__)):
-        OPERATIONS[function.__name__] = call
-    return call
+        op = OPERATIONS[function.__name__] = arithmetic.guarded(call)
+    return op
 
 
 @operation

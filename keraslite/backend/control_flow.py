@@ -7,7 +7,7 @@ the code assigns, and those are threaded through the backend's pure transform.
 from collections.abc import Callable
 from typing import Any
 
-from keraslite.backend import tree
+from keraslite.backend import checks, tree
 from keraslite.backend.contract import Arrays, Spec
 from keraslite.backend.contract.sizes import fits, identical
 from keraslite.backend.frames import Frame, Mode, mode, observer
@@ -124,9 +124,13 @@ def loop(step: Step, carry: Any, xs: Any, start: Any, stop: Any) -> tuple[Any, A
 
 def _as_carried(new: Tensor, old: Tensor) -> Tensor:
     """A model's integer data are int64 and indices are int32, so a loop may mix the two."""
-    return (
-        as_tensor(new, old.dtype) if {new.dtype.name, old.dtype.name} == {"int32", "int64"} else new
-    )
+    if {new.dtype.name, old.dtype.name} != {"int32", "int64"}:
+        return new
+    carried = as_tensor(new, old.dtype)
+    if old.dtype.name == "int32":
+        message = "A loop's carry is int32, which cannot hold its next value. Start it as int64."
+        checks.require(carried == new, lambda: OverflowError(message))
+    return carried
 
 
 class _Loop:

@@ -13,8 +13,9 @@ from contextvars import ContextVar
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
-from keraslite.backend import phase, tree
+from keraslite.backend import checks, phase, tree
 from keraslite.backend.contract import DType, Spec, is_float
 from keraslite.backend.frames import Frame, Mode, current_frame, observer
 from keraslite.backend.interruptions import isolated
@@ -27,31 +28,45 @@ Argument: TypeAlias = tuple[Any, int]
 # After these, values are features and no longer the ids that went in.
 _MIXING_PRIMITIVES = ("matmul", "conv")
 _INT64: DType = np.dtype("int64")
+_LARGEST = np.iinfo(_INT64).max
 
 
 def widened(value: Any, booleans: bool = False, int32: bool = False) -> Any:
-    """An array of narrow or unsigned integers as int64, in which arithmetic on data cannot wrap.
+    """An array of integers as int64, in which arithmetic on data is exact or raises an error.
 
     Args:
         value: Anything. What is not such an array is returned as it is.
         booleans: Whether booleans are data too, and not a mask.
-        int32: Whether to widen what would otherwise be int32, the dtype of indices.
+        int32: Whether the value is surely data. Otherwise int32 stays, as the dtype of indices,
+            and so does uint64, unless it is a host array that int64 holds.
     """
     if not is_array(value) or isinstance(value, np.generic):
         return value
     array = value if isinstance(value, np.ndarray | Tensor) else as_tensor(value)
     kind, size = array.dtype.kind, array.dtype.itemsize
     if kind == "u" and size == 8:
-        # Tensors of this dtype are random keys or hashes, as are host data beyond int64.
-        is_data = isinstance(array, np.ndarray) and array.max(initial=0) <= np.iinfo(_INT64).max
+        fits = isinstance(array, np.ndarray) and array.max(initial=0) <= _LARGEST
+        is_data = fits or (int32 and array.ndim > 0)  # A scalar is a random key.
+        if is_data and not fits:
+            _require_signed(as_tensor(array))
     else:
         is_data = kind == "u" or (kind == "i" and (size < 4 or int32)) or (kind == "b" and booleans)
     if not is_data:
         return value
     wide = calls.cast(array, _INT64)
-    if (kind != "i" or size < 4) and (call := _outermost.get(None)):
-        call.given_dtypes[id(wide.raw)] = wide, array.dtype
+    if array.dtype != _INT64 and (call := _outermost.get(None)):
+        call.originals[id(wide.raw)] = wide, array
     return wide
+
+
+def _require_signed(x: Tensor) -> None:
+    checks.require(
+        x <= _LARGEST,
+        lambda: ValueError(
+            f"Integer data are computed in int64, which cannot hold the value {x.host().max()}. "
+            "Pass floats or, if these are hashes, the same bits as .view('int64')."
+        ),
+    )
 
 
 def narrowed(nested: Any) -> Any:
@@ -59,14 +74,20 @@ def narrowed(nested: Any) -> Any:
 
     If there is no such tensor, the result is `nested` itself.
     """
-    if not (given := _outermost.get().given_dtypes):
+    if not (given := _outermost.get().originals):
         return nested
     leaves, structure = tree.split(nested)
     found = [given.get(id(leaf.raw)) if isinstance(leaf, Tensor) else None for leaf in leaves]
     if not any(found):
         return nested
     pairs = zip(leaves, found, strict=True)
-    return tree.join(structure, [calls.cast(x, entry[1]) if entry else x for x, entry in pairs])
+    return tree.join(structure, [_restored(x, entry[1]) if entry else x for x, entry in pairs])
+
+
+def _restored(wide: Tensor, original: Any) -> Tensor:
+    # With the tensor itself, a compiled step that only looks up ids needs neither cast.
+    narrow = original if isinstance(original, Tensor) else as_tensor(wide, original.dtype)
+    return narrow.with_mask(wide._keras_mask)
 
 
 class _IndexSearch:
@@ -114,8 +135,8 @@ class _Call:
     def __init__(self, layer: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         self.layer, self.args, self.kwargs = layer, args, dict(kwargs)
         self.phase = phase.current_phase.get()
-        # By the id of a widened tensor's array: the tensor, kept alive, and its dtype before.
-        self.given_dtypes: dict[int, tuple[Tensor, DType]] = {}
+        # By the id of a widened tensor's array: the tensor, kept alive, and what it was made from.
+        self.originals: dict[int, tuple[Tensor, Tensor | NDArray[Any]]] = {}
 
 
 _outermost: ContextVar[_Call] = ContextVar("outermost_call")

@@ -10,11 +10,12 @@ from keraslite import ops
 from keraslite.backend import dtypes, phase, tree
 from keraslite.backend.contract import is_float
 from keraslite.backend.contract.sizes import known
+from keraslite.backend.frames import Mode, current_frame
 from keraslite.backend.tensor import Tensor, as_tensor
+from keraslite.backend.trials import current_trial
 from keraslite.backend.variables import autocast_dtype
-from keraslite.layers import calls, precision, rules
+from keraslite.layers import calls, later_masks, masked_inputs, precision, rules
 from keraslite.layers.declared_outputs import instead_of_call
-from keraslite.layers.masked_inputs import with_finite_padding
 
 if TYPE_CHECKING:
     from keraslite.layers.layer import Layer
@@ -42,9 +43,10 @@ def run(layer: "Layer", args: Args, kwargs: Kwargs) -> Any:
     try:
         layer._keras_prepare(args, kwargs)
         args, training = _with_training(layer, args, kwargs, is_outermost)
+        given_mask = kwargs.get("mask")
         args, mask = _with_masks(layer, args, kwargs)
         if mask is not None:
-            args = with_finite_padding(layer, args, mask)
+            args = masked_inputs.with_finite_padding(layer, args, mask)
         if this_pass is None:
             calls.current_pass.set(this_pass := calls.Pass())
         this_pass.join(layer)
@@ -52,18 +54,26 @@ def run(layer: "Layer", args: Args, kwargs: Kwargs) -> Any:
         phase.current_phase.set(training)
         is_mixed = layer.compute_dtype != layer.variable_dtype
         autocast_dtype.set(dtypes.as_dtype(layer.compute_dtype) if is_mixed else None)
+        frame = current_frame.get()
         try:
-            outputs = layer.call(*args, **kwargs)
+            if frame is not None and mask is None:
+                outputs = later_masks.call_unmasked(layer, args, kwargs, frame)
+            else:
+                outputs = layer.call(*args, **kwargs)
         except Exception as error:
             # While a model is being built, a layer may declare outputs that it cannot compute.
             if (outputs := instead_of_call(layer, args, kwargs, error)) is None:
                 raise
         outputs = _masked(layer, outputs, args[0] if args else None, mask)
+        if frame is not None and frame.mode is Mode.ABSTRACT:
+            later_masks.note_masks(layer, args, kwargs, outputs, frame)
+        elif frame is not None and frame.mode is Mode.STAGED and given_mask is None:
+            masked_inputs.note_finite_padding(layer, (args, kwargs), outputs, frame)
         if layer.activity_regularizer is not None:
             tensors = [output for output in tree.flatten(outputs) if isinstance(output, Tensor)]
             layer.add_loss([_activity_penalty(layer, output) for output in tensors])
         if was_widened:
-            return tree.map_structure(precision.widened, outputs)
+            return tree.map_structure(lambda x: precision.widened(x, int32=True), outputs)
         return precision.narrowed(outputs) if is_outermost else outputs
     except Exception as error:
         calls.name_layer_in(error, layer, (args, kwargs))
@@ -77,12 +87,13 @@ def _converted(layer: "Layer", args: Args, kwargs: Kwargs, widens: bool) -> tupl
     first = tuple(map(calls.as_input, args[:1]))
     leaves, structure = tree.split(((*first, *args[1:]), kwargs))
     if widens:
-        # Only a model's inputs are surely data. Elsewhere int32 is the dtype of indices.
         inputs = len(tree.flatten(first)) if hasattr(layer, "predict") else 0
         # Booleans are a mask, unless they are all that a model is given.
         is_alone = inputs and len(args) == 1 and not tree.is_nested(args[0])
+        # A symbolic call is one within a graph, where int32 may be the dtype that the user chose.
+        data = len(leaves) if current_trial.get() is None else inputs
         leaves = [
-            precision.widened(leaf, bool(is_alone) and not position, int32=position < inputs)
+            precision.widened(leaf, bool(is_alone) and not position, int32=position < data)
             for position, leaf in enumerate(leaves)
         ]
     if dtype is not None and dtype.itemsize < 4:

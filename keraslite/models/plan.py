@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from keraslite.backend import tree
-from keraslite.backend.tensor import HasValue
+from keraslite.backend.tensor import HasValue, Tensor
+from keraslite.layers.precision import widened
 from keraslite.symbolic import KerasTensor, symbolic_leaves
 
 # The only key of the dict that a host stage returns, and that its model takes as input.
@@ -42,10 +43,15 @@ class Plan:
         made = {symbol for step in self.steps for symbol in step.makes}
         # The symbols that the steps need and do not make themselves.
         self.sources = [symbol for symbol in wanted if symbol in given or symbol not in made]
+        computing = [step for step in self.steps if _computes_on_integers(step.operation)]
+        self._computed_on = given.intersection(x for step in computing for x in step.needs)
 
     def run(self, inputs: Iterable[Any], call: Callable[..., Any] | None = None) -> Any:
         """The outputs for these values of the inputs. `call(operation, ...)` makes each call."""
         values = dict(zip(self.inputs, inputs, strict=True))
+        for symbol in self._computed_on:
+            if type(x := values[symbol]) is Tensor and x.raw.dtype.kind in "iu":
+                values[symbol] = widened(x, int32=True)
         for step, finished in zip(self.steps, self._last_uses, strict=True):
             function = step.operation if call is None else functools.partial(call, step.operation)
             if step.is_plain:
@@ -79,6 +85,12 @@ class Plan:
                 steps.append(step)
                 on_host += [step] if getattr(step.operation, "_keras_runs_on_host", False) else []
         return HostSplit(self, steps, set(on_host)) if on_host else None
+
+
+def _computes_on_integers(operation: Any) -> bool:
+    """False for lookups, host layers and graphs of layers, which need no wider integers."""
+    only_looks_up = getattr(operation, "_keras_looks_up", False) and operation._keras_keeps_integers
+    return getattr(operation, "_keras_converts_inputs", True) and not only_looks_up
 
 
 class HostSplit:

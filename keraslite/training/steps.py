@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, Any
 
-from keraslite.backend import seeds, tree
+from keraslite.backend import arithmetic, seeds, tree
 from keraslite.backend.frames import current_frame
 from keraslite.backend.tensor import HasValue, Tensor, as_tensor
 from keraslite.layers.precision import widened
@@ -34,10 +34,10 @@ class Step(ABC):
         """What the model's method returns for this batch."""
         self.model._keras_watch()
         if self.engine.overrides(self.method, "compute_loss", "compute_metrics"):
-            # A user's arithmetic on the data must not wrap. Targets in int32 are labels, and stay.
-            inputs = map_arrays(lambda x: widened(x, int32=True), data[0])
-            data = inputs, *map_arrays(widened, data[1:])
-        return getattr(self.model, self.method)(pack_x_y_sample_weight(*data))
+            # A user's arithmetic on the data must not wrap.
+            data = map_arrays(lambda x: widened(x, int32=True), data)
+        method = getattr(self.model, self.method)
+        return arithmetic.with_flag(arithmetic.in_step, method, pack_x_y_sample_weight(*data))
 
     def finish(self, outputs: Any) -> dict[str, Any]:
         """Runs once a dispatch, before anything is committed. Gives logs that the steps did not."""

@@ -116,7 +116,7 @@ def test_what_is_not_an_array_of_numbers_is_refused(x, message):
 def test_float64_is_kept_only_for_a_model_that_uses_it():
     model = Recorder()
     fit(model, np.ones((2, 1)), np.ones(2, "int64"))
-    assert [part.dtype for part in model.seen[0]] == ["float32", "int32"]
+    assert [part.dtype for part in model.seen[0]] == ["float32", "int64"]
     exact = keras.Sequential([keras.Input((1,), dtype="float64"), layers.Identity(dtype="float64")])
     assert exact.predict([[1 + 1e-12]]).item() == 1 + 1e-12
 

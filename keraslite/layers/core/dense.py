@@ -17,6 +17,8 @@ class Dense(LoRALayer):
 
     kernel = AdaptedWeight()
     supports_masking = True
+    # NaN in one feature reaches all the units of its own step, and no other step.
+    _keras_mixes_features = True
     _keras_config_omits = ("lora_rank", "lora_alpha", "quantization_config")
 
     def __init__(

@@ -26,6 +26,7 @@ class Embedding(LoRALayer):
     """
 
     embeddings = AdaptedWeight()
+    _keras_keeps_integers = _keras_looks_up = True
     _keras_config_omits = ("weights", "lora_rank", "lora_alpha", "quantization_config")
 
     def __init__(
@@ -84,6 +85,9 @@ class Masking(Layer):
     >>> Masking(-1.0)([[[2.0], [-1.0]]])._keras_mask.tolist()
     [[True, False]]
     """
+
+    # NaN may be the very value that this layer looks for.
+    _keras_finds_nan = True
 
     def __init__(self, mask_value: Any = 0.0, **kwargs: Any) -> None:
         super().__init__(**kwargs)

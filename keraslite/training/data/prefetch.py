@@ -4,7 +4,6 @@ import collections
 import contextlib
 import functools
 import itertools
-import os
 import random
 import threading
 import weakref
@@ -15,6 +14,7 @@ import numpy as np
 
 from keraslite import arguments
 from keraslite.backend import seeds, selection
+from keraslite.backend.contract.cores import usable_cores
 from keraslite.training.data.triples import Triple
 from keraslite.training.data.turns import turns_of
 from keraslite.workers import Processes, Threads
@@ -52,7 +52,7 @@ def prefetched(
             # Confirming a batch may wait for later loads, which would leave a worker idle.
             fetch = functools.partial(turns.load, dataset, copy=copy)
         elif dataset.use_multiprocessing:
-            workers = min(workers, os.cpu_count() or workers)
+            workers = min(workers, usable_cores())
             task = functools.partial(_load_seeded, dataset, seed or seeds.fresh_seed())
             processes = Processes(task, workers, stack)
             fetch = lambda index: copy(processes.call(index))  # noqa: E731
