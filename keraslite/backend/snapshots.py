@@ -94,7 +94,7 @@ class Reads(NamedTuple):
 
 def read_in_prediction(layer: Watched) -> Reads:
     """What users' code may read when `layer` predicts."""
-    survey = _Survey([layer], skipped=_TRAINING_METHODS)
+    survey = _Survey([layer], predicts=True)
     names = frozenset(survey.mentioned)
     return Reads(names, survey.looks_up or not user_code.LISTINGS.isdisjoint(names))
 
@@ -122,9 +122,9 @@ class _Survey:
     nothing to check, and editing it compiles nothing.
     """
 
-    def __init__(self, roots: Iterable[object], skipped: frozenset[str] = frozenset()) -> None:
-        """The `skipped` methods count only where users' code calls them."""
-        self._skipped = skipped
+    def __init__(self, roots: Iterable[object], predicts: bool = False) -> None:
+        """If it only `predicts`, other methods and functions count only where code names them."""
+        self._predicts = predicts
         self.owners: list[Watched] = []
         self.probes: list[Probe] = []
         self.tables: dict[int, Table] = {}
@@ -225,7 +225,8 @@ class _Survey:
             if watching.is_initializer(name):
                 self._unread.append(_Field(name, partial(getattr, owner, name), False, owner))
                 continue
-            if callable(value) or (is_setting and name in arguments):
+            may_run = not self._predicts or name in ("call", "predict_step")
+            if (callable(value) and may_run) or (is_setting and name in arguments):
                 self._pending.append(value)
                 continue
             within = list(watching.search(value, Watched))
@@ -297,7 +298,8 @@ class _Survey:
         if _is_noted(cls):
             self._methods_of_owners.update(function for _, function in user_code.methods(cls))
         inherited = [vars(base) for base in cls.__mro__ if user_code.is_built_in(base)]
-        hooks = _STEP_METHODS.union(*inherited) - _OTHER_METHODS - self._skipped
+        hooks = _STEP_METHODS.union(*inherited) - _OTHER_METHODS
+        hooks -= _TRAINING_METHODS if self._predicts else frozenset()
         for base in cls.__mro__:
             if not user_code.is_library(base.__module__):
                 for name in hooks & vars(base).keys():

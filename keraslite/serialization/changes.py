@@ -22,7 +22,9 @@ from keraslite.backend.watching import CONTAINERS, Watched
 Route: TypeAlias = tuple[str, ...]
 
 # What a layer keeps for this module and for `edits`.
-RECORDS = frozenset({"_keras_changed_routes", "_keras_outlines", "_keras_after_build"})
+RECORDS = frozenset(
+    {"_keras_changed_routes", "_keras_before_build", "_keras_outlines", "_keras_after_build"}
+)
 
 
 def is_layer(item: object) -> bool:
@@ -85,6 +87,12 @@ def changed(owner: Watched) -> frozenset[Route]:
     return assigned(owner).union(before.differences(_Outlines(owner)) if before else ())
 
 
+def may_reach_build(layer: Watched, route: Route) -> bool:
+    """Whether this change came before the layer's `build`, and that names it."""
+    is_early = route in vars(layer).get("_keras_before_build", [route])
+    return is_early and route[0] in user_code.names_in_methods(type(layer), ["build"])
+
+
 def watch_class(cls: type) -> None:
     """Have a user's layers take their outlines when their constructor and their `build` end."""
     for name, wrap in (("__init__", _constructor), ("build", _build)):
@@ -104,6 +112,7 @@ def _build(method: Callable[..., None]) -> Callable[..., None]:
     def build_layer(layer: Any, /, *args: Any, **kwargs: Any) -> None:
         if not any(x is layer for x in running("__init__", "build")):
             note(layer, *changed(layer))
+            vars(layer)["_keras_before_build"] = assigned(layer)
         start = watching.next_serial()
         try:
             method(layer, *args, **kwargs)

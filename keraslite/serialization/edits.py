@@ -8,6 +8,7 @@ import functools
 import inspect
 from collections import deque
 from collections.abc import Callable, Collection, Iterator
+from types import FunctionType, MethodType
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -128,7 +129,12 @@ class Writer:
             return False
         if "layers" in self._reads.names and any(map(is_layer, watching.search(value, Watched))):
             return True
-        return self._reads.names.issuperset(route) or (self._reads.may_be_more and not surely)
+        if self._reads.names.issuperset(route):
+            return True
+        # A function that has no name stops a save, which is too much for one that may be unused.
+        if surely or any(True for _ in watching.search(value, FunctionType | MethodType)):
+            return False
+        return self._reads.may_be_more or changes.may_reach_build(owner, route)
 
     def _encoded(self, value: Any, enclosing: tuple[int, ...]) -> Any:
         """As plain data in which, unlike in JSON, tuples, sets and keys keep their types."""

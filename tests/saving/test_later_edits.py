@@ -23,13 +23,15 @@ class Options:
 class Block(layers.Layer):
     """Makes its sublayers in `build`."""
 
+    factor = 2.0
+
     def __init__(self, **kwargs):
         super().__init__(**kwargs)
         self.extra = []
 
     def build(self, input_shape):
         self.gain, self.dense = 1.0, layers.Dense(3)
-        self.extra.append(layers.Rescaling(2.0))
+        self.extra.append(layers.Rescaling(self.factor))
 
     def call(self, x):
         for layer in self.extra:
@@ -110,7 +112,7 @@ def test_a_loaded_model_predicts_as_the_edited_one(edit):
 
 def test_copies_clones_and_outer_graphs_keep_the_edits():
     model = Net()
-    model.head.units, model.dense.activation = 4, "relu"
+    model.head.units, model.dense.activation, model.block.factor = 4, "relu", 3.0
     outer = keras.Sequential([keras.Input((3,)), model])
     model.block.dense.activation = "tanh"
     for original in (model, outer):
@@ -129,7 +131,8 @@ def test_an_argument_that_a_sublayer_was_made_from_does_not_remake_it():
 def test_what_prediction_does_not_read_is_neither_saved_nor_refused():
     model = built()
     model.log.append(object())
-    model.note = lambda: None
+    model.note = lambda: model.note
+    model.block.factor = 3.0  # Its `build` has run.
     model.compile("sgd", "mse")
     model.fit(X, X[:, :2], verbose=0)
     assert "keraslite_edits" not in model.to_json()
