@@ -228,7 +228,7 @@ class JaxBackend(JaxExtras, Backend):
     min = _op(extrema.reduction(jnp.min, -1), "axes")
     peak = _op(extrema.peak, "axes")
     argmax = _op(extrema.argmax, "axis")
-    argsort = _op(lambda x, axis: jnp.argsort(x, axis).astype(np.int32), "axis")
+    argsort = _op(extrema.argsort, "axis")
     cumsum = _op(lambda x, axis: lax.cumsum(x, axis))
 
     reshape = _op(lambda x, shape: lax.reshape(x, shape))

@@ -42,6 +42,16 @@ def argmax(x: Array, axis: int) -> Array:
     return (-functools.reduce(jnp.maximum, map(keys, starts)).max(axis)).astype(np.int32)
 
 
+def argsort(x: Array, axis: int) -> Array:
+    """On a CPU, XLA sorts one array of integers faster than keys beside their indices."""
+    if x.dtype.itemsize > 4 or not products.on_cpu():
+        return jnp.argsort(x, axis).astype(np.int32)
+    ranks = _rank(lax.stop_gradient(x)) if jnp.issubdtype(x.dtype, jnp.floating) else x
+    # Each position lies in the 31 bits below its rank, which also makes the sort stable.
+    keys = (ranks.astype(np.int64) << 31) | lax.broadcasted_iota(np.int64, x.shape, axis)
+    return (lax.sort(keys, axis, is_stable=False) & (2**31 - 1)).astype(np.int32)
+
+
 def _rank(x: Array) -> Array:
     """Integers in the order of the floats `x`. Both zeros are equal, and NaN is the largest."""
     word = lax.bitcast_convert_type(x.astype(np.float32), np.int32)

@@ -1,5 +1,6 @@
 """The contract's routines, as `references` defines them."""
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -8,6 +9,36 @@ import jax.numpy as jnp
 from jax import lax
 
 from keraslite.backend.contract import Array, references
+from keraslite_jax import products
+
+# arctan(t) = t * P(t * t), by a Chebyshev fit of P on [0, 1]. Highest power first.
+_ARCTAN = (
+    -0.00174391448,
+    0.0106820202,
+    -0.0307206852,
+    0.0574676606,
+    -0.0837237149,
+    0.109403358,
+    -0.14261609,
+    0.199982355,
+    -0.333332826,
+    0.999999998,
+)
+
+
+def _arctan2(y: Array, x: Array) -> Array:
+    """In float32 on a CPU it is a polynomial, since XLA's own is not vectorized."""
+    if x.dtype != jnp.float32 or not products.on_cpu():
+        return jnp.arctan2(y, x)
+    is_steep = abs(y) > abs(x)
+    short, long = jnp.where(is_steep, abs(x), abs(y)), jnp.where(is_steep, abs(y), abs(x))
+    # Two zeros make an angle of 0, and two infinities one of 45 degrees.
+    is_odd = (short == long) & ((long == 0) | (long == jnp.inf))
+    ratio = jnp.where(is_odd, jnp.sign(long), short / jnp.where(is_odd, 1, long))
+    angle = ratio * functools.reduce(lambda total, term: total * ratio**2 + term, _ARCTAN)
+    angle = jnp.where(is_steep, math.pi / 2 - angle, angle)
+    angle = jnp.where(jnp.signbit(x), math.pi - angle, angle)
+    return jnp.where(jnp.signbit(y), -angle, angle)
 
 
 def _scatter_reduce(updates: Array, indices: Array, *, rows: int, reduction: str) -> Array:
@@ -36,7 +67,8 @@ def _solve_triangular(a: Array, b: Array, *, lower: bool) -> Array:
 
 
 _FUNCTIONS: dict[str, Callable[..., Array]] = {
-    "arctan2": jnp.arctan2,
+    "arctan2": _arctan2,
+    "cumprod": lambda x: lax.cumprod(x, x.ndim - 1),
     "scatter_reduce": _scatter_reduce,
     "fft": lambda x, rank: _pairs(jnp.fft.fftn(_complex(x), axes=range(-rank, 0))),
     "rfft": lambda x: _pairs(jnp.fft.rfft(x)),

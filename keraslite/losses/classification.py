@@ -8,6 +8,7 @@ from keraslite.backend.tensor import Tensor
 from keraslite.losses import options
 from keraslite.losses.loss import DEFAULT_REDUCTION, LossFunctionWrapper
 from keraslite.losses.targets import matched, one_hot_pair
+from keraslite.ops.fusing import fused
 from keraslite.symbolic import operation
 
 
@@ -58,7 +59,11 @@ def tversky(
         beta: The weight of what is present but not predicted.
         axis: The axes to count over. None counts over the whole batch.
     """
-    y_true, y_pred = matched("tversky", y_true, y_pred)
+    return _tversky(*matched("tversky", y_true, y_pred), alpha, beta, axis)
+
+
+@fused
+def _tversky(y_true: Tensor, y_pred: Tensor, alpha: float, beta: float, axis: Any) -> Tensor:
     hits = ops.sum(y_true * y_pred, axis)
     errors = ops.sum(alpha * (1 - y_true) * y_pred + beta * y_true * (1 - y_pred), axis)
     return ops.subtract(1, hits / (hits + errors + settings.epsilon()))

@@ -5,15 +5,18 @@ from typing import Any
 
 from keraslite.backend.contract import is_float
 from keraslite.backend.contract.sizes import fits, identical, known, smaller
+from keraslite.backend.recording import is_recording
 from keraslite.backend.tensor import Tensor, as_tensor, promote
 from keraslite.ops import reductions
 from keraslite.ops.axes import one_axis
 from keraslite.ops.creation import cast
-from keraslite.ops.elementwise import multiply, where, widened
+from keraslite.ops.elementwise import isfinite, multiply, where, widened
 from keraslite.ops.fusing import fused
 from keraslite.ops.indexing import one_hot
 from keraslite.ops.products import tensordot
-from keraslite.ops.shaping import narrow, pad, ravel, stack, unstack
+from keraslite.ops.routines import routine
+from keraslite.ops.shaping import flip, moveaxis, narrow, pad, ravel, stack, unstack
+from keraslite.ops.transforms import cond, grad
 from keraslite.symbolic import operation
 
 
@@ -61,6 +64,33 @@ def cross(
     return stack([a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], third], axisc)
 
 
+def _by_doubling(x: Tensor) -> Tensor:
+    """The running product from basic ops. Each round doubles the factors that an element has."""
+    length, size = x.shape[-1], known(x.shape[-1])
+    for bit in range(31 if size is None else max(size - 1, 0).bit_length()):
+        reach = smaller(2**bit, length)
+        earlier = narrow(x, x.ndim - 1, 0, length - reach)
+        x *= pad(earlier, [*[(0, 0)] * (x.ndim - 1), (reach, 0)], constant_values=1)
+    return x
+
+
+def _running_product(x: Tensor) -> Tensor:
+    """Along the last axis."""
+
+    def rule(gradient: Tensor, x: Tensor) -> Any:
+        products = _running_product(x)
+        last = products[..., -1:]
+        # A factor can be divided out again, unless the product has vanished or overflowed.
+        return cond(
+            reductions.all((last != 0) & isfinite(last)),
+            lambda: flip(reductions.cumsum(flip(gradient * products, -1), -1), -1) / x,
+            lambda: grad(lambda x: _by_doubling(x) * gradient)(x),
+        )
+
+    # An export can translate the basic ops.
+    return _by_doubling(x) if is_recording() else routine("cumprod", rule, x)
+
+
 @operation
 @fused
 def cumprod(x: Any, axis: int | None = None, dtype: Any = None) -> Tensor:
@@ -72,13 +102,7 @@ def cumprod(x: Any, axis: int | None = None, dtype: Any = None) -> Tensor:
             `x`, but at least int32 for integers.
     """
     x = as_tensor(ravel(x) if axis is None else x, dtype)
-    total, along = widened(x), one_axis(axis or 0, x.ndim)
-    length, size = x.shape[along], known(x.shape[along])
-    # Each round doubles the number of factors that every element has taken in.
-    for bit in range(31 if size is None else max(size - 1, 0).bit_length()):
-        reach = smaller(2**bit, length)
-        widths = [(reach if index == along else 0, 0) for index in range(x.ndim)]
-        total *= pad(narrow(total, along, 0, length - reach), widths, constant_values=1)
+    total = moveaxis(_running_product(moveaxis(widened(x), axis or 0, -1)), -1, axis or 0)
     return as_tensor(total, x.dtype if is_float(x.dtype) else dtype)
 
 

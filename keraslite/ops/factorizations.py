@@ -167,23 +167,29 @@ def singular_values(x: Tensor) -> Tensor:
     return routine("singular_values", rule, x)
 
 
-def lstsq(a: Tensor, b: Tensor, cutoff: float) -> Tensor:
-    """The pseudo-inverse of `a` times `b`. Unlike the SVD's, its gradient allows equal values."""
+def lstsq(a: Tensor, b: Tensor, cutoff: float, flipped: bool = False) -> Tensor:
+    """The pseudo-inverse of `a`, or if `flipped` of its transpose, times `b`.
+
+    Unlike the SVD's own gradient, this one allows equal singular values. All its terms factorize
+    `a` itself, which compiled code then does once.
+    """
 
     def forward(a: Tensor, b: Tensor) -> Any:
         u, values, vh = svd(a, full=False)
+        u, vh = (transposed(vh), transposed(u)) if flipped else (u, vh)
         kept = where(values >= cutoff * values[..., :1], values, 0)
-        return transposed(vh) @ divide_no_nan(transposed(u) @ b, kept[..., None])
+        return transposed(vh) @ divide_no_nan(transposed(transposed(b) @ u), kept[..., None])
 
     def rule(gradient: Tensor, a: Tensor, b: Tensor) -> Any:
-        flipped = transposed(a)
-        back = lstsq(flipped, gradient, cutoff)
+        back = lstsq(a, gradient, cutoff, not flipped)
 
         def of_a() -> Any:
-            x = lstsq(a, b, cutoff)
-            of_residual = (b - a @ x) @ transposed(lstsq(a, back, cutoff))
-            of_null_space = lstsq(flipped, x, cutoff) @ transposed(gradient - flipped @ back)
-            return of_residual + of_null_space - back @ transposed(x)
+            matrix, x = transposed(a) if flipped else a, lstsq(a, b, cutoff, flipped)
+            # Three products, as one: for the residual, for the null space, and for `x` itself.
+            left = [b - matrix @ x, lstsq(a, x, cutoff, not flipped), -back]
+            right = [lstsq(a, back, cutoff, flipped), gradient - transposed(matrix) @ back, x]
+            total = concatenate(left, -1) @ transposed(concatenate(right, -1))
+            return transposed(total) if flipped else total
 
         return of_a, back
 

@@ -21,11 +21,12 @@ from keraslite.backend.contract import DType, shapes
 from keraslite.backend.contract.sizes import estimate, fits
 from keraslite.backend.tensor import Tensor, as_float, as_tensor, promote
 from keraslite.ops import factorizations, reductions
-from keraslite.ops.elementwise import isfinite, widened
+from keraslite.ops.elementwise import equal, widened
 from keraslite.ops.factorizations import transposed
 from keraslite.ops.fusing import fused
 from keraslite.ops.reductions import norm
 from keraslite.ops.shaping import broadcast_to, expand_dims, squeeze
+from keraslite.ops.transforms import cond, stop_gradient
 from keraslite.symbolic import operation
 
 __all__ = [
@@ -56,12 +57,22 @@ def _symmetric(x: Tensor) -> Tensor:
     return halves
 
 
+def _is_finite(x: Tensor, axes: Any) -> Tensor:
+    """Only a finite number times 0 is 0. A sum is faster than `all`."""
+    return equal(reductions.sum(x * 0, axes), 0)
+
+
 def _require_answer(result: Tensor, operands: list[Tensor], message: str) -> None:
     """Fail if finite operands gave a result that is not. Their own NaN only passes through."""
-    has_answer, *are_finite = (reductions.all(isfinite(x), (-2, -1)) for x in (result, *operands))
-    for is_finite in are_finite:
-        has_answer |= ~is_finite
-    checks.require(has_answer, lambda: ValueError(message))
+    result, *operands = map(stop_gradient, (result, *operands))
+
+    def has_answers() -> Tensor:
+        is_excused = reductions.any([~_is_finite(x, (-2, -1)) for x in operands], 0)
+        return reductions.all(_is_finite(result, (-2, -1)) | is_excused)
+
+    # The operands need a pass only in the rare case.
+    passed = cond(_is_finite(result, None), lambda: as_tensor(True), has_answers)
+    checks.require(passed, lambda: ValueError(message))
 
 
 @operation

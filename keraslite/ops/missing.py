@@ -12,6 +12,11 @@ from keraslite.ops.fusing import fused
 from keraslite.symbolic import operation
 
 
+def _count(x: Tensor, axis: Any, keepdims: bool) -> Tensor:
+    """How many elements are not NaN, in floats, whose sums are faster than those of integers."""
+    return reductions.sum(as_tensor(x == x, widened(x).dtype), axis, keepdims)
+
+
 @operation
 @fused
 def nansum(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
@@ -25,7 +30,7 @@ def nansum(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
 def nanmean(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
     """The mean of the elements that are not NaN; NaN if there is none."""
     x = as_float(x)
-    count = reductions.sum(~isnan(x), axis, keepdims)
+    count = _count(x, axis, keepdims)
     mean = nansum(widened(x), axis, keepdims) / maximum(count, 1)
     return as_tensor(where(count == 0, math.nan, mean), x.dtype)
 
@@ -36,9 +41,8 @@ def _extremum(
     x = as_tensor(x)
     if not is_float(x.dtype):
         return reduce(x, axis, keepdims)
-    is_missing = isnan(x)
-    extremum = reduce(where(is_missing, neutral, x), axis, keepdims)
-    return where(reductions.all(is_missing, axis, keepdims), math.nan, extremum)
+    extremum = reduce(where(isnan(x), neutral, x), axis, keepdims)
+    return where(_count(x, axis, keepdims) == 0, math.nan, extremum)
 
 
 @operation

@@ -23,7 +23,7 @@ from keraslite.ops.elementwise import (
 from keraslite.ops.fusing import fused
 from keraslite.ops.indexing import pick_along
 from keraslite.ops.shaping import expand_dims, flip, gather, moveaxis, ravel, reshape
-from keraslite.ops.sorting import sort
+from keraslite.ops.sorting import argsort, sort
 from keraslite.ops.statistics import in_lines
 from keraslite.ops.transforms import stop_gradient
 from keraslite.symbolic import operation
@@ -178,13 +178,15 @@ def _quantile(x: Tensor, q: Tensor, axes: tuple[int, ...], method: str, keepdims
     if identical(count, 0):
         result = full((*kept, q.size), float("nan"), x.dtype)
     else:
-        ordered, position = sort(lines), reshape(q, (*(1,) * len(kept), q.size)) * (count - 1)
-        share = position - floor(position)
-        low, high = (
-            pick_along(ordered, minimum(as_tensor(whole(position), "int32"), count - 1), len(kept))
-            for whole in (floor, ceil)
-        )
-        result = where(isnan(ordered[..., -1:]), float("nan"), _between(low, high, share, method))
+        order, position = argsort(lines), reshape(q, (*(1,) * len(kept), q.size)) * (count - 1)
+
+        def ranked(rank: Tensor) -> Tensor:
+            places = pick_along(order, minimum(as_tensor(rank, "int32"), count - 1), len(kept))
+            return pick_along(lines, places, len(kept))
+
+        below = floor(position)
+        result = _between(ranked(below), ranked(ceil(position)), position - below, method)
+        result = where(isnan(pick_along(lines, order[..., -1:], len(kept))), float("nan"), result)
     result = reshape(moveaxis(result, -1, 0), (*q.shape, *kept))
     result = expand_dims(result, [axis + q.ndim for axis in axes]) if keepdims else result
     return as_tensor(result, x.dtype)

@@ -106,3 +106,9 @@ from keraslite.ops import lazy
 print(set(lazy.MODULES.values()) & sys.modules.keys(), keraslite.ops.nn.psnr.__name__)
 """
     assert run_python("-c", code).stdout == "set() psnr\n"
+
+
+def test_arctan2_on_the_axes_and_at_infinity(backend):
+    sides = np.float32([0, -0.0, 1e-30, 0.3, -1, 1, -7, np.inf, -np.inf, np.nan])
+    y, x = np.meshgrid(sides, sides)
+    np.testing.assert_allclose(eagerly(ops.arctan2, y, x), np.arctan2(y, x), 3e-7, 1e-37)

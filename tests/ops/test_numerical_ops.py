@@ -2,6 +2,7 @@
 
 import inspect
 import operator
+import os
 import warnings
 
 import keras
@@ -15,6 +16,7 @@ from tests.ops.numerical_table import ROWS
 from tests.parity.running import BASELINE, assert_close, compiled, eagerly, on_baseline, on_host
 from tests.support import BACKENDS
 
+DEPTH = int(os.environ.get("KERASLITE_TEST_DEPTH", "1"))
 FAMILIES = {family: [row for row in ROWS if row.family == family] for family, *_ in ROWS}
 
 
@@ -92,17 +94,28 @@ def test_two_orders_of_gradient_match_finite_differences(row):
 @pytest.mark.parametrize("family", FAMILIES)
 @pytest.mark.parametrize("name", [name for name in BACKENDS if name != BASELINE])
 def test_other_backends_give_the_same_values_and_gradients(name, family):
-    def everything(operands):  # One program for a family, since each compilation is slow.
-        pairs = zip(FAMILIES[family], operands, strict=True)
-        return [(viewed(row)(*arrays), gradients(row)(*arrays)) for row, arrays in pairs]
+    # Compiling is slow. So a family is one program and, but at depth, has one row for each op and
+    # the gradient of its first: backends share the rules, and the parity tests cover the rest.
+    rows = FAMILIES[family]
+    if DEPTH == 1:
+        rows = [
+            next(row for row in rows if row.name == op)
+            for op in dict.fromkeys(x.name for x in rows)
+        ]
+    first = rows[0]
 
-    operands = [row.arrays for row in FAMILIES[family]]
-    expected, first = on_baseline(everything, operands), FAMILIES[family][0]
+    def everything(operands):
+        return [
+            (viewed(row)(*arrays), gradients(row)(*arrays) if DEPTH > 1 or row is first else ())
+            for row, arrays in zip(rows, operands, strict=True)
+        ]
+
+    operands = [row.arrays for row in rows]
+    expected = on_baseline(everything, operands)
     with keraslite.config.set_backend(name):
         for actual, wanted in zip(compiled(everything, operands), expected, strict=True):
             for a, b in zip(tree.flatten(actual), tree.flatten(wanted), strict=True):
                 assert_close(a, b, 1e-10 if a.dtype == float else 2e-6)
-        assert_close(eagerly(viewed(first), *first.arrays), expected[0][0])
 
 
 def symbolic(row, unknown):

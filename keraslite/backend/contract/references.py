@@ -88,6 +88,7 @@ def svd(x: Host, *, full: bool) -> Host:
 
 _FUNCTIONS: dict[str, Callable[..., Host]] = {
     "arctan2": np.arctan2,
+    "cumprod": lambda x: np.cumprod(x, -1, x.dtype),
     "cholesky": np.linalg.cholesky,
     "det": np.linalg.det,
     "solve": np.linalg.solve,
