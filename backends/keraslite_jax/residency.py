@@ -5,6 +5,7 @@ more, which a few hundred batch shapes bring about. So the programs that have be
 stored as bytes. Loading one again takes about a fiftieth of the time of compiling it.
 """
 
+import pickle
 import threading
 import weakref
 from collections.abc import Callable
@@ -62,6 +63,8 @@ def serialized(executable: jax.stages.Compiled) -> bytes | None:
 
         code: bytes = serialize(executable)[0]
     except (ImportError, ValueError, NotImplementedError, jax.errors.JaxRuntimeError):
+        return None
+    except (AttributeError, pickle.PicklingError):  # The program calls Python, as to print.
         return None
     return code
 
