@@ -2,7 +2,6 @@
 
 import functools
 import math
-import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -15,6 +14,7 @@ from numpy.typing import NDArray
 
 from keraslite.backend.contract import Array, Arrays, Backend, InferenceLimits, Shape, bits
 from keraslite.backend.contract.base import Branch, Function
+from keraslite.backend.contract.cores import usable_cores
 from keraslite_jax import (
     accumulation,
     cluster,
@@ -38,10 +38,6 @@ _MOST_INFERENCE_THREADS = 4
 _INVERSE_INDEX_STEP = np.uint32(pow(int(bits.INDEX_STEP), -1, 2**32))
 
 _probe = jax.jit(lambda: np.False_)
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def wide(fn: Callable[..., Any]) -> Callable[..., Any]:
@@ -160,8 +156,11 @@ class JaxBackend(JaxExtras, Backend):
         return not products.on_cpu()
 
     def inference_limits(self, has_scan: bool, /) -> InferenceLimits:
-        # XLA spreads one small operation over the cores poorly, and whole steps well.
-        return InferenceLimits(min(_cores(), _MOST_INFERENCE_THREADS) if products.on_cpu() else 1)
+        if not products.on_cpu():
+            return InferenceLimits()
+        # XLA spreads one small operation over the cores poorly, and whole steps well. It allocates
+        # a step's scratch memory at each call, and from 32 MiB glibc maps fresh pages for that.
+        return InferenceLimits(min(usable_cores(), _MOST_INFERENCE_THREADS), divided_bytes=10 << 20)
 
     @wide
     def fuses_eager_ops(self) -> bool:
@@ -231,7 +230,7 @@ class JaxBackend(JaxExtras, Backend):
     argsort = _op(extrema.argsort, "axis")
     cumsum = _op(lambda x, axis: lax.cumsum(x, axis))
 
-    reshape = _op(lambda x, shape: lax.reshape(x, shape))
+    reshape = _op(products.reshape)
     transpose = _op(lambda x, axes: lax.transpose(x, axes))
     broadcast_to = _op(sums.broadcast_to)
     flip = _op(lambda x, axes: lax.rev(x, axes))

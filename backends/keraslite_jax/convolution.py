@@ -198,7 +198,7 @@ def _kernel_gradient(geometry: _Geometry, x: Array, y: Array, kernel: Array) -> 
         slopes = products.matmul(planes, y.reshape(len(y), places, y.shape[-1]))
         return slopes.sum(0).reshape(kernel.shape)
     # With the batch as its channels, `y` is a kernel that `x` is convolved with.
-    x, y = laid_out(jnp.moveaxis(products.held_back(x), 0, -2)), laid_out(jnp.moveaxis(y, 0, -2))
+    x, y = (laid_out(jnp.moveaxis(products.held_back(z), 0, -2)) for z in (x, y))
     if products.divided.value:  # Merged with the axes before it, the batch could not stay divided.
         x = jnp.moveaxis(x, -1, 0)
     else:
