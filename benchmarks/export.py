@@ -119,7 +119,6 @@ def main() -> None:
     parser.add_argument("--serving", nargs="?", const=sys.executable, metavar="PYTHON")
     parser.add_argument("--runtime", choices=runtimes.RUNTIMES, help=argparse.SUPPRESS)
     options = parser.parse_args()
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     if options.runtime:
         return compare(*options.names, options.runtime, options.folder, options.rounds)
     with tempfile.TemporaryDirectory() as scratch:

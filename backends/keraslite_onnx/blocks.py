@@ -33,8 +33,8 @@ def translate(graph: Graph, inputs: dict[str, Node], outputs: dict[str, Node]) -
                 "for that. Export the parts before and after that step as two models."
             )
     _name_outputs(graph, {name: graph.names[node] for name, node in outputs.items()})
-    ends = ([described(name, x.spec) for name, x in side.items()] for side in (inputs, outputs))
-    return helper.make_graph(graph.nodes, graph.file.fresh_name("graph"), *ends)
+    ins, outs = ([described(k, x.spec) for k, x in side.items()] for side in (inputs, outputs))
+    return helper.make_graph(graph.nodes, graph.file.fresh_name("graph"), ins, outs)
 
 
 def _name_outputs(graph: Graph, values: dict[str, Operand]) -> None:

@@ -106,7 +106,7 @@ class Simplifier(Mover):
         match indices:
             case Node("where", (Node("less", (a, zero)), Node("add", (b, length)), c)):
                 count = length.operands[0] if length.op == "cast" else length
-                size = count.params["size"] if count.op == "size" else scalar(count)
+                size = count.params["size"] if count.op == "size" else int(scalar(count) or 0)
                 if a is b is c and scalar(zero) == 0 and identical(size, x.shape[0]):
                     indices = a
         if indices.op == "cast" and indices.operands[0].dtype.name in ("int32", "int64"):
@@ -207,10 +207,10 @@ class Simplifier(Mover):
                 return self.builder.node(x.op, x.spec, source, scaled, **x.params)
             case Node("add", (source, bias)) if bias.value is not None:
                 if identical(source.shape, x.shape) and bias.ndim <= 1:
-                    scaled = source if op == "add" else self._folded(op, source, constant)
-                    if scaled and along_last(constant, x.shape[-1:]) and _has_weights(source):
+                    inner = source if op == "add" else self._folded(op, source, constant)
+                    if inner and along_last(constant, x.shape[-1:]) and _has_weights(source):
                         bias = apply(op, bias, self.spread(constant, x.shape[-1:]))
-                        return apply("add", scaled, bias)
+                        return apply("add", inner, bias)
             case Node("reshape", (source,)) if source.ndim:
                 for features in (x.shape[axis:] for axis in range(x.ndim)):
                     is_last_axis = identical(math.prod(features), source.shape[-1])

@@ -121,6 +121,9 @@ class set_backend:
 
     In a `with` statement, the previous backend comes back at the end of the block.
 
+    Args:
+        backend: "numpy", "jax", or the name of another installed backend.
+
     >>> with set_backend("numpy"):
     ...     backend()
     'numpy'

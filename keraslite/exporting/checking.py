@@ -120,11 +120,11 @@ class Check:
         return self._random.integers(low, high, shape).astype(x.dtype)
 
     def _predict(self, arrays: Arrays) -> Arrays | None:
-        """The model's outputs, or None if it refuses. Its random generators stay as they are."""
-        before = snapshot(self._recording.assigned)
+        """The model's outputs, or None if it refuses. Its generators and metrics do not move."""
+        before = snapshot([*self._recording.assigned, *self._model.metrics_variables])
         try:
             with np.errstate(all="ignore"):
-                outputs = self._model.predict_on_batch(tree.join(self._signature.structure, arrays))
+                outputs = self._model.predict_on_batch(self._signature.nested(arrays))
         except Exception as error:
             self._refusal = self._refusal or error
             return None

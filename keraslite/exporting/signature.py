@@ -34,7 +34,12 @@ class Signature(NamedTuple):
     """The inputs, and how `predict` takes them nested."""
 
     inputs: list[Input]
-    structure: tree.Structure
+    # The inputs' descriptions, nested, with None for each optional one that is left out.
+    template: Any
+
+    def nested(self, values: Iterable[Any]) -> Any:
+        supply = iter(values)
+        return tree.map_structure(lambda x: None if x is None else next(supply), self.template)
 
     @property
     def symbols(self) -> list[str]:
@@ -50,8 +55,8 @@ def signature_of(model: "Model", given: Any, fixed_batch: bool = False) -> Signa
     else:
         # Keras's signature is a list of the call's arguments, and a model has one.
         nested = given[0] if isinstance(given, list | tuple) and len(given) == 1 else given
-    leaves, structure = tree.split(nested)
-    if any(getattr(leaf, "shape", None) is None for leaf in leaves):
+    leaves = tree.flatten(nested)
+    if any(getattr(leaf, "shape", None) is None for leaf in leaves if leaf is not None):
         raise ExportError(
             f"Each item of `input_signature` needs a shape, as in {_HOW}; received {given!r:.200}."
         )
@@ -62,6 +67,8 @@ def signature_of(model: "Model", given: Any, fixed_batch: bool = False) -> Signa
         names.append(own if is_chosen else key or getattr(default, "name", None))
     inputs, symbols = [], dict[object, str]()
     for name, leaf, default in zip(_distinct(names, "input"), leaves, defaults, strict=True):
+        if leaf is None:
+            continue
         example = np.asarray(leaf) if _is_example(leaf) else None
         shape: list[int | str] = []
         for axis, size in enumerate(leaf.shape):
@@ -74,7 +81,7 @@ def signature_of(model: "Model", given: Any, fixed_batch: bool = False) -> Signa
             shape.append(size if isinstance(size, str) else int(size))
         dtype = _dtype_of(leaf, example, default)
         inputs.append(Input(name, tuple(shape), dtype, example))
-    return Signature(inputs, structure)
+    return Signature(inputs, nested)
 
 
 def _is_example(leaf: object) -> bool:
@@ -115,7 +122,8 @@ def _as_first_called(model: "Model") -> Any:
         )
     nested = calls.map_shapes(lambda shape: InputSpec(shape=shape), shapes)
     for spec, dtype in zip(tree.flatten(nested), model._keras_first_dtypes, strict=False):
-        spec.dtype = None if dtype == "float64" and model.dtype != "float64" else dtype
+        if spec is not None:
+            spec.dtype = None if dtype == "float64" and model.dtype != "float64" else dtype
     return nested
 
 

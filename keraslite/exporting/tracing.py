@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from keraslite import ops
 from keraslite.backend import recording, tensor, tree
+from keraslite.backend.checks import ALL_PASSED
 from keraslite.backend.contract import Spec
 from keraslite.backend.contract.expressions import names_in
 from keraslite.backend.contract.program import (
@@ -136,7 +137,7 @@ def _start(recorder: Recorder, function: Callable[[], Any]) -> tuple[Any, Frame]
 
 
 def _record_path(model: "Model", signature: Signature, recorder: Recorder, inputs: Nodes) -> _Path:
-    data = tree.join(signature.structure, map(recorder.tensor, inputs)), None, None
+    data = signature.nested(map(recorder.tensor, inputs)), None, None
     step = model._keras_engine.dispatcher("predict").step
     attributes = Attributes(model._flatten_layers())
     try:
@@ -149,7 +150,7 @@ def _record_path(model: "Model", signature: Signature, recorder: Recorder, input
     used = set(ordered(outputs.values()))
     for variable in frame.writes:
         node = recorder.variables.nodes.get(variable)
-        if node in used and node.op == "variable":
+        if node in used and node.op == "variable" and variable is not ALL_PASSED:
             recorder.refuse(_stateful(model, variable))
     return _Path(recorder.scope.conditions, outputs, list(frame.writes))
 

@@ -66,7 +66,8 @@ def most_dynamic(case):
 def test_the_file_predicts_like_the_layer(name, tmp_path):
     for case in varied_cases(ROWS[name], checks=1):
         print(case)  # Shown if it fails.
-        model, free = most_dynamic(case)
+        # In a larger image, the table's RandomCrop would have room to choose at random.
+        model, free = (model_of(case, ()), ()) if name == "RandomCrop" else most_dynamic(case)
         before = model.get_weights()
         file, arrays = exported(model, tmp_path), arrays_of(case)
         # A BatchNormalization that is called with `training=True` moves its averages in `predict`.

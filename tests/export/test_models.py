@@ -173,6 +173,10 @@ FUNCTIONS = {
     "inverse of a constant": lambda x: x @ ops.linalg.inv(floats(3, 3)),
     "gradient of a loop": ops.grad(lambda x: ops.sum(ops.sin(running_total(x)))),
     "second derivative": ops.grad(lambda x: ops.sum(ops.grad(curvy)(x) ** 2)),
+    "zeros before pooling": lambda x: [
+        pool(ops.pad(-abs(x), [(0, 0), (1, 1), (0, 0)]), 2)
+        for pool in (ops.average_pool, ops.max_pool)
+    ],
     "fixed seed": lambda x: x + keraslite.random.normal(x.shape, seed=1),
 }
 
@@ -182,6 +186,26 @@ def test_code_that_uses_sizes_is_right_at_every_size(name, tmp_path):
     file = exported(model := of_function(FUNCTIONS[name]), tmp_path, spec(None, None, 3))
     file.assert_predicts_like(model, floats(1, 2, 3), floats(4, 9, 3), floats(2, 23, 3))
     assert ("Scan" in file.operators) == (name in ("cond in scan", "while", "gradient of a loop"))
+
+
+def test_an_application(tmp_path):
+    model = keraslite.applications.MobileNetV3Small(alpha=0.25, weights=None, include_top=False)
+    file = exported(randomized(model), tmp_path)
+    assert (file.operators["Transpose"], file.operators["BatchNormalization"]) == (2, 0)
+    file.assert_predicts_like(model, 255 * abs(floats(2, 33, 40, 3)))
+
+
+def test_optional_inputs_and_prints_are_left_out(tmp_path):
+    class Shift(keraslite.Layer):
+        def call(self, x, by=None):
+            ops.map(lambda row: (ops.print(row), row)[1], x)
+            return x + (1 if by is None else by)
+
+    x, by = Input((2,), name="x"), Input((2,), name="by", optional=True)
+    model = Model([x, by], Shift()(x, by))
+    assert list(exported(model, tmp_path).inputs) == ["x", "by"]
+    file = exported(model, tmp_path, [x, None])
+    assert (list(file.inputs), file.operators) == (["x"], {"Add": 1})
 
 
 def test_a_saliency_map(tmp_path):
