@@ -2,15 +2,17 @@
 
 import collections
 import contextlib
+import functools
 import itertools
 import os
 import random
 import time
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
+from keraslite.backend.contract.cores import usable_cores
 from keraslite.data.passes import Pass
 from keraslite.data.stage import Gather, OneToOne, Positions, Stage
 from keraslite.data.values import Element
@@ -29,11 +31,15 @@ _SHORTEST_SECONDS = 5e-4
 _TIMED_CALLS = 3
 _END: Any = object()
 
+# The threads that read files are kept, since new ones are slow to reach an idle core.
+_loaders = functools.cache(Threads)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_loaders.cache_clear)
+
 
 def core_count() -> int:
     """The number of threads that can compute at once."""
-    usable = getattr(os, "sched_getaffinity", None)
-    return min(len(usable(0)) if usable else os.cpu_count() or 1, _MOST_THREADS)
+    return min(usable_cores(), _MOST_THREADS)
 
 
 def _global_random_state() -> object:
@@ -64,25 +70,32 @@ def in_parallel(calls: Iterable[Callable[[], T]], threads: int) -> Iterator[T]:
     if threads == 1:
         yield from (call() for call in calls)
     else:
-        yield from _pooled(calls, threads, 2 * threads)
+        with contextlib.closing(Threads(threads)) as pool:
+            yield from _pooled(calls, pool, 2 * threads)
 
 
-def _pooled(calls: Iterator[Callable[[], T]], threads: int, depth: int) -> Generator[T, None, None]:
+def on_all_cores(calls: Iterable[Callable[[], T]], count: int) -> Iterator[T]:
+    """The results of `count` calls of keraslite's own code, which draws no random numbers."""
+    if (threads := core_count()) > 1 and count > 1:
+        return _pooled(iter(calls), _loaders(threads), threads + 1)
+    return (call() for call in calls)
+
+
+def _pooled(calls: Iterator[Callable[[], T]], pool: Threads, depth: int) -> Iterator[T]:
     pending: collections.deque[Future[T]] = collections.deque()
-    with contextlib.closing(Threads(threads)) as pool:
-        try:
-            while True:
-                try:
-                    pending.extend(map(pool.submit, itertools.islice(calls, depth - len(pending))))
-                except Exception:  # The results before an error come first.
-                    yield from (future.result() for future in pending)
-                    raise
-                if not pending:
-                    return
-                yield pending.popleft().result()
-        finally:
-            for future in pending:
-                future.cancel()
+    try:
+        while True:
+            try:
+                pending.extend(map(pool.submit, itertools.islice(calls, depth - len(pending))))
+            except Exception:  # The results before an error come first.
+                yield from (future.result() for future in pending)
+                raise
+            if not pending:
+                return
+            yield pending.popleft().result()
+    finally:
+        for future in pending:
+            future.cancel()
 
 
 def ahead(stream: Iterator[Element], depth: int) -> Iterator[Element]:
@@ -98,7 +111,8 @@ def ahead(stream: Iterator[Element], depth: int) -> Iterator[Element]:
     if seconds is None:
         yield from stream
         return
-    with contextlib.closing(_pooled(itertools.repeat(advance), 1, depth + 1)) as results:
+    with contextlib.closing(Threads(1)) as thread:
+        results = _pooled(itertools.repeat(advance), thread, depth + 1)
         yield from itertools.takewhile(lambda result: result is not _END, results)
 
 

@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from keraslite.data import elements, specs
+from keraslite.data import background, elements, specs
 from keraslite.data.passes import Pass
 from keraslite.data.stage import (
     INFINITE_CARDINALITY,
     Failure,
+    Gather,
     Positions,
     Stage,
     as_indices,
@@ -20,6 +21,9 @@ from keraslite.data.stage import (
     numbers,
 )
 from keraslite.data.values import Element
+
+# The most files that one thread reads for a batch.
+_PIECE_SIZE = 32
 
 
 class Batch(Stage):
@@ -40,8 +44,23 @@ class Batch(Stage):
     def read(self, this_pass: Pass, positions: Positions) -> Iterator[Element]:
         is_plain = self.padding is None and not this_pass.is_tolerant
         if is_plain and (gather := self.source.gatherer(this_pass)):
+            if self.is_slow:
+                return self._loaded(gather, positions)
             return (gather(as_indices(self._members(number))) for number in numbers(positions))
         return self._grouped(this_pass, positions)
+
+    def _loaded(self, gather: Gather, positions: Positions) -> Iterator[Element]:
+        """Threads load pieces of the next batches, and do not wait for each other between two."""
+
+        def pieces(position: int) -> list[range]:
+            members = self._members(position)
+            return [members[start:][:_PIECE_SIZE] for start in range(0, len(members), _PIECE_SIZE)]
+
+        wanted = itertools.chain.from_iterable(map(pieces, numbers(positions)))
+        calls = (functools.partial(gather, as_indices(piece)) for piece in wanted)
+        loaded = background.on_all_cores(calls, len(positions) * len(pieces(0)))
+        for position in numbers(positions):
+            yield elements.joined([next(loaded) for _ in pieces(position)])
 
     def _grouped(self, this_pass: Pass, positions: Positions) -> Iterator[Element]:
         wanted: Positions

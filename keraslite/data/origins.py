@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from keraslite.columns import is_frame
-from keraslite.data import elements, specs
+from keraslite.data import background, elements, specs
 from keraslite.data.passes import Pass
 from keraslite.data.stage import Gather, Indices, Positions, Stage, attempt, numbers
 from keraslite.data.values import Element
@@ -19,7 +19,10 @@ _END = object()
 
 
 class Rows(Stage):
-    """`length` elements, of which `load` gives any as a batch with arrays of its own."""
+    """`length` elements, of which `load` gives any as a batch with arrays of its own.
+
+    If that `does_work`, several threads call it at once.
+    """
 
     is_indexed = True
 
@@ -28,7 +31,10 @@ class Rows(Stage):
         self.length, self._load, self.does_work = length, load, does_work
 
     def read(self, this_pass: Pass, positions: Positions) -> Iterator[Element]:
-        return (attempt(this_pass, self._one, position) for position in numbers(positions))
+        if not self.does_work:
+            return (attempt(this_pass, self._one, position) for position in numbers(positions))
+        calls = (functools.partial(attempt, this_pass, self._one, x) for x in numbers(positions))
+        return background.on_all_cores(calls, len(positions))
 
     def _one(self, position: int) -> Element:
         return elements.rows_of(self._load(np.array([position])), 0)

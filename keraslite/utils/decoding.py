@@ -1,5 +1,6 @@
 """Decoding image files through Pillow, whose own conversions clip whatever exceeds 8 bits."""
 
+import io
 import os
 import re
 import sys
@@ -10,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from keraslite import filesystem
+from keraslite.utils import headers
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -21,11 +23,21 @@ COLOR_MODES = {"grayscale": "L", "rgb": "RGB", "rgba": "RGBA"}
 # Pillow's weights of red, green and blue in grey, from ITU-R BT.601.
 _LUMA = np.array([0.299, 0.587, 0.114])
 _TIFF_BITS_PER_SAMPLE, _TIFF_SAMPLE_FORMAT, _TIFF_UNSIGNED = 258, 339, 1
+_READ_BYTES = 1 << 16
 _OTHER_BYTE_ORDER = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "L"}
 
 
 class DamagedImageError(OSError, ValueError):
     """A file is not a whole image. Pillow's own error for that is an OSError."""
+
+
+class _InMemory(io.BytesIO):
+    """A file that was read at once, which is quicker than Pillow's many small reads of it."""
+
+    path: filesystem.FilePath
+
+    def __repr__(self) -> str:
+        return os.fspath(self.path)
 
 
 def pillow() -> ModuleType:
@@ -64,13 +76,28 @@ def read_pixels(path: filesystem.FilePath, mode: str) -> NDArray[Any]:
 
     Values whose white is unknown stay as they are.
     """
-    image, tiles = _decode(path)
+    content = _content_of(path)
+    if (familiar := headers.decoded(content, pillow())) is not None:
+        return np.atleast_3d(np.asarray(_converted(familiar, mode)))
+    file = _InMemory(content)
+    file.path = path
+    image, tiles = _decode(file)
+    headers.remember(content, image, tiles)
     if _is_deep_grey(image):
         grey, white = _grey_values(image)
         return _with_channels(grey[..., None] * (1.0 if white is None else 255 / white), mode)
     if (colours := _deep_colours(path, image, tiles)) is not None:
         return _with_channels(colours, mode)
     return np.atleast_3d(np.asarray(_converted(image, mode)))
+
+
+def _content_of(path: filesystem.FilePath) -> bytes:
+    """A whole file, in half the system calls of `open`. Each lets another thread take over."""
+    descriptor = os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0))
+    try:
+        return b"".join(iter(lambda: os.read(descriptor, _READ_BYTES), b""))
+    finally:
+        os.close(descriptor)
 
 
 def _decode(source: ImageSource, layout: str | None = None) -> tuple["ImageFile", list[Any]]:

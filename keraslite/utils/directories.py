@@ -15,7 +15,7 @@ Common arguments:
     verbose: Whether to print how many files were found.
 """
 
-import os
+import functools
 from typing import Any
 
 import numpy as np
@@ -25,9 +25,9 @@ from keraslite import arguments
 from keraslite.backend.settings import standardize_data_format
 from keraslite.utils import decoding, images, resizing
 from keraslite.utils.folders import find_examples
+from keraslite.utils.image_batches import read_batch
 
 IMAGE_EXTENSIONS = (".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff")
-_MOST_THREADS = 8
 
 
 def image_dataset_from_directory(
@@ -71,23 +71,17 @@ def image_dataset_from_directory(
     if crop_to_aspect_ratio and pad_to_aspect_ratio:
         raise ValueError("Choose one of `crop_to_aspect_ratio` and `pad_to_aspect_ratio`.")
     resize = resizing.letterboxed if pad_to_aspect_ratio else resizing.resized
+    shape = (len(mode), height, width) if channels_first else (height, width, len(mode))
 
-    def read_one(path: str) -> NDArray[Any]:
-        pixels = decoding.read_pixels(path, mode)
+    def fit(pixels: NDArray[Any]) -> NDArray[Any]:
         if crop_to_aspect_ratio:
-            rows, columns, _ = pixels.shape
+            _, rows, columns, _ = pixels.shape
             left, top, right, bottom = images.central_box((columns, rows), (width, height))
-            pixels = pixels[top:bottom, left:right]
+            pixels = pixels[:, top:bottom, left:right]
         pixels = resize(pixels, (height, width), method)
-        return pixels.transpose(2, 0, 1) if channels_first else pixels
+        return pixels.transpose(0, 3, 1, 2) if channels_first else pixels
 
-    def read(paths: list[str]) -> NDArray[Any]:
-        from concurrent.futures import ThreadPoolExecutor
-
-        # Pillow decodes, and NumPy resizes, without holding the interpreter's lock.
-        with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
-            return np.array(list(pool.map(read_one, paths)), np.float32)
-
+    read = functools.partial(read_batch, mode=mode, fit=fit, shape=shape)
     found = find_examples(
         directory, IMAGE_EXTENSIONS, labels, label_mode, class_names, follow_links
     )

@@ -17,29 +17,39 @@ METHODS = (*image.INTERPOLATIONS, "area")
 
 
 def resized(pixels: NDArray[Any], size: tuple[int, ...], method: str) -> NDArray[Any]:
-    """An image (height, width, channels) at `size`."""
-    for axis, new in enumerate(size):
+    """Images (count, height, width, channels) at `size`."""
+    for axis, new in enumerate(size, 1):
         if new != pixels.shape[axis]:
             sources, weights = _taps(pixels.shape[axis], new, method)
             # NumPy is slow to broadcast along an axis as short as the channels.
             spread = (
-                weights[..., None].repeat(pixels.shape[2], 2) if axis else weights[..., None, None]
+                weights[..., None].repeat(pixels.shape[3], 2)
+                if axis == 2
+                else weights[..., None, None]
             )
-            mixed = pixels.take(sources[0], axis) * spread[0]
+            mixed = _weighted(pixels.take(sources[0], axis), spread[0])
             for source, weight in zip(sources[1:], spread[1:], strict=True):
-                mixed += pixels.take(source, axis) * weight
+                mixed += _weighted(pixels.take(source, axis), weight)
             pixels = mixed
     return pixels
 
 
+def _weighted(taken: NDArray[Any], weights: NDArray[Any]) -> NDArray[Any]:
+    floats = taken.astype(np.float32, copy=False)
+    floats *= weights
+    return floats
+
+
 def letterboxed(pixels: NDArray[Any], size: tuple[int, ...], method: str) -> NDArray[Any]:
-    """The image as large as fits in `size` with its own proportions, centred on zeros."""
-    height, width, _ = pixels.shape
+    """Images as large as fits in `size` with their own proportions, centred on zeros."""
+    _, height, width, _ = pixels.shape
     inner = min(size[0], height * size[1] / width), min(size[1], width * size[0] / height)
     fitted = resized(pixels, tuple(max(int(length), 1) for length in inner), method)
     before = [int((whole - length) / 2) for whole, length in zip(size, inner, strict=True)]
-    margins = [(before[axis], size[axis] - before[axis] - fitted.shape[axis]) for axis in (0, 1)]
-    return np.pad(fitted, [*margins, (0, 0)])
+    margins = [
+        (before[axis], size[axis] - before[axis] - fitted.shape[axis + 1]) for axis in (0, 1)
+    ]
+    return np.pad(fitted, [(0, 0), *margins, (0, 0)])
 
 
 @functools.lru_cache(maxsize=1024)

@@ -90,6 +90,43 @@ def test_damaged_files_are_named(tmp_path):
         list(text_dataset(tmp_path, None))
 
 
+@pytest.mark.parametrize(
+    ("suffix", "mode", "options"),
+    [
+        ("jpg", "RGB", {}),
+        ("jpg", "L", {"progressive": True}),
+        ("jpg", "CMYK", {}),
+        ("png", "RGB", {}),
+        ("png", "RGBA", {}),
+        ("png", "L", {"transparency": 7}),
+        ("png", "P", {}),
+    ],
+)
+def test_files_that_share_a_header_keep_their_own_pixels(tmp_path, suffix, mode, options):
+    # Noise of this size fills several chunks of a PNG.
+    for number, pixels in enumerate(np.random.default_rng(0).integers(0, 256, (3, 160, 150, 3))):
+        image = Image.fromarray(pixels.astype("uint8")).convert(mode)
+        image.save(tmp_path / f"{number}.{suffix}", **options)
+    options = {"color_mode": "rgba", "image_size": (160, 150), "shuffle": False}
+    dataset = image_dataset(tmp_path, None, **options)
+    expected = [np.asarray(utils.load_img(path, "rgba")) for path in dataset.file_paths]
+    np.testing.assert_array_equal(dataset[0], expected)
+    path = tmp_path / f"1.{suffix}"
+    path.write_bytes(path.read_bytes()[:-3000])
+    with pytest.raises(ValueError, match=rf"1\.{suffix}"):
+        list(dataset)
+    np.testing.assert_array_equal(dataset.ignore_errors()[0], expected[::2])
+
+
+def test_large_batches_of_mixed_sizes_keep_their_order(tmp_path):
+    for number in range(70):
+        Image.new("L", (3 + number % 3, 4), number).save(tmp_path / f"{number:02}.png")
+    dataset = image_dataset(tmp_path, list(range(70)), image_size=2, batch_size=40)
+    assert [len(y) for _, y in dataset] == [40, 30]
+    for x, y in dataset:
+        np.testing.assert_allclose(x[:, 0, 0, 0], y, atol=1e-4)
+
+
 def test_a_bom_and_crlf_make_no_difference(tmp_path):
     (tmp_path / "a.TXT").write_bytes("\ufeff世界\r\nмир!".encode())
     assert list(text_dataset(tmp_path, None, batch_size=None, max_length=6)) == ["世界\nмир"]
