@@ -5,6 +5,7 @@ import contextlib
 import functools
 import itertools
 import os
+import pickle
 import random
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -43,7 +44,7 @@ def core_count() -> int:
 
 
 def _global_random_state() -> object:
-    return random.getstate(), str(np.random.get_state(legacy=False))
+    return random.getstate(), pickle.dumps(np.random.get_state(legacy=False))
 
 
 def _timed(call: Callable[[], T]) -> tuple[T, float | None]:
@@ -104,16 +105,15 @@ def ahead(stream: Iterator[Element], depth: int) -> Iterator[Element]:
     def advance() -> Element:
         return next(stream, _END)
 
-    element, seconds = _timed(advance)
-    if element is _END:
+    first, seconds = _timed(advance)
+    if first is _END:
         return
-    yield element
     if seconds is None:
-        yield from stream
+        yield from itertools.chain([first], stream)
         return
+    calls = itertools.chain([lambda: first], itertools.repeat(advance))
     with contextlib.closing(Threads(1)) as thread:
-        results = _pooled(itertools.repeat(advance), thread, depth + 1)
-        yield from itertools.takewhile(lambda result: result is not _END, results)
+        yield from itertools.takewhile(lambda x: x is not _END, _pooled(calls, thread, depth + 1))
 
 
 class Prefetch(OneToOne):

@@ -114,7 +114,7 @@ class Unbatch(Stage):
             if type(count) is Failure:
                 yield count
             else:
-                yield from map(functools.partial(elements.rows_of, batch), range(count))
+                yield from elements.each_row(batch)
 
     def spec(self) -> Element:
         return specs.without_rows(self.source.spec())

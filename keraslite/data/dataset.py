@@ -13,10 +13,11 @@ from keraslite.backend import tree
 from keraslite.data import batching, combining, elements, mapping, ordering, origins, specs, values
 from keraslite.data.background import AUTOTUNE, Prefetch
 from keraslite.data.caching import Cache
-from keraslite.data.cursor import Cursor
+from keraslite.data.feeding import DatasetSource
 from keraslite.data.passes import Pass
 from keraslite.data.stage import ENDLESS, INFINITE_CARDINALITY, Stage
 from keraslite.data.values import Element
+from keraslite.training.data.adapter import Adapter
 
 T = TypeVar("T")
 
@@ -53,9 +54,8 @@ class Dataset:
             raise TypeError("Make a Dataset with Dataset.from_tensor_slices or from_generator.")
         self._keras_stage = stage
 
-    def _keras_cursor(self, key: int | None, positions: builtins.range) -> Cursor:
-        """How `fit`, `evaluate` and `predict` read the dataset."""
-        return Cursor(self._keras_stage, key, positions)
+    def _keras_source(self, adapter: Adapter, steps: int | None, carries_on: bool) -> DatasetSource:
+        return DatasetSource(adapter, self._keras_stage, steps, carries_on)
 
     def _then(self, kind: Callable[..., Stage], *args: Any) -> "Dataset":
         dataset = Dataset(kind(self._keras_stage, *args))

@@ -3,8 +3,9 @@
 Each element owns its arrays, so a later function may change them in place.
 """
 
+import functools
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -180,6 +181,12 @@ def row_count(batch: Element) -> int:
 
 def rows_of(batch: Element, rows: Any) -> Element:
     return map_leaves(lambda array: array[rows], batch)
+
+
+def each_row(batch: Element) -> Iterator[Element]:
+    if type(batch) is tuple and all(type(part) is np.ndarray for part in batch):
+        return zip(*batch, strict=True)
+    return map(functools.partial(rows_of, batch), range(row_count(batch)))
 
 
 def joined(batches: Sequence[Element]) -> Element:

@@ -11,11 +11,12 @@ import numpy as np
 from keraslite.columns import is_frame
 from keraslite.data import background, elements, specs
 from keraslite.data.passes import Pass
-from keraslite.data.stage import Gather, Indices, Positions, Stage, attempt, numbers
+from keraslite.data.stage import Gather, Indices, Positions, Stage, as_indices, attempt, numbers
 from keraslite.data.values import Element
 from keraslite.training.data.arrays import as_arrays
 
 _END = object()
+_ROWS_AT_ONCE = 32
 
 
 class Rows(Stage):
@@ -31,10 +32,16 @@ class Rows(Stage):
         self.length, self._load, self.does_work = length, load, does_work
 
     def read(self, this_pass: Pass, positions: Positions) -> Iterator[Element]:
-        if not self.does_work:
-            return (attempt(this_pass, self._one, position) for position in numbers(positions))
         calls = (functools.partial(attempt, this_pass, self._one, x) for x in numbers(positions))
-        return background.on_all_cores(calls, len(positions))
+        if self.does_work:
+            return background.on_all_cores(calls, len(positions))
+        return (call() for call in calls) if this_pass.is_tolerant else self._in_bulk(positions)
+
+    def _in_bulk(self, positions: Positions) -> Iterator[Element]:
+        for start in range(0, len(positions), _ROWS_AT_ONCE):
+            yield from elements.each_row(
+                self._load(as_indices(positions[start : start + _ROWS_AT_ONCE]))
+            )
 
     def _one(self, position: int) -> Element:
         return elements.rows_of(self._load(np.array([position])), 0)

@@ -16,7 +16,6 @@ from keraslite.backend.frames import Frame, outside_frames
 from keraslite.backend.tensor import Tensor
 from keraslite.backend.variables import Variable, commit
 
-
 T = TypeVar("T")
 
 

@@ -251,7 +251,7 @@ def test_threads_work_ahead_and_at_once():
     dataset = Dataset.range(7).map(lambda x: (x, bool(x and together.wait() >= 0)), 3)
     assert values(dataset) == [(x, x > 0) for x in range(7)]
     iterator = iter(Dataset.range(9).map(lambda x: (x, x == 4 and made.set())).prefetch(4))
-    next(iterator), next(iterator)
+    next(iterator)
     assert made.wait(60)
 
 

@@ -1,4 +1,4 @@
-"""Where batches come from: arrays, a PyDataset, a Dataset, or any iterable."""
+"""Where batches come from: arrays, a PyDataset, or any iterable."""
 
 import collections
 import contextlib
@@ -8,13 +8,13 @@ import warnings
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from keraslite import arguments
-from keraslite.backend import processes, tree
+from keraslite.backend import tree
 from keraslite.backend.contract import bits
 from keraslite.columns import is_frame
 from keraslite.symbolic import KerasTensor
@@ -24,18 +24,12 @@ from keraslite.training.data.blocks import Batch, Block, Pace, Rows, grouped, lo
 from keraslite.training.data.triples import Triple, length_of, unpack_x_y_sample_weight
 from keraslite.training.placement import Sharding
 
-if TYPE_CHECKING:
-    from keraslite.data.cursor import Cursor
-    from keraslite.data.dataset import Dataset
-
 DEFAULT_BATCH_SIZE = 32
 NO_BATCH = "The data is empty: `x` gave no batch."
-_NO_END = (
+NO_END = (
     "This {} has no end, so say how many batches to take: `steps_per_epoch` or "
     "`validation_steps` in fit, and `steps` in evaluate or predict."
 )
-# A block of a Dataset that loads ahead is no longer than its buffer, which so refills meanwhile.
-_MOST_LOADED_BATCHES = 10
 
 Blocks = Generator[Block, None, None]
 
@@ -87,7 +81,7 @@ class Source(ABC):
         earlier = epoch.number % math.ceil(total / steps)
         portion = range(total)[earlier * steps :][:steps]
         if len(portion) < steps:
-            _warn_short(len(portion), steps)
+            warn_short(len(portion), steps)
         return portion[epoch.first_step :], epoch.key_before(earlier)
 
     def _read(self, batch: Any) -> Triple:
@@ -104,7 +98,7 @@ class Source(ABC):
             yield Batch(self.adapter.take(data, shard or slice(None)), None, shard is not None)
 
 
-def _warn_short(count: int, steps: int) -> None:
+def warn_short(count: int, steps: int) -> None:
     warnings.warn(f"The input ran out of data after {count} of {steps} steps.", stacklevel=2)
 
 
@@ -194,7 +188,7 @@ class PyDatasetSource(Source):
             raise ValueError("The data is empty: the PyDataset has 0 batches.")
         self.steps = limit or dataset.num_batches
         if self.steps is None:
-            raise ValueError(_NO_END.format("PyDataset"))
+            raise ValueError(NO_END.format("PyDataset"))
 
     def sample(self) -> Triple:
         return self.adapter.finish(prefetch.load(self._dataset, 0, self._copy))
@@ -229,100 +223,6 @@ class PyDatasetSource(Source):
         if not epoch.shuffle:
             return portion
         return map(int, _permutation(total, key)[portion.start : portion.stop])
-
-
-class DatasetSource(Source):
-    """A `data.Dataset`. With `carries_on`, an epoch starts where the last one stopped.
-
-    Each pass in `fit` follows from the key of the epoch in which it began, so that a resumed run
-    finds its place from the model's state alone.
-    """
-
-    def __init__(
-        self, adapter: Adapter, dataset: "Dataset", limit: int | None, carries_on: bool
-    ) -> None:
-        super().__init__(adapter, limit)
-        self._dataset, self._stage, self._carries_on = dataset, dataset._keras_stage, carries_on
-        if self._stage.is_endless and not limit:
-            raise ValueError(_NO_END.format("Dataset"))
-        if not self._stage.length:
-            raise ValueError(NO_BATCH)
-        self.steps = limit or (self._stage.length if self._stage.length > 0 else None)
-        self._positions = self._stage.everything[: None if carries_on else limit]
-        self._key: int | None = None
-        self._cursor: Cursor | None = None
-        self._sample: Triple | None = None
-        # The epoch in which the current pass began, for a dataset whose length is not known.
-        self._began = 0
-
-    def expect(self, key: int) -> None:
-        self._key = key
-
-    def sample(self) -> Triple:
-        if self._sample is None:
-            if not (first := self._cursor_at(self._key, 0).peek()):
-                raise ValueError(NO_BATCH)
-            self._sample = self.adapter.take(self._read(first[0]))
-        return self._sample
-
-    def _read(self, batch: Any) -> Triple:
-        try:
-            return super()._read(batch)
-        except ValueError as error:
-            error.add_note("Each element of a Dataset must be a whole batch, as `batch` makes.")
-            raise
-
-    def blocks(self, epoch: Epoch, pace: Pace, sharding: Sharding) -> Blocks:
-        if sharding.splits and self._stage.is_indexed:
-            batches = self._exchanged(epoch, sharding)
-        else:
-            batches = self._shards(self._epoch(epoch), sharding)
-        try:
-            yield from grouped(batches, pace, _MOST_LOADED_BATCHES if self._stage.is_slow else None)
-        except BaseException:
-            self._cursor = None  # This ends its threads, which a kept traceback would prolong.
-            raise
-
-    def _exchanged(self, epoch: Epoch, sharding: Sharding) -> Iterator[Batch]:
-        """Each process loads some of the batches, and passes them to the others."""
-        portion, key = self._portion(epoch, self._stage.length)
-        turns = portion[processes.index() :: processes.count()]
-        cursor = self._dataset._keras_cursor(key, turns)
-        own = (self.adapter.take(self._read(batch)) for batch in cursor.take(None))
-        return sharding.exchanged(own, self.sample)
-
-    def _cursor_at(self, key: int | None, position: int) -> "Cursor":
-        """The open cursor if it can go on to there, and otherwise a new one."""
-        cursor, is_counted = self._cursor, self._stage.length > 0 or self._stage.is_endless
-        # Only reading a dataset of unknown length shows where it ends.
-        start = position if is_counted else 0
-        if cursor is None or cursor.key != key or not start <= cursor.position <= position:
-            cursor = self._cursor = self._dataset._keras_cursor(key, self._positions[start:])
-        cursor.skip_to(position)
-        return cursor
-
-    def _epoch(self, epoch: Epoch) -> Iterator[Any]:
-        limit = self._limit or 0
-        key, start = self._place_of(epoch) if self._carries_on else (self._key, 0)
-        cursor = self._cursor_at(key, start + epoch.first_step)
-        yield from cursor.take(limit - epoch.first_step if limit else None)
-        if 0 < cursor.position - start < limit:
-            _warn_short(cursor.position - start, limit)
-
-    def _place_of(self, epoch: Epoch) -> tuple[int, int]:
-        """The key of the pass that this epoch is in, and the position at which it starts."""
-        limit, length = self._limit, self._stage.length
-        if not limit:
-            return epoch.key, 0
-        if length > 0 or self._stage.is_endless:
-            earlier = epoch.number % math.ceil(length / limit) if length > 0 else epoch.number
-            return epoch.key_before(earlier), earlier * limit
-        while earlier := epoch.number - self._began:
-            cursor = self._cursor_at(epoch.key_before(earlier), earlier * limit)
-            if cursor.peek():
-                break
-            self._began += max(math.ceil(cursor.position / limit), 1)
-        return epoch.key_before(earlier), earlier * limit
 
 
 class StreamSource(Source):
@@ -383,7 +283,7 @@ class StreamSource(Source):
         if started and not count:  # The last epoch ended exactly with the data.
             yield from self._epoch()
         elif self._limit and 0 < count < self._limit:
-            _warn_short(count, self._limit)
+            warn_short(count, self._limit)
 
 
 def is_stream(x: Any, inputs: Sequence[KerasTensor]) -> bool:
@@ -421,8 +321,9 @@ def open_source(
             f"`{'sample_weight' if y is None else 'y'}` cannot be given beside a {kind}: "
             "it must come in the batches, as (x, y) or (x, y, sample_weight)."
         )
-    if hasattr(type(x), "_keras_cursor"):
-        return DatasetSource(adapter, x, steps, carries_on)
+    if hasattr(type(x), "_keras_source"):  # A `data.Dataset` brings its own.
+        source: Source = x._keras_source(adapter, steps, carries_on)
+        return source
     if hasattr(type(x), "num_batches") and hasattr(x, "on_epoch_end"):
         return PyDatasetSource(adapter, x, steps)
     return StreamSource(adapter, x, steps, carries_on)
