@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, ParamSpec, TypeVar
 import numpy as np
 
 from keraslite import arguments
-from keraslite.backend import arithmetic, dtypes, tree
+from keraslite.backend import arithmetic, dtypes, foreign, tree
 from keraslite.backend.contract import Shape, Spec
 from keraslite.backend.contract.sizes import identical
 from keraslite.backend.naming import unique_name
@@ -162,6 +162,9 @@ def operation(function: Callable[P, R]) -> Callable[P, R]:
             return recorded
         if recorder.get() is not None:
             return replaced(function, args, kwargs)
+        if foreign.TRACERS and foreign.has_tracers(args, kwargs):
+            bare: R = foreign.call(op, args, kwargs)
+            return bare
         return function(*args, **kwargs)
 
     op: Callable[P, R] = call

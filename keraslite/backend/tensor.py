@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from keraslite.backend import dtypes, recipes, tree
 from keraslite.backend.contract import PRIMITIVES, Array, Backend, DType, Shape, Spec, is_float
+from keraslite.backend.contract.extras import TRACERS
 from keraslite.backend.contract.sizes import Size, all_known, as_size, open_scopes
 from keraslite.backend.frames import Mode, mode, observer
 from keraslite.backend.operators import OPERATIONS, Operators
@@ -243,6 +244,8 @@ def as_tensor(value: Any, dtype: Any = None) -> Tensor:
         return _of_sizes(int, (as_size(value),), (), dtype)
     if isinstance(value, list | tuple) and _holds_tensors(value):
         return _stacked(value, dtype)
+    if TRACERS and isinstance(value, TRACERS[0]):  # From a user's own `jax.jit` or `jax.grad`.
+        return as_tensor(Tensor(value, active()), dtype)
     return Tensor(dtypes.to_array(value, None if dtype is None else dtypes.as_dtype(dtype)))
 
 
