@@ -26,6 +26,12 @@ from keraslite.losses.crossentropy import (
     categorical_focal_crossentropy,
     sparse_categorical_crossentropy,
 )
+from keraslite.losses.distributions import (
+    GaussianNegativeLogLikelihood,
+    Quantile,
+    gaussian_negative_log_likelihood,
+    quantile,
+)
 from keraslite.losses.loss import Loss, LossFunctionWrapper
 from keraslite.losses.regression import (
     CosineSimilarity,
@@ -49,6 +55,7 @@ from keraslite.losses.transcription import CTC, ctc
 from keraslite.serialization import lookup_functions
 
 bce = BCE = binary_crossentropy
+gaussian_nll = gaussian_negative_log_likelihood
 kld = KLD = kl_divergence
 mae = MAE = mean_absolute_error
 mape = MAPE = mean_absolute_percentage_error

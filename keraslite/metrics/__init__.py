@@ -13,6 +13,8 @@ from keraslite.losses import (
     categorical_crossentropy,
     categorical_focal_crossentropy,
     categorical_hinge,
+    gaussian_negative_log_likelihood,
+    gaussian_nll,
     hinge,
     huber,
     kl_divergence,
@@ -27,6 +29,7 @@ from keraslite.losses import (
     mse,
     msle,
     poisson,
+    quantile,
     sparse_categorical_crossentropy,
     squared_hinge,
 )
@@ -44,6 +47,12 @@ from keraslite.metrics.accuracy import (
     top_k_categorical_accuracy,
 )
 from keraslite.metrics.auc import AUC
+from keraslite.metrics.calibration import (
+    BrierScore,
+    ExpectedCalibrationError,
+    IntervalCoverage,
+    IntervalWidth,
+)
 from keraslite.metrics.confusion import (
     FalseNegatives,
     FalsePositives,

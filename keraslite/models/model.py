@@ -21,7 +21,7 @@ from keraslite.models.plan import STAGED, Plan
 from keraslite.saving import api, exchange
 from keraslite.serialization import custom_object_scope, reading
 from keraslite.symbolic import KerasTensor, has_symbolic
-from keraslite.training.trainer import Trainer
+from keraslite.uncertainty.methods import UncertaintyMethods
 
 
 class _FromGraph:
@@ -49,7 +49,7 @@ def _shapes(tensors: list[KerasTensor]) -> Any:
     return tensors[0].shape if len(tensors) == 1 else [tensor.shape for tensor in tensors]
 
 
-class Model(Trainer):
+class Model(UncertaintyMethods):
     """A layer with `compile`, `fit`, `evaluate` and `predict`.
 
     Make one from symbolic tensors, `Model(inputs, outputs)`, or subclass it and write `call`.

@@ -1,4 +1,4 @@
-"""keraslite's extra state: what exact resume needs and Keras's layout has no place for."""
+"""keraslite's extra state: what Keras's layout has no place for, most of it for exact resume."""
 
 import functools
 import json
@@ -36,6 +36,12 @@ def _states(owner: Any) -> list[Variable]:
 def _loss_scale(owner: Any) -> list[Variable]:
     scale = getattr(getattr(owner, "_keras_engine", None), "loss_scale", None)
     return [] if scale is None else [scale.factor, scale.good_steps]
+
+
+def _calibrations(owners: dict[str, Any]) -> dict[str, Any]:
+    """What holds each model's calibration, whose `state` names the weights that it is for."""
+    keepers = {path: getattr(x, "_keras_calibration", None) for path, x in owners.items()}
+    return {path: keeper for path, keeper in keepers.items() if keeper}
 
 
 def variables(owners: dict[str, Any]) -> list[Variable]:
@@ -83,6 +89,9 @@ def collect(model: Any, owners: dict[str, Any], progress: Any) -> dict[str, NDAr
             if (carried := _states(owner))
         },
         "input_columns": engine and engine.input_columns,
+        "calibrations": {
+            path: keeper.state for path, keeper in _calibrations(owners).items() if keeper.state
+        },
         "progress": progress,
         **adapters.collect(owners),
     }
@@ -140,6 +149,9 @@ def match(plan: Plan, model: Any, owners: dict[str, Any], state: dict[str, Any])
             for variable, value in zip(_loss_scale(owner), scale, strict=False):
                 plan.add_value(variable, value)
     adapters.match(plan, owners, state)
+    for path, keeper in _calibrations(owners).items():
+        if (calibration := state.get("calibrations", {}).get(path)) is not None:
+            plan.add_hook(keeper, functools.partial(setattr, keeper, "state", calibration))
     if (engine := getattr(model, "_keras_engine", None)) is None:
         return
     if state.get("global_generator") is not None:

@@ -3,7 +3,6 @@
 import contextlib
 import math
 import warnings
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -12,10 +11,10 @@ from keraslite.backend import selection, tree
 from keraslite.callbacks import CallbackList
 from keraslite.callbacks.callback import UNLIMITED
 from keraslite.training import finiteness, placement
-from keraslite.training.data.blocks import Block, capacity_for, map_arrays, signature
+from keraslite.training.data.blocks import Block, signature
 from keraslite.training.data.sources import ArraySource, Epoch, Source
 from keraslite.training.data.triples import Triple
-from keraslite.training.dispatch import SECONDS_A_DISPATCH, Dispatcher, Result
+from keraslite.training.dispatch import SECONDS_A_DISPATCH, Dispatcher
 from keraslite.training.engine import Engine, Mode
 
 # Fewer batches of one shape than this run one by one, which spares compiling a full block.
@@ -37,10 +36,7 @@ def last_logs(outputs: dict[str, Any]) -> dict[str, Any]:
 
 
 class Driver:
-    """Runs one epoch. `step` is the number of the next batch, and `logs` are the latest.
-
-    With `arguments`, each batch runs on its own, and its step also gets the next of them.
-    """
+    """Runs one epoch. `step` is the number of the next batch, and `logs` are the latest."""
 
     def __init__(
         self,
@@ -49,11 +45,8 @@ class Driver:
         source: Source,
         callbacks: CallbackList,
         epoch: Epoch | None = None,
-        arguments: Iterator[tuple[Any, ...]] | None = None,
     ) -> None:
-        self._engine, self._dispatched = engine, mode
-        self._mode: Mode = "predict" if mode == "sample" else mode
-        self._source, self._callbacks, self._arguments = source, callbacks, arguments
+        self._engine, self._mode, self._source, self._callbacks = engine, mode, source, callbacks
         self._epoch = epoch or Epoch()
         self.step = self._epoch.first_step
         self.logs: dict[str, Any] = {}
@@ -62,7 +55,7 @@ class Driver:
 
     @property
     def _dispatcher(self) -> Dispatcher:
-        return self._engine.dispatcher(self._dispatched)  # A hook may have called `compile`.
+        return self._engine.dispatcher(self._mode)  # A hook may have called `compile`.
 
     def run(self) -> None:
         needs, predicts = self._source.adapter.needs, self._mode == "predict"
@@ -97,7 +90,7 @@ class Driver:
         # Each process has its own clock, and perhaps its own callbacks.
         most = self._agree((block.signature[1:], block.count), min(most, block.count - start))
         if self._mode == "predict":
-            result = self._predict(block, start, most)
+            result = dispatcher.run(block, start, most)
             self.outputs.append(result.outputs)
             self.logs = last_logs({"outputs": result.outputs})
             return result.steps
@@ -118,13 +111,6 @@ class Driver:
             warnings.warn(f"The evaluated loss is {self.logs['loss']}: {cause}.", stacklevel=2)
         return result.steps
 
-    def _predict(self, block: Block, start: int, most: int) -> Result:
-        if self._arguments is None:
-            return self._dispatcher.run(block, start, most)
-        data = placement.whole_batch(block, start).data
-        outputs = self._dispatcher.run_batch(data, *next(self._arguments))
-        return Result(1, map_arrays(lambda x: x[None], outputs), {})
-
     def _merged(self) -> tuple[Source, int]:
         """The source with each so many batches as one, where neither results nor hooks can tell."""
         source, count = self._source, 1
@@ -143,7 +129,7 @@ class Driver:
         return bool(getattr(self._engine.model, _STOP_FLAGS[self._mode]))
 
     def _steps_until_needed(self) -> int:
-        if self._arguments or self._is_stopped() or self._engine.model.run_eagerly:
+        if self._is_stopped() or self._engine.model.run_eagerly:
             return 1
         return self._callbacks.steps_until_needed(self._mode, self.step)
 
@@ -153,7 +139,7 @@ class Driver:
     # The `Pace` that the source follows.
 
     def capacity(self, data: Triple) -> int:
-        return capacity_for(data) if self._arguments else self._dispatcher.capacity(data)
+        return self._dispatcher.capacity(data)
 
     def read_ahead(self, data: Triple) -> int:
         stride = self._dispatcher.stride(signature(data)) or SHORTEST_RUN

@@ -1,124 +1,124 @@
-"""Monte Carlo dropout: predictions of many thinned networks, and what they say together."""
+"""The step of Monte Carlo dropout: predictions of many thinned networks."""
 
-from typing import Any, NamedTuple
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
 
 from keraslite import ops
-from keraslite.backend import control_flow, phase, seeds, tree
+from keraslite.backend import phase, rows, seeds
 from keraslite.backend.checks import ALL_PASSED
-from keraslite.backend.frames import Frame, Mode
-from keraslite.backend.tensor import Tensor, as_float, as_tensor, filled
+from keraslite.backend.contract import Shape
+from keraslite.backend.frames import Frame
+from keraslite.backend.interruptions import isolated
+from keraslite.backend.tensor import Tensor, as_tensor
 from keraslite.backend.variables import commit
 from keraslite.backend.watching import members
-from keraslite.ops.reductions import widened
+from keraslite.training import placement
 from keraslite.training.data.blocks import map_arrays
-from keraslite.training.data.triples import Triple
+from keraslite.training.data.triples import Triple, length_of
+from keraslite.training.row_noise import Draw, RowAxes, origin_of
 from keraslite.training.steps import Step
 
-# Every sample passes over all the weights, so a batch must be large enough to be worth that.
-DEFAULT_BATCH_SIZE = 256
+_NO_SALT = Tensor(np.array(0, np.uint64))
 
 
-class Uncertainty(NamedTuple):
-    """What the samples of each row say together. Each field is nested like the model's outputs.
+class Predictor(NamedTuple):
+    """The two ways to predict one batch. Neither changes any Variable."""
 
-    The last two, in nats, are None for an output that is no softmax or sigmoid.
-    """
-
-    mean: Any
-    std: Any
-    # Of the mean prediction: all doubt, whatever its cause.
-    entropy: Any
-    # The part of it that comes from the samples disagreeing, and that more data would remove.
-    mutual_information: Any
+    # The outputs as in `predict`.
+    plain: Callable[[], Any]
+    # From a salt for the generators, the outputs with dropout on: one for each ensemble member.
+    sampled: Callable[[Tensor], list[Any]]
+    is_eager: bool
 
 
-def _entropy(p: Tensor, activation: str, axis: int | None) -> Tensor:
-    def surprise(p: Tensor) -> Tensor:
-        return ops.negative(p * ops.log(ops.where(p > 0, p, 1)))
+# Makes a step's results from a Predictor, the salts and its own options.
+Readout: TypeAlias = Callable[..., Any]
 
-    return (
-        ops.sum(surprise(p), axis)
-        if activation == "softmax"
-        else ops.add(surprise(p), surprise(1 - p))
-    )
+
+class Noise(NamedTuple):
+    """How a model draws random numbers on one shape of rows."""
+
+    exists: bool
+    # None if its draws cannot be divided into rows.
+    axes: RowAxes | None
 
 
 class SampleStep(Step):
-    """Predicts a batch once for each of `salts`, and gives all the samples or their summary."""
-
-    # Whether the model was found to draw random numbers.
-    draws = True
+    """Takes a batch, its `RowAxes`, its rows' words, a `Readout` and the readout's arguments."""
 
     def __call__(self, data: Triple, *args: Any) -> Any:
-        salts, summarizes, from_logits = args
-        if summarizes:
-            return self._summarize(data, salts, from_logits)
-        return control_flow.loop(
-            lambda _, salt: ((), self._sample(data, salt)), (), salts, 0, len(salts)
-        )[1]
+        if not args:  # The row proof, to which noise that belongs to a row is like a constant.
+            return self._plain(data, _blank), self._sampled(data, _blank, _NO_SALT)
+        axes, words, readout, *options = args
+        draw = functools.partial(axes.draw, words)
+        plain = functools.partial(self._plain, data, draw)
+        sampled = functools.partial(self._sampled, data, draw)
+        return readout(Predictor(plain, sampled, self.is_eager(data)), *options)
 
-    def _sample(self, data: Triple, salt: Tensor) -> Any:
-        """One prediction. Its generators are offset by `salt`, and its assignments are dropped."""
-        layers = self.model._flatten_layers()
-        generators = [
-            seeds.global_generator,
-            *(g for layer in layers for g in members(layer, seeds.SeedGenerator)),
-        ]
-        states = {generator.state: generator.state.read() + salt for generator in generators}
-        token = phase.sampling.set(True)
+    def noise(self, data: Triple) -> Noise:
+        """Found by comparing the model's draws for this batch with those for one row more."""
+        count, draws = length_of(data), None
         try:
-            with Frame(values=states) as frame:
-                outputs = map_arrays(as_tensor, self.call(data))
-        finally:
-            phase.sampling.reset(token)
-        self.draws = any(variable.dtype == "uint64" for variable in frame.writes)
-        commit(
-            {variable: value for variable, value in frame.writes.items() if variable is ALL_PASSED}
-        )
+            draws = self._draws(data, count)
+            return Noise(bool(draws), RowAxes.compare(draws, self._draws(data, count + 1), count))
+        except Exception:  # The batch's size may be fixed. The real step raises a true error again.
+            return Noise(draws != [], None)
+
+    def _draws(self, data: Triple, count: int) -> list[Draw]:
+        found: list[Draw] = []
+
+        def run(batch: Triple) -> None:
+            self._sampled(
+                batch, lambda seed, shape: found.append((origin_of(seed), shape)), _NO_SALT
+            )
+
+        if not self.is_eager(data):
+            rows.abstractly(run, data, count)
+            return found
+        picked = np.arange(count) % length_of(data)
+        run(placement.place(map_arrays(lambda x: x[picked], data), eager=True))
+        return found
+
+    def _plain(self, data: Triple, draw: seeds.RowWords) -> Any:
+        return self._predicted([self], data, draw, _NO_SALT, False)[0]
+
+    def _sampled(self, data: Triple, draw: seeds.RowWords, salt: Tensor) -> list[Any]:
+        models = getattr(self.model, "_keras_members", [self.model])
+        steps = [model._keras_engine.dispatcher("sample").step for model in models]
+        return self._predicted(steps, data, draw, salt, True)
+
+    @isolated
+    def _predicted(
+        self, steps: list[Step], data: Triple, draw: seeds.RowWords, salt: Tensor, sampling: bool
+    ) -> list[Any]:
+        """The generators start from `salt`, whatever they drew before. Assignments are dropped."""
+        self.model._keras_watch()
+        layers = self.model._flatten_layers()
+        own = (found for layer in layers for found in members(layer, seeds.SeedGenerator))
+        states = {
+            generator.state: salt + Tensor(np.array(_key(generator, index), np.uint64))
+            for index, generator in enumerate([seeds.global_generator, *own])
+        }
+        phase.sampling.set(sampling)
+        seeds.row_words.set(draw)
+        with Frame(values=states) as frame:
+            outputs = [map_arrays(as_tensor, step.call(data)) for step in steps]
+        commit({x: value for x, value in frame.writes.items() if x is ALL_PASSED})
         return outputs
 
-    def _summarize(self, data: Triple, salts: Tensor, from_logits: bool) -> Uncertainty:
-        def predictions(salt: Tensor) -> Any:
-            outputs = self._sample(data, salt)
-            return map_arrays(_probabilities, outputs) if from_logits else outputs
 
-        with Frame(Mode.EAGER if self.model.run_eagerly else Mode.ABSTRACT):
-            example = predictions(salts[0])
-            kinds = [y.logits and y.logits[:2] for y in tree.flatten(example)]
-
-            def measures(outputs: Any) -> list[tuple[Tensor, Tensor]]:
-                """Each output, and its entropy."""
-                values = [widened(as_float(y)) for y in tree.flatten(outputs)]
-                return [
-                    (y, _entropy(y, *kind) if kind else ops.zeros((), y.dtype))
-                    for y, kind in zip(values, kinds, strict=True)
-                ]
-
-            specs = [(y.spec, y.spec, entropy.spec) for y, entropy in measures(example)]
-
-        def step(carry: Any, salt: Tensor) -> tuple[Any, None]:
-            """Welford's running mean and squared deviation, which cancel no digits."""
-            count, totals = carry[0] + 1, []
-            for (mean, squares, entropies), (y, entropy) in zip(
-                carry[1], measures(predictions(salt)), strict=True
-            ):
-                moved = mean + (y - mean) / count
-                totals.append((moved, squares + (y - mean) * (y - moved), entropies + entropy))
-            return (count, totals), None
-
-        start = [tuple(map(filled, triple)) for triple in specs]
-        (count, totals), _ = control_flow.loop(step, (0, start), salts, 0, len(salts))
-        rows = []
-        for (mean, squares, entropies), kind in zip(totals, kinds, strict=True):
-            entropy = kind and _entropy(mean, *kind)
-            information = kind and ops.relu(entropy - entropies / count)
-            rows.append((mean, ops.sqrt(squares / count), entropy, information))
-        return Uncertainty(
-            *(tree.pack_sequence_as(example, field) for field in zip(*rows, strict=True))
-        )
+def _key(generator: seeds.SeedGenerator, index: int) -> int:
+    """Layers that were given one seed draw alike, as they do in training."""
+    return seeds.key_of(-1 - index if generator.seed is None else generator.seed)
 
 
-def _probabilities(logits: Tensor) -> Tensor:
-    if logits.logits is not None:
-        raise ValueError(f"from_logits=True, but the model ends in a {logits.logits[0]}.")
-    return ops.sigmoid(logits) if logits.shape[-1] == 1 else ops.softmax(logits)
+def _blank(seed: seeds.Seed, shape: Shape) -> Tensor:
+    words: Tensor = ops.broadcast_to(Tensor(np.array(0, np.uint32)), shape)
+    return words
+
+
+Uncertainty: TypeAlias = Any
+DEFAULT_BATCH_SIZE = 256

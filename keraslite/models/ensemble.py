@@ -1,0 +1,100 @@
+"""Several models that predict together."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from keraslite import ops
+from keraslite.backend import tree
+from keraslite.backend.tensor import Tensor
+from keraslite.models.model import Model
+from keraslite.serialization import custom_object_scope
+from keraslite.serialization.writing import recording
+
+
+class Ensemble(Model):
+    """Predicts the mean of its members' outputs, and takes their disagreement as uncertainty.
+
+    In `predict_samples` the members take turns, each with its own dropout on, if it has any.
+    `predict_uncertainty`, `calibrate`, `predict_interval` and `predict_set` rest on those samples.
+    It starts out compiled with the first member's loss. See Lakshminarayanan et al., "Simple and
+    Scalable Predictive Uncertainty Estimation using Deep Ensembles", 2017.
+
+    Args:
+        members: Two or more models with the same inputs and outputs, and different weights.
+        **kwargs: `name`, `dtype` and `trainable`, as for any layer.
+
+    >>> members = [keraslite.Sequential([keraslite.layers.Dense(1)]) for _ in range(3)]
+    >>> Ensemble(members).predict_samples(np.ones((5, 2)), samples=3).shape
+    (3, 5, 1)
+    """
+
+    supports_masking = True
+
+    def __init__(self, members: Sequence[Model], **kwargs: Any) -> None:
+        super().__init__(**{"autocast": False, **kwargs})
+        given = list(members) if isinstance(members, list | tuple) else []
+        if (
+            len(set(given)) != len(given)
+            or len(given) < 2
+            or not all(isinstance(x, Model) for x in given)
+        ):
+            raise ValueError(
+                f"`members` must be a list of two or more different models; received {members!r}."
+            )
+        # Each member converts the inputs to the dtypes that it needs.
+        self.members, self._keras_converts_inputs = given, False
+        if given[0].loss is not None:
+            weights = given[0]._keras_engine.objective.arguments.get("loss_weights")
+            self.compile(None, given[0].loss, weights)
+
+    @property
+    def _keras_members(self) -> list[Model]:
+        return self.members
+
+    @property
+    def output_names(self) -> list[str]:
+        """Those of the first member, by which a dict of losses or targets may name the outputs."""
+        names: list[str] = self.members[0].output_names
+        return names
+
+    def call(self, inputs: Any, training: Any = None, mask: Any = None) -> Any:
+        """The mean of the members' outputs."""
+        outputs = [member(inputs, training=training) for member in self.members]
+        shapes = [tree.map_structure(lambda y: str(y.shape[1:]), x) for x in outputs]
+        if any(shape != shapes[0] for shape in shapes):
+            raise ValueError(
+                f"The members must have the same outputs, but their rows are {shapes}."
+            )
+        return tree.map_structure(_mean, *outputs)
+
+    def fit(self, *args: Any, **kwargs: Any) -> Any:
+        """Train each member on its own, and return a list of their histories.
+
+        A member that was never compiled gets a copy of the ensemble's optimizer, loss and metrics.
+
+        Args:
+            *args, **kwargs: Those of `Model.fit`. The data must be readable more than once.
+        """
+        for member in (x for x in self.members if not x.compiled and self.compiled):
+            with recording() as custom_objects:
+                config = self.get_compile_config()
+            with custom_object_scope(custom_objects):
+                member.compile_from_config(config)
+        return [member.fit(*args, **kwargs) for member in self.members]
+
+
+def _mean(*outputs: Tensor) -> Tensor:
+    """The mean of probabilities remembers exact logits, as each member's output does."""
+    first, stacked = outputs[0], ops.stack(outputs)
+    mean: Tensor = ops.mean(stacked, 0).with_mask(first._keras_mask)
+    kinds = {y.logits and y.logits[:2] for y in outputs}
+    if first.logits and len(kinds) == 1:
+        name, axis, _ = first.logits
+        logits = [y.logits[2] for y in outputs if y.logits]
+        if name == "softmax":
+            mixed = ops.logsumexp(ops.stack([ops.log_softmax(z, axis) for z in logits]), 0)
+        else:
+            z = ops.stack(logits)
+            mixed = ops.logsumexp(ops.log_sigmoid(z), 0) - ops.logsumexp(ops.log_sigmoid(-z), 0)
+        mean.logits = name, axis, mixed
+    return mean

@@ -1,0 +1,1 @@
+"""Monte Carlo prediction and conformal calibration. `methods` has what a model offers."""

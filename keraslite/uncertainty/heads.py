@@ -1,0 +1,112 @@
+"""What each output of a model stands for, which its compiled loss tells."""
+
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from keraslite import losses
+from keraslite.backend import tree
+from keraslite.losses.inferred import InferredCrossentropy
+from keraslite.serialization import registry
+
+if TYPE_CHECKING:
+    from keraslite.training.trainer import Trainer
+
+Floats = NDArray[np.float64]
+
+
+class Head(NamedTuple):
+    """One of several "classes", independent "labels", or one of three kinds of regression."""
+
+    kind: Literal["classes", "labels", "point", "gaussian", "quantiles"]
+    from_logits: bool = False
+    # The axis of the classes.
+    axis: int = -1
+    ignore_class: int | None = None
+    quantiles: tuple[float, ...] = ()
+
+    @property
+    def is_regression(self) -> bool:
+        return self.kind not in ("classes", "labels")
+
+    def blocks(self, outputs: Floats) -> list[Floats]:
+        """A regression's outputs, in parts that are each shaped like the targets."""
+        count = 2 if self.kind == "gaussian" else len(self.quantiles) or 1
+        if outputs.shape[-1] % count:
+            raise ValueError(
+                f"The loss needs {count} units for each target, but the outputs have "
+                f"{outputs.shape[-1]}."
+            )
+        return np.split(outputs, count, -1)
+
+    def center(self, outputs: Floats) -> Floats:
+        """A regression's prediction: its mean, or the median between its quantiles."""
+        blocks = self.blocks(outputs)
+        if self.kind != "quantiles":
+            return blocks[0]
+        shares = [np.interp(0.5, self.quantiles, row) for row in np.eye(len(blocks))]
+        return np.tensordot(shares, blocks, 1)
+
+    def variances(self, outputs: Floats) -> Floats:
+        """The squared noise that a regression predicts below its center and above, stacked."""
+        blocks = self.blocks(outputs)
+        if self.kind == "quantiles":
+            ends: Floats = np.stack([np.min(blocks, 0), np.max(blocks, 0)])
+            return np.square(ends - self.center(outputs))
+        if self.kind == "gaussian":  # The limit keeps sums and powers of these finite.
+            return np.stack([np.exp(np.minimum(blocks[1], 200))] * 2)
+        return np.zeros((2, *outputs.shape))
+
+
+class Output(NamedTuple):
+    """One output for one batch."""
+
+    values: NDArray[Any]
+    mask: NDArray[np.bool_] | None
+    # The softmax or sigmoid that it came from, and the axis of that.
+    activation: str | None
+    axis: int | None
+    # Only for an output that is known to classify.
+    logits: NDArray[Any] | None
+
+
+def heads_of(model: "Trainer", structure: Any, outputs: list[Output | None]) -> list[Head | None]:
+    """The head of each of the `outputs`, which are nested like `structure`. None has no loss."""
+    objective = model._keras_engine.objective
+    given = [None] * len(outputs)
+    if objective.loss:
+        given = objective.outputs(structure).spread(objective.loss.resolve(), "loss")
+    elif not model.compiled and not all(x is None or x.activation for x in outputs):
+        raise ValueError(
+            "Call `compile()` before `calibrate()`: the loss says whether an output is a "
+            "regression or holds logits."
+        )
+    return [
+        None if output is None or (objective.loss and loss is None) else _head(loss, output)
+        for loss, output in zip(given, outputs, strict=True)
+    ]
+
+
+def _head(loss: Any, output: Output) -> Head:
+    function = getattr(loss, "fn", None)
+    if function is losses.gaussian_negative_log_likelihood:
+        return Head("gaussian")
+    if function is losses.quantile:
+        levels = getattr(loss, "quantiles", losses.distributions.DEFAULT_QUANTILES)
+        return Head("quantiles", quantiles=tuple(tree.flatten(levels)))
+    is_built_in = registry.family_of(function) is not None
+    name = function.__name__ if function and is_built_in else ""
+    from_logits = bool(getattr(loss, "from_logits", "hinge" in name))
+    if isinstance(loss, InferredCrossentropy) or not is_built_in:
+        # A user's loss says little, so the activation decides.
+        is_class = output.activation or from_logits or isinstance(loss, InferredCrossentropy)
+        is_wide = output.values.ndim > 1 and output.values.shape[-1] > 1
+        is_softmax = output.activation == "softmax" or (is_wide and not output.activation)
+        name = "" if not is_class else "categorical" if is_softmax else "binary"
+    if "categorical" in name or name == "kl_divergence":
+        axis = output.axis if output.activation == "softmax" else getattr(loss, "axis", -1)
+        return Head("classes", from_logits, axis or -1, getattr(loss, "ignore_class", None))
+    if "binary" in name or "hinge" in name or name == "dice":
+        return Head("labels", from_logits)
+    return Head("point")
