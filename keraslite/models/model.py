@@ -15,7 +15,7 @@ from keraslite.filesystem import FilePath
 from keraslite.layers import calls, running
 from keraslite.layers.layer import Layer
 from keraslite.layers.shared_seeds import SeedCheck
-from keraslite.models import feeding, graph_configs
+from keraslite.models import feeding, graph_configs, state
 from keraslite.models.graph import Graph
 from keraslite.models.plan import STAGED, Plan
 from keraslite.saving import api, exchange
@@ -76,6 +76,8 @@ class Model(UncertaintyMethods):
     )
 
     save, save_weights, load_weights = api.save_model, api.save_weights, api.load_weights
+    get_state_tree, set_state_tree = state.get_state_tree, state.set_state_tree
+    stateless_compute_loss = state.stateless_compute_loss
     to_json, __reduce__, __deepcopy__ = exchange.to_json, exchange.reduced, exchange.copied
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:

@@ -46,6 +46,7 @@ def save_model(
     overwrite: bool = True,
     zipped: bool | None = None,
     include_optimizer: bool = True,
+    save_format: str | None = None,
 ) -> None:
     """Write the architecture, weights and training state to a `.keras` file or a binary stream.
 
@@ -58,6 +59,7 @@ def save_model(
         overwrite: If False, an existing file is an error. A write-protected one always is.
         zipped: Only None and True are supported.
         include_optimizer: Whether to keep the arguments of `compile` and the optimizer's state.
+        save_format: Changes nothing, as in Keras 3: the path's suffix decides the format.
     """
     from keraslite.saving import configs, writing
 
