@@ -25,6 +25,12 @@ def without_units(shape: Shape) -> Shape:
     return tuple(size for size in shape if not identical(size, 1))
 
 
+def is_global_pooling(node: Node) -> bool:
+    """Whether `node` is the mean of each channel of (batch, channels, *space)."""
+    rank = node.operands[0].ndim if node.op == "mean" else 0
+    return rank > 3 and node.params["axes"] == tuple(range(2, rank))
+
+
 class Mover(Rewriter):
     """Merges transposes and reshapes with their neighbours."""
 
@@ -255,6 +261,14 @@ class Finisher(Mover):
         if node.op == "add" and (fused := self._with_shift(x, operands[1])):
             return fused
         return super().rewrite(node, operands)
+
+    def reshaped(self, x: Node, shape: Shape) -> Node:
+        source = x.operands[0] if x.op == "reshape" else x
+        if is_global_pooling(source):
+            (images,) = source.operands
+            if identical(shape, (*source.shape, *(1,) * (images.ndim - 2))):
+                return self.builder.node("global_pool", Spec(shape, x.dtype), images)
+        return super().reshaped(x, shape)
 
     def _with_shift(self, x: Node, shift: Node) -> Node | None:
         if len(x.operands) != 2 or shift.ndim > x.ndim or not self.is_sole_use(x):

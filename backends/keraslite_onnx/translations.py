@@ -15,7 +15,7 @@ from keraslite.backend.contract.sizes import identical, known, larger
 from keraslite_onnx import randomness, routines, windows
 from keraslite_onnx.graph import Graph, Operand, integers
 from keraslite_onnx.randomness import Word
-from keraslite_onnx.simplify import scalar, without_units
+from keraslite_onnx.simplify import is_global_pooling, scalar, without_units
 
 Translation: TypeAlias = Callable[..., Operand]
 
@@ -92,8 +92,7 @@ def _gelu(graph: Graph, node: Node, x: Operand) -> str:
 
 
 def _mean(graph: Graph, node: Node, x: Operand) -> str:
-    rank = node.operands[0].ndim
-    if rank > 3 and node.params["axes"] == tuple(range(2, rank)):
+    if is_global_pooling(node):
         return graph.op("Flatten", graph.op("GlobalAveragePool", x))
     return graph.reduce("ReduceMean", x, node.params["axes"])
 
@@ -214,6 +213,7 @@ _SAME_OPERANDS = {
     "less_equal": "LessOrEqual",
     "hard_silu": "HardSwish",
     "take": "Gather",
+    "global_pool": "GlobalAveragePool",
 }
 
 TRANSLATIONS: dict[str, Translation] = {

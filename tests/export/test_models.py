@@ -29,7 +29,7 @@ def test_a_convnet_keeps_its_channels_first_and_loses_its_training_parts(backend
     assert file.inputs == {"image": ["batch", "image_1", "image_2", 3]}
     assert file.outputs == {"class": ["batch", 3]}
     assert set(file.operators) == {
-        *("Transpose", "Conv", "Clip", "Relu", "GlobalAveragePool", "Flatten", "Reshape"),
+        *("Transpose", "Conv", "Clip", "Relu", "GlobalAveragePool", "Flatten"),
         *("Sigmoid", "Mul", "ConvTranspose", "MaxPool", "Resize", "Concat", "AveragePool"),
         *("MatMul", "Add", "Softmax"),
     }
