@@ -45,6 +45,10 @@ def write_ours(name: str, path: Path) -> None:
         model = workloads.compiled_model(keraslite, workloads.STANDARD[name])
     else:
         model = networks.network(keraslite, name, networks.INFERENCE_SIDE)
+    # A trained model has no biases of zero, which the export would leave out.
+    for weight in model.trainable_weights:
+        if weight.name in ("bias", "beta", "gamma"):
+            weight.assign_add(0.01)
     # New BatchNormalization layers let the values fade, down to subnormal floats, which are slow.
     x = example(name, 2, "keraslite")
     if norms := [layer for layer in model.layers if hasattr(layer, "moving_mean")]:
