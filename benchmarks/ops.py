@@ -101,9 +101,10 @@ def rows() -> dict[str, Row]:
         "cholesky, solve_triangular": Row(
             lambda k, a, b: k.ops.solve_triangular(k.ops.cholesky(a), b, True), (definite, square)
         ),
+        # One matrix, since Keras's program hangs when it runs several batches on two cores at once.
         "solve, inv, det": Row(
             lambda k, a, b: (k.ops.solve(a, b), k.ops.inv(a), k.ops.det(a)),
-            (definite / 200, square),
+            (np.eye(256, dtype="float32") + floats(256, 256) / 50, floats(256, 256)),
         ),
         "eigh": Row(lambda k, a: k.ops.eigh(a), (definite,)),
         "qr": Row(lambda k, a: k.ops.qr(a), (square,)),

@@ -110,6 +110,13 @@ def _cast(x: Array, *, dtype: Any) -> Array:
         return lax.convert_element_type(x, dtype)
 
 
+def _concatenate(*xs: Array, axis: int) -> Array:
+    joined = lax.concatenate(xs, axis)
+    # XLA would compute the planes of an image again within each plane that is made from them.
+    are_planes = axis == joined.ndim - 1 and len(xs) == joined.shape[axis] >= 3
+    return products.materialized(joined) if are_planes else joined
+
+
 def _take(x: Array, indices: Array) -> Array:
     if not indices.size:  # `jnp.take` would lose the shape of the indices.
         return jnp.zeros((*indices.shape, *x.shape[1:]), x.dtype)
@@ -236,7 +243,7 @@ class JaxBackend(JaxExtras, Backend):
     flip = _op(lambda x, axes: lax.rev(x, axes))
     slice = _op(lambda x, starts, stops, steps: lax.slice(x, starts, stops, steps))
     pad = _op(lambda x, widths: lax.pad(x, np.zeros((), x.dtype), widths))
-    concatenate = _op(lambda *xs, axis: lax.concatenate(xs, axis))
+    concatenate = _op(_concatenate)
     take = _op(accumulation.in_float32(_take), compiled=True)
     scatter_add = _op(_scatter_add, "rows")
 

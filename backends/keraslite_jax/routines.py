@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax import lax
 
@@ -48,6 +49,13 @@ def _scatter_reduce(updates: Array, indices: Array, *, rows: int, reduction: str
     return combine(updates, mode="clip", wrap_negative_indices=False)
 
 
+def _frames(x: Array, *, length: int, stride: int) -> Array:
+    def frame(start: Array) -> Array:
+        return lax.dynamic_slice_in_dim(x, start, length, x.ndim - 1, allow_negative_indices=False)
+
+    return jax.vmap(frame, out_axes=-2)(jnp.arange(0, x.shape[-1] - length + 1, stride, "int32"))
+
+
 def _complex(x: Array) -> Array:
     return lax.complex(x[..., 0], x[..., 1])
 
@@ -70,6 +78,7 @@ _FUNCTIONS: dict[str, Callable[..., Array]] = {
     "arctan2": _arctan2,
     "cumprod": lambda x: lax.cumprod(x, x.ndim - 1),
     "scatter_reduce": _scatter_reduce,
+    "frames": _frames,
     "fft": lambda x, rank: _pairs(jnp.fft.fftn(_complex(x), axes=range(-rank, 0))),
     "rfft": lambda x: _pairs(jnp.fft.rfft(x)),
     "irfft": lambda x, length: jnp.fft.irfft(_complex(x), length),
@@ -82,7 +91,7 @@ _FUNCTIONS: dict[str, Callable[..., Array]] = {
     "svd": lambda x, full: _joined(x, jnp.linalg.svd(x, full)),
     "singular_values": jnp.linalg.svdvals,
 }
-PARAMETERS = ("kind", "rows", "reduction", "rank", "length", "lower", "full")
+PARAMETERS = ("kind", "rows", "reduction", "rank", "length", "stride", "lower", "full")
 
 
 def compute(*operands: Array, kind: str, **params: Any) -> Array:

@@ -12,6 +12,7 @@ from keraslite.backend.variables import Variable
 from keraslite.losses import options, targets
 from keraslite.losses.weighting import weigh
 from keraslite.metrics.metric import TOTALS, Metric
+from keraslite.ops.fusing import fused
 
 OUTCOMES = ("true_positives", "false_positives", "true_negatives", "false_negatives")
 
@@ -20,6 +21,11 @@ def class_weights(owner: str, y_true: Tensor, y_pred: Tensor, sample_weight: Any
     """How much each element counts as a positive and as a negative, along a new last axis."""
     targets.require_binary(owner, y_true, y_pred)
     factors = weigh(ops.cast(y_true, TOTALS), sample_weight, y_pred).factors()
+    return _by_class(y_true, factors)
+
+
+@fused
+def _by_class(y_true: Tensor, factors: Tensor) -> Tensor:
     return ops.stack([ops.where(y_true != 0, factors, 0), ops.where(y_true == 0, factors, 0)], -1)
 
 
@@ -29,6 +35,7 @@ def weights_above(scores: Tensor, weights: Tensor, thresholds: Sequence[float]) 
     return ops.einsum("tn...,n...k->t...k", ops.cast(scores > limits, weights.dtype), weights)
 
 
+@fused
 def weights_above_even(scores: Tensor, weights: Tensor, count: int) -> Tensor:
     """`weights_above` for `count` even thresholds from 0 to 1, by a histogram in one pass.
 
@@ -44,6 +51,7 @@ def weights_above_even(scores: Tensor, weights: Tensor, count: int) -> Tensor:
     return ops.flip(ops.cumsum(ops.flip(histogram, 0), 0), 0)
 
 
+@fused
 def outcomes(above: Tensor, weights: Tensor) -> dict[str, Tensor]:
     """The four counts, from the `weights_above` each threshold and from all the weights."""
     below = ops.sum(weights, 0) - above
@@ -55,6 +63,7 @@ def outcomes(above: Tensor, weights: Tensor) -> dict[str, Tensor]:
     }
 
 
+@fused
 def share(part: Any, rest: Any) -> Tensor:
     return ops.divide_no_nan(part, part + rest)
 

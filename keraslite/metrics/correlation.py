@@ -6,6 +6,7 @@ from keraslite import ops
 from keraslite.backend.tensor import Tensor
 from keraslite.losses.targets import matched
 from keraslite.metrics.means import MeanMetricWrapper
+from keraslite.ops.fusing import fused
 
 
 def pearson_correlation(y_true: Any, y_pred: Any, axis: Any = -1) -> Tensor:
@@ -14,7 +15,11 @@ def pearson_correlation(y_true: Any, y_pred: Any, axis: Any = -1) -> Tensor:
     Args:
         axis: The axis, or axes, whose values are paired.
     """
-    pair = matched("pearson_correlation", y_true, y_pred)
+    return _correlation(matched("pearson_correlation", y_true, y_pred), axis)
+
+
+@fused
+def _correlation(pair: tuple[Tensor, Tensor], axis: Any) -> Tensor:
     a, b = (y - ops.mean(y, axis, keepdims=True) for y in pair)
     return ops.divide(
         ops.sum(a * b, axis), ops.sqrt(ops.sum(a * a, axis)) * ops.sqrt(ops.sum(b * b, axis))

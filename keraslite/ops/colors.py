@@ -10,7 +10,8 @@ from keraslite.ops.elementwise import clip, floor, maximum, minimum, where, wide
 from keraslite.ops.fusing import fused
 from keraslite.ops.pixels import on_batch
 from keraslite.ops.products import matmul
-from keraslite.ops.shaping import stack, unstack
+from keraslite.ops.routines import components
+from keraslite.ops.shaping import stack
 from keraslite.symbolic import operation
 
 # The luma of ITU-R BT.601, rounded as in Keras.
@@ -55,7 +56,7 @@ def rgb_to_grayscale(images: Any, data_format: str | None = None) -> Tensor:
 
 def _hsv(x: Tensor) -> list[Tensor]:
     x = widened(where(abs(x) < _PRECISIONS[x.dtype.name], 0, x))
-    red, green, blue = unstack(x, 3, -1)
+    red, green, blue = components(x, 3)
     value = maximum(maximum(red, green), blue)
     spread = value - minimum(minimum(red, green), blue)
     # The largest channel picks a third of the circle, and the other two the place within it.
@@ -81,7 +82,7 @@ def rgb_to_hsv(images: Any, data_format: str | None = None) -> Tensor:
 
 
 def _rgb(x: Tensor) -> list[Tensor]:
-    hue, saturation, value = unstack(widened(x), 3, -1)
+    hue, saturation, value = components(widened(x), 3)
     sixths = 6 * (hue - floor(hue))
     ramps = abs(sixths - 3) - 1, 2 - abs(sixths - 2), 2 - abs(sixths - 4)
     return [value * (1 - saturation + saturation * clip(ramp, 0, 1)) for ramp in ramps]

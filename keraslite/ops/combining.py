@@ -14,8 +14,8 @@ from keraslite.ops.elementwise import isfinite, multiply, where, widened
 from keraslite.ops.fusing import fused
 from keraslite.ops.indexing import one_hot
 from keraslite.ops.products import tensordot
-from keraslite.ops.routines import routine
-from keraslite.ops.shaping import flip, moveaxis, narrow, pad, ravel, stack, unstack
+from keraslite.ops.routines import components, routine
+from keraslite.ops.shaping import flip, moveaxis, narrow, pad, ravel, stack
 from keraslite.ops.transforms import cond, grad
 from keraslite.symbolic import operation
 
@@ -32,13 +32,13 @@ def inner(x1: Any, x2: Any) -> Tensor:
     return tensordot(a, b, (-1, -1)) if a.ndim and b.ndim else multiply(a, b)
 
 
-def _components(x: Tensor, axis: int) -> list[Any]:
+def _three_components(x: Tensor, axis: int) -> list[Any]:
     size = x.shape[one_axis(axis, x.ndim)]
     if identical(size, 2):
-        return [*unstack(x, 2, axis), 0]
+        return [*components(x, 2, axis), 0]
     if not fits(size, 3):
         raise ValueError(f"cross takes vectors of 2 or 3 elements; received {size} in {x.shape}.")
-    return unstack(x, 3, axis)
+    return components(x, 3, axis)
 
 
 @operation
@@ -57,7 +57,7 @@ def cross(
     """
     axisa, axisb, axisc = (axisa, axisb, axisc) if axis is None else (axis,) * 3
     first, second = promote(x1, x2, at_least=1)
-    a, b = _components(first, axisa), _components(second, axisb)
+    a, b = _three_components(first, axisa), _three_components(second, axisb)
     third: Tensor = a[0] * b[1] - a[1] * b[0]
     if not isinstance(a[2], Tensor) and not isinstance(b[2], Tensor):
         return third

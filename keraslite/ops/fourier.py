@@ -23,12 +23,14 @@ from keraslite.backend.contract.sizes import (
     larger,
     smaller,
 )
+from keraslite.backend.recording import is_recording
 from keraslite.backend.tensor import Tensor, as_float, as_tensor, promote
 from keraslite.ops.creation import arange, ones
 from keraslite.ops.elementwise import cos, where, widened
 from keraslite.ops.fusing import fused
-from keraslite.ops.routines import routine
-from keraslite.ops.shaping import concatenate, flip, gather, narrow, pad, reshape, stack, unstack
+from keraslite.ops.routines import components, routine
+from keraslite.ops.shaping import concatenate, flip, gather, narrow, pad, reshape, stack
+from keraslite.ops.transforms import grad
 from keraslite.symbolic import operation
 
 Complex: TypeAlias = tuple[Tensor, Tensor]
@@ -53,7 +55,7 @@ def _packed(x: Sequence[Any], rank: int) -> tuple[Tensor, DType]:
 
 
 def _unpacked(z: Tensor, dtype: DType) -> Complex:
-    real, imaginary = unstack(as_tensor(z, dtype), axis=-1)
+    real, imaginary = components(as_tensor(z, dtype), 2)
     return real, imaginary
 
 
@@ -202,6 +204,17 @@ def extract_sequences(x: Any, sequence_length: int, sequence_stride: int) -> Ten
     return concatenate(parts, -1)
 
 
+def _frames(x: Tensor, length: int, stride: int) -> Tensor:
+    """`extract_sequences` for floats with a frame or more, which a backend can do in one pass."""
+
+    def rule(gradient: Tensor, x: Tensor, length: int, stride: int) -> Any:
+        return grad(lambda x: extract_sequences(x, length, stride) * gradient)(x)
+
+    if is_recording():  # An export can translate the basic ops.
+        return extract_sequences(x, length, stride)
+    return routine("frames", rule, x, length=length, stride=stride)
+
+
 def _cosine_window(share: float, length: int, period: int, dtype: Any) -> Tensor:
     if identical(length, 1):
         return ones(1, dtype)
@@ -246,7 +259,7 @@ def stft(
     signal = _mirrored(widened(x), length // 2) if center else widened(x)
     if not at_most(length, signal.shape[-1]):
         raise ValueError(f"A signal of {x.shape[-1]} samples has no frame of {length}.")
-    frames = extract_sequences(signal, length, sequence_stride)
+    frames = _frames(signal, length, _positive("sequence_stride", sequence_stride))
     if isinstance(window, str):
         share = _WINDOW_SHARES[arguments.one_of("window", window, _WINDOW_SHARES)]
         window = _cosine_window(share, size, size, frames.dtype)

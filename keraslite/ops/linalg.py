@@ -25,7 +25,7 @@ from keraslite.ops.elementwise import equal, widened
 from keraslite.ops.factorizations import transposed
 from keraslite.ops.fusing import fused
 from keraslite.ops.reductions import norm
-from keraslite.ops.shaping import broadcast_to, expand_dims, squeeze
+from keraslite.ops.shaping import broadcast_to, concatenate, expand_dims, squeeze
 from keraslite.ops.transforms import cond, stop_gradient
 from keraslite.symbolic import operation
 
@@ -65,6 +65,8 @@ def _is_finite(x: Tensor, axes: Any) -> Tensor:
 def _require_answer(result: Tensor, operands: list[Tensor], message: str) -> None:
     """Fail if finite operands gave a result that is not. Their own NaN only passes through."""
     result, *operands = map(stop_gradient, (result, *operands))
+    # Elimination ends in the first row or in the last, and carries a failure along to there.
+    result = concatenate([result[..., :1, :], result[..., -1:, :]], -2)
 
     def has_answers() -> Tensor:
         is_excused = reductions.any([~_is_finite(x, (-2, -1)) for x in operands], 0)

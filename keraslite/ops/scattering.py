@@ -56,20 +56,19 @@ def _reduced_rule(
     def of_its_row(values: Tensor) -> Tensor:
         return primitive("take", values, indices)
 
-    def in_its_row(terms: Tensor) -> Tensor:
-        totals = primitive("scatter_add", as_tensor(terms, updates.dtype), indices, rows=rows)
-        return of_its_row(totals)
+    def totals(terms: Tensor) -> Tensor:
+        return primitive("scatter_add", as_tensor(terms, updates.dtype), indices, rows=rows)
 
     if reduction != "mul":  # Tied extremes share the gradient.
         wins = updates == of_its_row(_reduced(updates, indices, rows, reduction))
-        return where(wins, of_its_row(gradient) / maximum(in_its_row(wins), 1), 0), None
+        return where(wins, of_its_row(gradient / maximum(totals(wins), 1)), 0), None
     # The product of the other factors, without dividing by a zero.
     is_zero = updates == 0
     factors = where(is_zero, 1, updates)
     others = of_its_row(gradient * _reduced(factors, indices, rows, reduction)) / factors
     # One zero among the others stays a factor, since the gradient's own gradient depends on it.
-    zeros_beside, zero = in_its_row(is_zero) - is_zero, where(is_zero, updates, 0)
-    lone_zero = where(zeros_beside == 1, in_its_row(zero) - zero, 0)
+    zeros_beside, zero = of_its_row(totals(is_zero)) - is_zero, where(is_zero, updates, 0)
+    lone_zero = where(zeros_beside == 1, of_its_row(totals(zero)) - zero, 0)
     return where(zeros_beside == 0, others, others * lone_zero), None
 
 

@@ -33,6 +33,11 @@ def scatter_reduce(updates: Host, indices: Host, *, rows: int, reduction: str) -
     return result
 
 
+def frames(x: Host, *, length: int, stride: int) -> Host:
+    """Runs of `length` elements of the last axis, which start `stride` apart."""
+    return np.lib.stride_tricks.sliding_window_view(x, length, -1)[..., ::stride, :]
+
+
 def _complex(x: Host) -> Host:
     return np.ascontiguousarray(x).view(f"c{2 * x.itemsize}")[..., 0]
 
@@ -89,6 +94,7 @@ def svd(x: Host, *, full: bool) -> Host:
 _FUNCTIONS: dict[str, Callable[..., Host]] = {
     "arctan2": np.arctan2,
     "cumprod": lambda x: np.cumprod(x, -1, x.dtype),
+    "frames": frames,
     "cholesky": np.linalg.cholesky,
     "det": np.linalg.det,
     "solve": np.linalg.solve,

@@ -242,6 +242,7 @@ ROUTINES: dict[str, Callable[..., Spec]] = {
     "arctan2": elementwise,
     "scatter_reduce": lambda *xs, rows, reduction: _scatter_add(*xs, rows=rows),
     "cumprod": _unchanged,
+    "frames": lambda x, length, stride: _ending(x, 1, (x.shape[-1] - length) // stride + 1, length),
     "fft": _unchanged,
     "rfft": lambda x: _ending(x, 1, x.shape[-1] // 2 + 1, 2),
     "irfft": lambda x, length: _ending(x, 2, length),
@@ -255,8 +256,9 @@ ROUTINES: dict[str, Callable[..., Spec]] = {
 
 def routine_axes(kind: str, rank: int = 0, **_: object) -> int | None:
     """How many last axes of its operands a routine works along. None if it may use any."""
-    counts = {"arctan2": 0, "cumprod": 1, "fft": rank + 1, "rfft": 1, "scatter_reduce": None}
-    return counts.get(kind, 2)
+    if kind in ("cumprod", "frames", "rfft"):
+        return 1
+    return {"arctan2": 0, "fft": rank + 1, "scatter_reduce": None}.get(kind, 2)
 
 
 _UNARY = ("negative", "abs", "sign", "floor", "round", "exp", "expm1", "log", "log1p", "sqrt")
