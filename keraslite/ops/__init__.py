@@ -18,39 +18,6 @@ Common arguments:
 from typing import TYPE_CHECKING
 
 from keraslite.ops import lazy, nn
-from keraslite.ops.activations import (
-    celu,
-    elu,
-    gelu,
-    glu,
-    hard_sigmoid,
-    hard_silu,
-    hard_swish,
-    hard_tanh,
-    leaky_relu,
-    log_sigmoid,
-    log_softmax,
-    relu,
-    relu6,
-    selu,
-    sigmoid,
-    silu,
-    softmax,
-    softplus,
-    softsign,
-    swish,
-)
-from keraslite.ops.assembling import (
-    append,
-    diag,
-    diagonal,
-    hstack,
-    identity,
-    meshgrid,
-    nonzero,
-    trace,
-    vstack,
-)
 from keraslite.ops.creation import (
     arange,
     array,
@@ -75,11 +42,6 @@ from keraslite.ops.creation import (
     triu,
     zeros,
     zeros_like,
-)
-from keraslite.ops.crossentropy import (
-    binary_crossentropy,
-    categorical_crossentropy,
-    sparse_categorical_crossentropy,
 )
 from keraslite.ops.einsum import einsum
 from keraslite.ops.elementwise import (
@@ -131,7 +93,6 @@ from keraslite.ops.elementwise import (
     where,
 )
 from keraslite.ops.indexing import get_item, one_hot, slice, take, take_along_axis
-from keraslite.ops.loops import fori_loop, map, switch, vectorized_map, while_loop
 from keraslite.ops.printing import print
 from keraslite.ops.products import dot, matmul, outer, tensordot
 from keraslite.ops.reductions import (
@@ -153,14 +114,6 @@ from keraslite.ops.reductions import (
     sum,
     var,
 )
-from keraslite.ops.scattering import (
-    bincount,
-    scatter,
-    scatter_update,
-    segment_max,
-    segment_sum,
-    slice_update,
-)
 from keraslite.ops.shaping import (
     array_split,
     broadcast_to,
@@ -181,44 +134,50 @@ from keraslite.ops.shaping import (
     transpose,
     unstack,
 )
-from keraslite.ops.sorting import argsort, sort, top_k
-from keraslite.ops.special import (
-    allclose,
-    cosh,
-    exp2,
-    isclose,
-    log2,
-    log10,
-    logaddexp,
-    nan_to_num,
-    sinh,
-    tan,
-    trunc,
-)
-from keraslite.ops.statistics import (
-    average,
-    batch_normalization,
-    count_nonzero,
-    diff,
-    in_top_k,
-    median,
-    moments,
-)
-from keraslite.ops.transforms import cond, custom_gradient, grad, scan, stop_gradient
-from keraslite.ops.windows import (
-    average_pool,
-    conv,
-    conv_transpose,
-    depthwise_conv,
-    max_pool,
-    separable_conv,
-)
 
 if TYPE_CHECKING:
     from keraslite.ops import image, linalg
+    from keraslite.ops.activations import (
+        celu,
+        elu,
+        gelu,
+        glu,
+        hard_sigmoid,
+        hard_silu,
+        hard_swish,
+        hard_tanh,
+        leaky_relu,
+        log_sigmoid,
+        log_softmax,
+        relu,
+        relu6,
+        selu,
+        sigmoid,
+        silu,
+        softmax,
+        softplus,
+        softsign,
+        swish,
+    )
+    from keraslite.ops.assembling import (
+        append,
+        diag,
+        diagonal,
+        hstack,
+        identity,
+        meshgrid,
+        nonzero,
+        trace,
+        vstack,
+    )
     from keraslite.ops.attention import dot_product_attention
     from keraslite.ops.blurring import psnr
     from keraslite.ops.combining import cross, cumprod, inner, multi_hot, select
+    from keraslite.ops.crossentropy import (
+        binary_crossentropy,
+        categorical_crossentropy,
+        sparse_categorical_crossentropy,
+    )
     from keraslite.ops.ctc import ctc_decode, ctc_loss
     from keraslite.ops.fourier import (
         extract_sequences,
@@ -242,10 +201,51 @@ if TYPE_CHECKING:
         solve_triangular,
         svd,
     )
+    from keraslite.ops.loops import fori_loop, map, switch, vectorized_map, while_loop
     from keraslite.ops.missing import nanmax, nanmean, nanmin, nansum
     from keraslite.ops.normalizing import layer_normalization, rms_normalization
     from keraslite.ops.rearranging import depth_to_space, rearrange, rot90, space_to_depth
+    from keraslite.ops.scattering import (
+        bincount,
+        scatter,
+        scatter_update,
+        segment_max,
+        segment_sum,
+        slice_update,
+    )
     from keraslite.ops.searching import digitize, histogram, isin, quantile, searchsorted
+    from keraslite.ops.sorting import argsort, sort, top_k
+    from keraslite.ops.special import (
+        allclose,
+        cosh,
+        exp2,
+        isclose,
+        log2,
+        log10,
+        logaddexp,
+        nan_to_num,
+        sinh,
+        tan,
+        trunc,
+    )
+    from keraslite.ops.statistics import (
+        average,
+        batch_normalization,
+        count_nonzero,
+        diff,
+        in_top_k,
+        median,
+        moments,
+    )
+    from keraslite.ops.transforms import cond, custom_gradient, grad, scan, stop_gradient
+    from keraslite.ops.windows import (
+        average_pool,
+        conv,
+        conv_transpose,
+        depthwise_conv,
+        max_pool,
+        separable_conv,
+    )
 else:
     __lazy__ = list(lazy.MODULES)
     __getattr__ = lazy.loader(__name__, __lazy__)

@@ -13,6 +13,7 @@ import keraslite
 from keraslite import Input, Model, Sequential, layers, ops
 from keraslite.backend import tree
 from keraslite.backend.operators import OPERATIONS
+from keraslite.ops import lazy
 from keraslite.saving import op_configs
 from keraslite.serialization import deserialize_keras_object, serialize_keras_object
 
@@ -127,6 +128,8 @@ def test_the_ops_that_keras_writes_for_masks_and_activations_open_and_save_again
     assert_same_function(ours, keras.models.model_from_json(ours.to_json()))
 
 
+# Keras takes these through **kwargs.
+EXTRA_KEYWORDS = ("kwargs", "axes_lengths", "num_tokens")
 # These take functions, or are not operations in Keras.
 UNSAVED = {"cond", "scan", "size", "mask_of", "get_initializer", "as_flags"} | {
     "fori_loop",
@@ -135,6 +138,7 @@ UNSAVED = {"cond", "scan", "size", "mask_of", "get_initializer", "as_flags"} | {
     "vectorized_map",
     "while_loop",
 }
+lazy.load_all()
 
 
 @pytest.mark.parametrize("name", sorted(OPERATIONS.keys() - UNSAVED))
@@ -143,8 +147,11 @@ def test_each_op_is_split_as_in_keras(name):
     module, class_name = op_configs._locate(function)
     theirs = getattr(importlib.import_module(module), class_name)
     operands = op_configs._operands(function)
-    settings = set(inspect.signature(function).parameters) - {*operands, "kwargs"}
-    assert operands == [p for p in inspect.signature(theirs.call).parameters if p != "kwargs"][1:]
+    settings = set(inspect.signature(function).parameters) - {*operands, *EXTRA_KEYWORDS}
+    assert (
+        operands
+        == [p for p in inspect.signature(theirs.call).parameters if p not in EXTRA_KEYWORDS][1:]
+    )
     assert settings <= set(inspect.signature(theirs.__init__).parameters)
 
 
