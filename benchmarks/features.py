@@ -75,6 +75,18 @@ FAMILIES: dict[str, tuple[str, Callable[[Any, int], list[Any]]]] = {
             lambda x: L.MultiHeadAttention(4, n // 4)(x, x, use_causal_mask=True),
         ],
     ),
+    "grouped attention": (
+        "sequence",
+        lambda L, n: [
+            L.Dense(n),
+            lambda x: L.GroupQueryAttention(n // 4, 4, 2)(x, x, use_causal_mask=True),
+        ],
+    ),
+    "ConvLSTM2D": ("video", lambda L, n: [L.ConvLSTM2D(n // 4, 3, padding="same")]),
+    "SpectralNormalization": (
+        "sequence",
+        lambda L, n: [L.SpectralNormalization(x) for x in (L.Conv1D(n, 3), L.Dense(2 * n))],
+    ),
     "large Embedding": ("tokens", lambda L, n: [L.Embedding(1500 * n, n)]),
     "Gaussian and spatial dropout": (
         "sequence",
@@ -87,6 +99,7 @@ def _inputs(kind: str, large: bool, rows: int) -> Any:
     if kind == "tokens":
         return rng.integers(0, 1000, (rows, 100 if large else 20), "int32")
     shapes = {"image": ((12, 12, 3), (32, 32, 3)), "sequence": ((20, 8), (100, 32))}
+    shapes["video"] = ((4, 8, 8, 3), (6, 16, 16, 3))
     shapes["sound"] = ((1000,), (16_000,))
     return rng.random((rows, *shapes[kind][large]), "float32")
 
@@ -96,7 +109,7 @@ def families(contestant: str, size: str) -> dict[str, float]:
     keras, large, times = library(contestant), size == "large", {}
     for name, (kind, make) in FAMILIES.items():
         # Keras takes up to 0.4 s a step on the large images.
-        batch, steps = (64, 8 if kind == "image" else 32) if large else (16, 64)
+        batch, steps = (64, 8 if kind in ("image", "video") else 32) if large else (16, 64)
         x = _inputs(kind, large, batch * steps)
         y = rng.integers(0, 10, len(x), "int32")
         hidden = inputs = keras.Input(x.shape[1:], dtype=x.dtype.name)
@@ -135,6 +148,49 @@ def _custom_step_class(keras: Any) -> Any:
             return {"loss": loss}
 
     return CustomStep
+
+
+def _jax_actions(keras: Any, model: Any, x: Any, y: Any, batch: int) -> dict[str, Any]:
+    """JAX code within a model, and a model within a training loop that is written in JAX."""
+    import jax
+
+    def hidden(params: Any, inputs: Any) -> Any:
+        return jax.nn.relu(inputs @ params)
+
+    first = keras.layers.JaxLayer(hidden, params=model.get_weights()[0])
+    mixed = keras.Sequential([keras.Input(x.shape[1:]), first, keras.layers.Dense(10, "softmax")])
+    mixed.compile("adam", LOSS)
+    optimizer, loss_fn = keras.optimizers.Adam(), keras.losses.SparseCategoricalCrossentropy()
+    optimizer.build(model.trainable_variables)
+
+    def forward(trained: Any, others: Any, x: Any, y: Any) -> Any:
+        y_pred, others = model.stateless_call(trained, others, x, training=True)
+        return loss_fn(y, y_pred), others
+
+    @jax.jit
+    def step(trained: Any, others: Any, slots: Any, x: Any, y: Any) -> Any:
+        grads, others = jax.grad(forward, has_aux=True)(trained, others, x, y)
+        trained, slots = optimizer.stateless_apply(slots, grads, trained)
+        return trained, others, slots
+
+    def loop() -> None:
+        groups = model.trainable_variables, model.non_trainable_variables, optimizer.variables
+        state = [[variable.value for variable in group] for group in groups]
+        for start in range(0, len(x), batch):
+            state = step(*state, x[start : start + batch], y[start : start + batch])
+        jax.block_until_ready(state)
+
+    return {"fit, JaxLayer": lambda: mixed.fit(x, y, batch, verbose=0), "a loop in JAX": loop}
+
+
+def _optimizer_actions(keras: Any, x: Any, y: Any, batch: int, width: int) -> dict[str, Any]:
+    made = keras.optimizers
+    return {
+        f"fit, {type(optimizer).__name__}": functools.partial(
+            _mlp(keras, x.shape[1], width, optimizer=optimizer).fit, x, y, batch, verbose=0
+        )
+        for optimizer in (made.Adafactor(), made.Muon(), made.LossScaleOptimizer(made.Adam()))
+    }
 
 
 def interfaces(contestant: str, size: str) -> dict[str, float]:
@@ -178,6 +234,8 @@ def interfaces(contestant: str, size: str) -> dict[str, float]:
         "model(x)": lambda: np.asarray(model(x[:batch])),
         "predict, one row": lambda: model.predict(x[:1], verbose=0),
         "50 dropout samples": sample,
+        **_optimizer_actions(keras, x, y, batch, width),
+        **({} if contestant == "numpy" else _jax_actions(keras, model, x, y, batch)),
     }
     return {name: best_time(action) for name, action in actions.items()}
 
