@@ -12,6 +12,19 @@ from keraslite.optimizers import settings
 from keraslite.optimizers.optimizer import Optimizer
 from keraslite.optimizers.rules import decay
 
+# With fewer rows, joining the blocks takes longer than the products that they save.
+_FEWEST_ROWS_TO_HALVE = 256
+
+
+def _times_transpose(x: Tensor) -> Tensor:
+    """`x @ x.T`. It is symmetric, so the block below the diagonal is copied and not computed."""
+    if len(x) < _FEWEST_ROWS_TO_HALVE:
+        return ops.matmul(x, ops.transpose(x))
+    top, bottom = x[: len(x) // 2], x[len(x) // 2 :]
+    corner = ops.matmul(top, ops.transpose(bottom))
+    rows = [_times_transpose(top), corner], [ops.transpose(corner), _times_transpose(bottom)]
+    return ops.concatenate([ops.concatenate(row, 1) for row in rows], 0)
+
 
 def _patterns(name: str, value: Any) -> list[str]:
     patterns = [value] if isinstance(value, str) else list(value or ())
@@ -159,7 +172,7 @@ class Muon(Optimizer):
         x = ops.transpose(x) if is_tall else x
         x = x / (ops.norm(x) + 1e-7)
         for _ in range(self.ns_steps):
-            square = ops.matmul(x, ops.transpose(x))
-            factor = square * self.muon_b + ops.matmul(square, square) * self.muon_c
+            square = _times_transpose(x)
+            factor = square * self.muon_b + _times_transpose(square) * self.muon_c
             x = x * self.muon_a + ops.matmul(factor, x)
         return ops.transpose(x) if is_tall else x

@@ -315,3 +315,14 @@ def test_a_copy_continues_by_itself(duplicate):
     optimizer.apply([np.arange(2.0)], variables)
     other.apply([np.arange(2.0)], other_variables)
     assert_close([other_variables, other.variables], [variables, optimizer.variables], 0, 0)
+
+
+def test_muon_orthogonalizes_a_large_matrix_in_blocks():
+    gradient = np.random.default_rng(0).normal(size=(300, 257))
+    left, values, right = np.linalg.svd(gradient, full_matrices=False)
+    values /= np.linalg.norm(values)
+    for _ in range(5):
+        values = 3.4445 * values - 4.775 * values**3 + 2.0315 * values**5
+    weight = Variable(np.zeros_like(gradient))
+    optimizers.Muon(1.0, rms_rate=None).apply([gradient], [weight])
+    assert_close(weight, -(left * values) @ right)
