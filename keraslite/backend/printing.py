@@ -59,9 +59,10 @@ def on_success(executable: Function, flag_position: int) -> Function:
 
     def run(arrays: Arrays) -> Arrays:
         global _held
+        held: list[tuple[Writer, list[NDArray[Any]]]] = []
         with _lock:
             try:
-                _held = held = []
+                _held = held
                 outputs = executable(arrays)
                 has_passed = active().to_host(outputs[flag_position])  # It waits for the prints.
             finally:

@@ -17,7 +17,11 @@ class LossOwner(WeightOwner):
     _keras_last_pass: Pass | None = None
 
     def add_loss(self, loss: Any) -> None:
-        """From within `call`, add a term to the training loss."""
+        """From within `call`, add a term to the training loss.
+
+        Args:
+            loss: A tensor, or a list of them. The elements of each are summed.
+        """
         this_pass = current_pass.get()
         if this_pass is None or this_pass.frame is not current_frame.get():
             raise ValueError(

@@ -157,7 +157,7 @@ class Layer(Buildable, LossOwner):
         return previous_mask if self.supports_masking else None
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        """Build the layer if it is new, and run `call`; or, on symbolic tensors, record the call."""
+        """Build the layer if it is new, and run `call`. On symbolic tensors, record the call."""
         if "_inbound_nodes" not in vars(self):
             raise RuntimeError(f"{type(self).__name__}.__init__ must call super().__init__().")
         if not args and (names := calls.signature_of(self.call).names) and names[0] in kwargs:

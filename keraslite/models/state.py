@@ -99,7 +99,7 @@ def set_state_tree(self: "Model", state_tree: Mapping[str, Nested]) -> None:
     # A model that has not been trained yet has no slots and no metrics to take the values.
     if state_tree.get("optimizer_variables") or state_tree.get("metrics_variables"):
         self._keras_engine.build_for_training()
-    writes = {}
+    writes: dict[Variable, Array] = {}
     for group, named in _by_path(self).items():
         given = dict(_leaves(state_tree.get(group, {})))
         if (

@@ -75,7 +75,7 @@ class LossScaleOptimizer(Optimizer):
         **kwargs: Only the defaults of the other optimizers' settings, which older configs hold.
     """
 
-    loss_scale_factor = property(lambda _: None)  # type: ignore[assignment]
+    loss_scale_factor = property(lambda _: None)
     _keras_checks = {  # noqa: RUF012
         "initial_scale": settings.positive,
         "dynamic_growth_steps": arguments.integer,
