@@ -2,12 +2,11 @@
 
 from typing import TYPE_CHECKING
 
-from keraslite import backend, initializers, ops, public
+from keraslite import backend, ops, public
 from keraslite.backend.compilation import jit
 from keraslite.backend.gradients import value_and_grad
 from keraslite.backend.tensor import Tensor
 from keraslite.backend.variables import Variable
-from keraslite.initializers import Initializer
 from keraslite.symbolic import KerasTensor
 
 if TYPE_CHECKING:  # These load when first used.
@@ -20,6 +19,7 @@ if TYPE_CHECKING:  # These load when first used.
         data,
         datasets,
         distribution,
+        initializers,
         layers,
         losses,
         metrics,
@@ -35,6 +35,7 @@ if TYPE_CHECKING:  # These load when first used.
         utils,
         wrappers,
     )
+    from keraslite.initializers import Initializer
     from keraslite.layers import Input, InputSpec, Layer, remat
     from keraslite.losses import Loss
     from keraslite.metrics import Metric
@@ -51,4 +52,6 @@ def version() -> str:
     return __version__
 
 
+# A Variable takes an initializer's name, which must not make every import load the initializers.
+backend.operators.OPERATIONS["get_initializer"] = public.get_initializer
 public.adopt_loaded(__name__)

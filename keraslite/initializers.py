@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from keraslite import arguments
 from keraslite.backend import dtypes, seeds
 from keraslite.backend.contract import Shape
-from keraslite.backend.operators import OPERATIONS
 from keraslite.backend.passes import current_layer, current_pass
 from keraslite.backend.tensor import Tensor, as_tensor, is_array
 from keraslite.backend.variables import initializing
@@ -29,9 +28,6 @@ _TRUNCATED_STDDEV = math.sqrt(1 - 4 * math.exp(-2) / math.sqrt(2 * math.pi) / ma
 def get(identifier: Any) -> Any:
     """The initializer for a name, a config, a class or an array of values."""
     return Constant(identifier) if is_array(identifier) else _get(identifier)
-
-
-OPERATIONS["get_initializer"] = get
 
 
 class Initializer(Configurable):

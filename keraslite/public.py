@@ -26,6 +26,7 @@ _SHORTCUTS = {
         **dict.fromkeys(("Input", "InputSpec", "Layer", "remat"), "layers"),
         **dict.fromkeys(("Model", "Sequential"), "models"),
         "DTypePolicy": "mixed_precision",
+        "Initializer": "initializers",
         "Loss": "losses",
         "Metric": "metrics",
         "Optimizer": "optimizers",
@@ -65,6 +66,10 @@ class PublicModule(ModuleType):
         inner = [name for parent, _, name in parts if parent == self.__name__]
         unloaded = [*_SHORTCUTS.get(self.__name__, ()), *vars(self).get("__lazy__", ())]
         return sorted({*vars(self), *inner, *unloaded})
+
+
+def get_initializer(name: str) -> Any:
+    return importlib.import_module("keraslite.initializers").get(name)
 
 
 def exports(module: ModuleType) -> Iterator[tuple[str, docstrings.Documented]]:
