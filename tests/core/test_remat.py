@@ -1,0 +1,81 @@
+"""`remat` changes no result. benchmarks/remat.py measures the memory that it saves."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import keraslite
+from keraslite import layers, ops
+from keraslite_numpy import graph
+
+X = np.random.default_rng(0).normal(size=(6, 4)).astype("float32")
+
+
+class Block(layers.Layer):
+    """It draws masks, keeps statistics, adds losses, and closes over a differentiated tensor."""
+
+    def __init__(self, wrap):
+        super().__init__()
+        self.wrap, self.first = wrap, layers.Dense(4)
+        self.dense = layers.Dense(4, "tanh", activity_regularizer="l2")
+        self.norm, self.drop = layers.BatchNormalization(), layers.Dropout(0.5)
+
+    def call(self, inputs):
+        context = self.first(inputs)
+
+        def inner(x, scale):
+            self.add_loss(ops.mean(x * x))
+            return {"y": self.drop(self.norm(self.dense(x))) * context * scale}
+
+        return self.wrap(inner)(ops.sin(context), scale=2.0)["y"]
+
+
+def trained(wrap, run_eagerly):
+    keraslite.utils.set_random_seed(1)
+    keraslite.config.set_floatx("float64")
+    stack = [Block(wrap), wrap(Block(wrap)), wrap(layers.Dense(1))]
+    model = keraslite.Sequential([keraslite.Input((4,)), *stack])
+    model.compile(keraslite.optimizers.SGD(1e-3), "mse", run_eagerly=run_eagerly)
+    return [*(model.train_on_batch(X, X[:, :1]) for _ in range(2)), *model.get_weights()]
+
+
+@pytest.mark.parametrize(("name", "eagerly"), [("numpy", False), ("numpy", True), ("jax", False)])
+def test_training_is_the_same(name, eagerly):
+    expected = trained(lambda f: f, False)
+    with keraslite.config.set_backend(name):
+        for ours, plain in zip(trained(keraslite.remat, eagerly), expected, strict=True):
+            assert_allclose(ours, plain, rtol=1e-6, atol=1e-9)
+
+
+def test_second_derivatives_and_checks(backend):
+    assert float(ops.grad(ops.grad(keraslite.remat(lambda x: x**3)))(2.0)) == 12
+    lookup = keraslite.remat(lambda table, index: ops.take(table, index))
+    with pytest.raises(IndexError, match="7"):
+        ops.grad(lookup)(ops.ones(3), ops.array(7) + 0)
+
+
+def test_the_compiled_gradient_really_computes_again(monkeypatch):
+    calls, tanh = [], graph.OPS["tanh"]
+
+    def prepare(*specs):
+        kernel = tanh.prepare(*specs)
+        return lambda x, out: calls.append(kernel(x, out=out))
+
+    monkeypatch.setitem(graph.OPS, "tanh", graph.Op(tanh.rule, prepare, elementwise=True))
+    for wrap, count in ((lambda f: f, 1), (keraslite.remat, 2)):
+        calls.clear()
+        keraslite.jit(ops.grad(lambda x, wrap=wrap: ops.sin(wrap(ops.tanh)(x))))(X)
+        assert len(calls) == count
+
+
+def test_a_wrapped_layer_takes_its_arguments_and_is_saved(tmp_path):
+    inputs, attention = keraslite.Input((3, 4)), layers.MultiHeadAttention(1, 2)
+    model = keraslite.Model(
+        inputs, keraslite.remat(attention)(inputs, inputs, use_causal_mask=True)
+    )
+    model.save(tmp_path / "m.keras")
+    x = X.reshape(2, 3, 4)
+    loaded = keraslite.saving.load_model(tmp_path / "m.keras")
+    assert_allclose(loaded(x), attention(x, x, use_causal_mask=True))
+    with pytest.raises(TypeError, match="symbolic"):
+        keraslite.remat(ops.tanh)(inputs)

@@ -1,0 +1,182 @@
+"""The stateless methods: alone, and inside JAX's own transforms."""
+
+import jax
+import jax.numpy as jnp
+import keras
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import keraslite
+from keraslite import layers, losses, metrics, ops, optimizers
+
+X = np.random.default_rng(0).normal(size=(6, 3)).astype("float32")
+Y = np.arange(6, dtype="int32") % 2
+
+
+@pytest.fixture
+def on_jax():
+    with keraslite.config.set_backend("jax"):
+        yield
+
+
+def classifier(library=keraslite, rate=0.5):
+    if library is keraslite:
+        keraslite.utils.set_random_seed(1)
+    made = library.layers
+    dense = made.Dense(4, activity_regularizer=library.regularizers.L2(0.1), name="hidden")
+    stack = [dense, made.BatchNormalization(name="norm"), *([made.Dropout(rate)] if rate else [])]
+    stack.append(made.Dense(2, "softmax", name="out"))
+    return library.Sequential([library.Input((3,)), *stack], name="net")
+
+
+def arrays(variables):
+    return [np.array(x) for x in variables]
+
+
+def assert_all_close(actual, expected):
+    for ours, theirs in zip(actual, expected, strict=True):
+        assert_allclose(np.asarray(ours), np.asarray(theirs), rtol=1e-4, atol=1e-6)
+
+
+def test_stateless_call_gives_what_keras_gives_and_changes_nothing(backend):
+    ours, theirs = classifier(rate=0), classifier(keras, rate=0)
+    before = ours.get_weights()
+    given = (
+        [x + 0.5 for x in arrays(ours.trainable_variables)],
+        arrays(ours.non_trainable_variables),
+    )
+    actual, expected = (
+        model.stateless_call(*given, X, training=True, return_losses=True)
+        for model in (ours, theirs)
+    )
+    assert_all_close([actual[0], *actual[1], *actual[2]], [expected[0], *expected[1], *expected[2]])
+    assert_all_close(ours.get_weights(), before)
+
+
+def test_wrong_state_is_refused_by_name():
+    model, optimizer = classifier(), optimizers.SGD()
+    trained, others = model.trainable_variables, model.non_trainable_variables
+    with pytest.raises(ValueError, match=r"`non_trainable_variables`.* 3 variables; received 0"):
+        model.stateless_call(trained, [], X)
+    with pytest.raises(ValueError, match=r"hidden/kernel.*\(3, 4\); received \(2,\)"):
+        model.stateless_call(trained[::-1], others, X)
+    with pytest.raises(ValueError, match="must be built"):
+        layers.Dense(1).stateless_call([], [], X)
+    with pytest.raises(ValueError, match="must be built"):
+        optimizer.stateless_apply([], [], [])
+
+
+@pytest.mark.parametrize("start", [list, lambda variables: [x.value for x in variables]])
+def test_a_jax_training_loop_takes_the_steps_of_fit(on_jax, start):
+    reference = classifier()
+    reference.compile(optimizers.Adam(0.1), "sparse_categorical_crossentropy", metrics=["acc"])
+    history = reference.fit(X, Y, batch_size=6, epochs=3, shuffle=False, verbose=0).history
+
+    model, optimizer = classifier(), optimizers.Adam(0.1)
+    loss_fn, metric = losses.SparseCategoricalCrossentropy(), metrics.SparseCategoricalAccuracy()
+    optimizer.build(model.trainable_variables)
+
+    def forward(trained, others, x, y):
+        y_pred, others, added = model.stateless_call(
+            trained, others, x, training=True, return_losses=True
+        )
+        return loss_fn(y, y_pred) + ops.sum(added), (others, y_pred)
+
+    @jax.jit
+    def step(state, x, y):
+        trained, others, slots = state
+        (loss, (others, y_pred)), grads = jax.value_and_grad(forward, has_aux=True)(
+            trained, others, x, y
+        )
+        trained, slots = optimizer.stateless_apply(slots, grads, trained)
+        totals = metric.stateless_update_state(metric.stateless_reset_state(), y, y_pred)
+        return (trained, others, slots), loss, metric.stateless_result(totals)
+
+    variables = model.trainable_variables, model.non_trainable_variables, optimizer.variables
+    state = tuple(map(start, variables))
+    for epoch in range(3):
+        state, *logs = step(state, X, Y)
+        assert_all_close(logs, [history["loss"][epoch], history["acc"][epoch]])
+    assert_allclose(state[0][-2], reference.trainable_variables[-2].numpy(), rtol=1e-4)
+    assert int(optimizer.iterations) == 0
+
+
+def test_grad_and_vmap_go_through_a_recurrent_layer_and_its_mask(on_jax):
+    stack = [layers.Embedding(5, 2, mask_zero=True), layers.LSTM(2, return_sequences=True)]
+    model = keraslite.Sequential([keraslite.Input((3,), dtype="int32"), *stack])
+    tokens, targets = np.array([[[1, 2, 0]], [[3, 0, 0]]], "int32"), np.ones((1, 3, 2), "float32")
+    loss_fn, weights = losses.MeanSquaredError(), arrays(model.trainable_variables)
+
+    def loss(weights, x):
+        return loss_fn(targets, model.stateless_call(weights, model.non_trainable_variables, x)[0])
+
+    each = jax.jit(jax.vmap(jax.grad(loss), (None, 0)))(weights, tokens)
+    with keraslite.config.set_backend("numpy"):
+        for row, x in enumerate(tokens):
+            own = keraslite.value_and_grad(lambda x: loss_fn(targets, model(x)), model.weights)
+            assert_all_close([g[row] for g in each], own(x)[1])
+    # Traced code cannot raise, so an index that is out of range shows as NaN.
+    assert np.isnan(jax.jit(loss)(weights, tokens[0] + 5))
+
+
+def test_ops_layers_and_tensors_mix_with_jax(on_jax):
+    dense = layers.Dense(1)
+    dense.build((None, 3))
+    slope = jax.grad(lambda x: ops.sum(dense(x)))(jnp.asarray(X))
+    assert_allclose(slope[0], dense.kernel.numpy()[:, 0], rtol=1e-6)
+    slope = jax.grad(lambda y: jnp.sum(losses.mean_squared_error(X, y)))(jnp.zeros((6, 3)))
+    assert_allclose(slope, -2 * X / 3, rtol=1e-6)
+    tensors = [ops.array(X)]
+    grads = jax.jit(jax.grad(lambda xs: jnp.sum(xs[0] * xs[0])))(tensors)
+    assert_allclose(jax.tree.map(lambda x, g: x - g, tensors, grads)[0], -X)
+    with pytest.raises(TypeError, match=r"moving_mean.*stateless_call"):
+        jax.jit(lambda x, model=classifier(): model(x, training=True))(X)  # noqa: B008
+
+
+def test_stateless_metric_and_loss(backend):
+    metric = metrics.Mean()
+    totals = metric.stateless_update_state(metric.stateless_reset_state(), [1.0, 2.0])
+    assert float(metric.stateless_result(metric.stateless_update_state(totals, [6.0]))) == 3
+    assert float(metric.result()) == 0
+    dense = layers.Dense(1, kernel_regularizer=keraslite.regularizers.L1(1.0), use_bias=False)
+    model = keraslite.Sequential([keraslite.Input((3,)), dense])
+    model.compile("sgd", "mae")
+    state = [np.full((3, 1), 2.0)], [], model.metrics_variables
+    assert float(
+        model.stateless_compute_loss(*state, X, X[:, :1], X[:, :1] + 1)[0]
+    ) == pytest.approx(7)
+
+
+def compiled(library):
+    model = classifier(library, rate=0)
+    model.compile(library.optimizers.Adam(name="adam"), "sparse_categorical_crossentropy")
+    return model
+
+
+def test_a_state_tree_is_shaped_like_that_of_keras():
+    ours, theirs = compiled(keraslite), compiled(keras)
+    for model in (ours, theirs):
+        model.optimizer.build(model.trainable_variables)
+    tree = theirs.get_state_tree("numpy_array")
+    ours.set_state_tree(tree)
+    jax.tree.map(assert_array_equal, ours.get_state_tree("numpy_array"), tree)
+
+
+def test_a_state_tree_resumes_training_or_changes_nothing():
+    first, second = compiled(keraslite), compiled(keraslite)
+    first.train_on_batch(X, Y)
+    second.set_state_tree(tree := first.get_state_tree())
+    for model in (first, second):
+        model.train_on_batch(X, Y)
+    assert_all_close(second.get_weights(), first.get_weights())
+    with pytest.raises(ValueError, match=r"have no \['typo'\]"):
+        second.set_state_tree(tree | {"non_trainable_variables": {"typo": 1.0}})
+    assert_all_close(second.get_weights(), first.get_weights())
+
+
+def test_variables_with_one_path_all_get_a_place_in_the_tree():
+    model = keraslite.Sequential([keraslite.Input((3,)), layers.Dropout(0.5), layers.Dropout(0.5)])
+    states = jax.tree.leaves(model.get_state_tree("numpy_array"))
+    assert_array_equal(states, arrays(model.non_trainable_variables))
+    assert len(states) == 2
