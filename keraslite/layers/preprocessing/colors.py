@@ -132,11 +132,31 @@ class RandomColorJitter(RandomImageLayer):
             return images
         low, high = self.value_range
         unit = (ops.cast(images, working_dtype(images.dtype.name)) - low) / (high - low)
-        h, s, v = ops.unstack(ops.image.rgb_to_hsv(ops.clip(unit, 0, 1), "channels_last"), axis=-1)
+        gain: Tensor | float = 1.0
         if saturation:
             share = between(saturation, draws[2])
-            s = ops.minimum(s * (share / (1 - share + K.epsilon())), 1)
-        if hue:
-            h = h + factors.signs(draws[3]) * between(hue, draws[4]) / 2
-        unit = ops.image.hsv_to_rgb(ops.stack([h, s, v], axis=-1), "channels_last")
+            gain = share / (1 - share + K.epsilon())
+        turn = factors.signs(draws[3]) * between(hue, draws[4]) / 2 if hue else 0.0
+        unit = _recolored(ops.clip(unit, 0, 1), gain, turn)
         return ops.cast(unit * (high - low) + low, images.dtype)
+
+
+def _recolored(images: Tensor, gain: Tensor | float, turn: Tensor | float) -> Tensor:
+    """RGB from 0 to 1, with the saturation times `gain` and the hue moved by `turn` circles.
+
+    Going through `rgb_to_hsv` and `hsv_to_rgb` gives the same, in five times as long on JAX.
+    """
+    if images.shape[-1] != 3:
+        raise ValueError(f"Saturation and hue need 3 channels; received {images.shape[-1]}.")
+    red, green, blue = ops.unstack(images, axis=-1)
+    value = ops.maximum(ops.maximum(red, green), blue)
+    spread = value - ops.minimum(ops.minimum(red, green), blue)
+    # The hue in sixths of the circle: red is at 0, green at 2 and blue at 4.
+    others = ops.where(value == green, blue - red + 2 * spread, red - green + 4 * spread)
+    hue = ops.where(value == red, green - blue, others) / ops.where(spread > 0, spread, 1)
+    # Each channel is full near its own hue, and falls by the spread towards the opposite one.
+    places = ops.expand_dims(hue + 6 * turn, -1) + ops.convert_to_tensor([5, 3, 1], images.dtype)
+    fall = ops.clip(2 - abs(places - 6 * ops.floor(places / 6) - 2), 0, 1)
+    spread = ops.minimum(spread * gain, value)
+    recolored: Tensor = ops.expand_dims(value, -1) - ops.expand_dims(spread, -1) * fall
+    return recolored
