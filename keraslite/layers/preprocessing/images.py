@@ -110,7 +110,9 @@ class RandomImageLayer(ImageLayer):
     def _draws(self, data: Any) -> list[Tensor]:
         """`_draw_count` tensors (N, 1, 1) of independent uniform numbers in [0, 1)."""
         shape = (count_of(data), 1, 1, self._draw_count)
-        return ops.unstack(random.uniform(shape, 0, 1, "float32", self.seed_generator), axis=-1)
+        draws = random.uniform(shape, 0, 1, "float32", self.seed_generator)
+        # The product changes no value. Without it, XLA would draw each again for every pixel.
+        return ops.unstack(ops.matmul(draws, ops.eye(self._draw_count, dtype="float32")), axis=-1)
 
     def _augmented(self, data: Any) -> Any:
         draws = self._draws(data)

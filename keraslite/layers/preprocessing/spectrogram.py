@@ -97,8 +97,9 @@ class MelSpectrogram(Layer):
             power = ops.where(heard, ops.where(heard, power, 1) ** (self.mag_exp / 2), 0)
         bands = ops.matmul(power, ops.cast(_band_weights(self), power.dtype))
         if self.power_to_db:
-            reference = math.log10(max(abs(self.ref_power), self.min_power))
-            bands = 10 * (ops.log10(ops.maximum(bands, self.min_power)) - reference)
+            # `ops.log10` computes in float64, which takes several times as long.
+            reference = math.log(max(abs(self.ref_power), self.min_power))
+            bands = (ops.log(ops.maximum(bands, self.min_power)) - reference) * (10 / math.log(10))
             if self.top_db is not None:
                 bands = ops.maximum(bands, ops.max(bands) - self.top_db)
         return as_output(ops.swapaxes(bands, -1, -2), self.compute_dtype)
