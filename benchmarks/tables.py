@@ -3,6 +3,8 @@
 Both impute and normalize six columns of numbers, and one-hot encode four of categories.
 """
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -28,15 +30,16 @@ def make_frame(rows: int) -> Any:
     return frame.mask(gaps)
 
 
-def _encoder(contestant: str) -> tuple[Any, Any]:
-    """The functions that learn from a frame, and that encode one."""
+def _learned(contestant: str, frame: Any) -> Callable[[Any], Any]:
+    """A new encoder that has learned from `frame`."""
     if contestant in OURS:
         from keraslite.utils import FeatureSpace
 
         kinds = dict.fromkeys(NUMBERS, "float_normalized")
         kinds |= dict.fromkeys(CATEGORIES, "string_categorical") | {"code": "integer_categorical"}
         space = FeatureSpace(kinds)
-        return space.adapt, lambda frame: np.asarray(space(frame))
+        space.adapt(frame)
+        return lambda rows: np.asarray(space(rows))
     from sklearn.compose import make_column_transformer
     from sklearn.impute import SimpleImputer
     from sklearn.pipeline import make_pipeline
@@ -46,15 +49,17 @@ def _encoder(contestant: str) -> tuple[Any, Any]:
     transformer = make_column_transformer(
         (make_pipeline(SimpleImputer(), StandardScaler()), NUMBERS), (one_hot, list(CATEGORIES))
     )
-    return transformer.fit, transformer.transform
+    return transformer.fit(frame).transform
 
 
 def encoding(contestant: str) -> dict[str, float]:
     times = {}
     for rows in ROWS.values():
-        frame, (learn, encode) = make_frame(rows), _encoder(contestant)
-        times[f"adapt, {rows:,} rows"] = best_time(lambda: learn(frame), 2)  # noqa: B023
-        times[f"encode, {rows:,} rows"] = best_time(lambda: encode(frame), 2)  # noqa: B023
+        frame = make_frame(rows)
+        learn = functools.partial(_learned, contestant, frame)
+        encode = learn()
+        times[f"adapt, {rows:,} rows"] = best_time(learn, 2)
+        times[f"encode, {rows:,} rows"] = best_time(functools.partial(encode, frame), 2)
     row = frame[:1]
     return times | {"encode, one row": best_time(lambda: encode(row))}
 

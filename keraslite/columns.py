@@ -87,8 +87,8 @@ def select(frame: Any, wanted: Collection[str]) -> dict[str, Any]:
     return {name: frame.get_column(name).to_native() for name in chosen}
 
 
-def values_of(column: Any) -> NDArray[Any]:
-    """A series, list or array in NumPy. A missing value is NaN among floats, and otherwise None."""
+def values_of(column: Any, gap: object = None) -> NDArray[Any]:
+    """A series, list or array in NumPy. A series' nulls are NaN among floats, and else `gap`."""
     if isinstance(column, np.ndarray):
         has_gaps = np.ma.is_masked(column)
         return np.array(column.tolist(), object) if has_gaps else np.asarray(column)
@@ -97,14 +97,22 @@ def values_of(column: Any) -> NDArray[Any]:
         return np.asarray(column, None if hasattr(column, "shape") else object)
     if is_frame(column):
         parts = select(column, names_of(column) or []).values()
-        return np.stack([values_of(part) for part in parts], axis=1)
+        return np.stack([values_of(part, gap) for part in parts], axis=1)
+    if isinstance(getattr(column, "dtype", None), np.dtype):  # pandas keeps these in NumPy.
+        return np.asarray(column.to_numpy())
+    if hasattr(column, "iloc") and column.dtype.name in (
+        "str",
+        "string",
+    ):  # The commonest case, in one step.
+        return np.asarray(column.to_numpy(object, na_value=gap))
     import narwhals.stable.v2 as nw
 
     series = nw.from_native(column, series_only=True, pass_through=True)
-    if not isinstance(series, nw.Series) or series.dtype.is_float() or not series.null_count():
-        return np.asarray(series.to_numpy() if isinstance(series, nw.Series) else column)
-    # The libraries' own conversions give floats for integers with gaps, which rounds large ones.
-    gaps = series.is_null().to_numpy()
-    values = np.full(len(series), None, object)
+    if not isinstance(series, nw.Series):
+        return np.asarray(column)
+    if series.dtype.is_float() or not (gaps := series.is_null().to_numpy()).any():
+        return np.asarray(series.to_numpy())
+    values = np.full(len(series), gap, object)
+    # With the gaps in place, the libraries would give floats for integers, and round large ones.
     values[~gaps] = series.drop_nulls().to_numpy()
     return values

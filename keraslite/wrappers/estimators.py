@@ -39,7 +39,7 @@ class SKLearnRegressor(RegressorMixin, Wrapper):  # type: ignore[misc]
             return outputs.astype(np.float64)  # scikit-learn asks that of several outputs.
         if outputs.size != len(outputs):
             raise ValueError(
-                f"`y` had one value a sample, but the model's output has the shape {outputs.shape}. "
+                f"`y` had one value a sample, but the model gives the shape {outputs.shape}. "
                 "End the model with Dense(1), or use `model_.predict`."
             )
         return outputs.reshape(-1)

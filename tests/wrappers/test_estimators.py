@@ -9,7 +9,7 @@ import pytest
 import sklearn
 from sklearn.base import clone
 from sklearn.linear_model import LinearRegression, LogisticRegression
-from sklearn.model_selection import GridSearchCV, cross_validate
+from sklearn.model_selection import cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
 
@@ -192,7 +192,8 @@ def penguin_model(X, y, units):
 def test_a_search_in_two_processes_takes_the_penguins_as_they_are():
     code = """
 import sys, pandas as pd
-from tests.wrappers.test_estimators import GridSearchCV, SKLearnClassifier, penguin_model
+from sklearn.model_selection import GridSearchCV
+from tests.wrappers.test_estimators import SKLearnClassifier, penguin_model
 X = pd.read_csv(sys.argv[1])
 y = X.pop("species")
 estimator = SKLearnClassifier(penguin_model, fit_kwargs={"epochs": 8}, random_state=0)
@@ -205,5 +206,5 @@ print(*search.predict(X.iloc[[0, -1]]))
 
 
 def test_without_scikit_learn_the_error_names_the_extra():
-    code = "import sys; sys.modules['sklearn'] = None; import keraslite.wrappers as w; w.SKLearnRegressor"
+    code = "import sys, keraslite as k; sys.modules['sklearn'] = None; k.wrappers.SKLearnRegressor"
     assert "keraslite[sklearn]" in run_python("-c", code, check=False).stderr

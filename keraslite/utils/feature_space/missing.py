@@ -1,5 +1,6 @@
 """The two layers that deal with a column's missing values."""
 
+import decimal
 import sys
 from typing import Any
 
@@ -19,6 +20,7 @@ from keraslite.symbolic import KerasTensor
 # The categories that missing values become. An exported model takes them in place of a gap.
 MISSING_STRING = ""
 MISSING_INTEGER = -(2**63)
+_FLOATS = (float, np.floating, decimal.Decimal)
 
 
 class FeatureInput(InputLayer):
@@ -51,7 +53,7 @@ class FeatureInput(InputLayer):
         """
         if isinstance(values, HasValue | KerasTensor):
             return values
-        array = columns.values_of(values)
+        array = columns.values_of(values, self.missing)
         try:
             if self.dtype == "string":
                 array = self._strings(array)
@@ -93,8 +95,7 @@ def _filled(array: NDArray[Any], token: object) -> NDArray[Any]:
     # If pandas has not been imported, none of its nulls can be here.
     null = getattr(sys.modules.get("pandas"), "NA", None)
     items = array.ravel().tolist()
-    # Of all scalars, only NaN and NaT differ from themselves.
-    gaps = [x is None or x is null or (np.isscalar(x) and x != x) for x in items]
+    gaps = [x is None or x is null or (isinstance(x, _FLOATS) and x != x) for x in items]
     filled = array.astype(object)
     filled[np.array(gaps, bool).reshape(array.shape)] = token
     return filled

@@ -8,7 +8,10 @@ from numpy.typing import NDArray
 
 from keraslite import arguments, columns, filesystem, layers, ops
 from keraslite.backend import tree
+from keraslite.backend.compilation import jit
+from keraslite.backend.frames import current_frame
 from keraslite.backend.interruptions import isolated
+from keraslite.backend.user_code import is_built_in
 from keraslite.models import Model
 from keraslite.models.plan import STAGED
 from keraslite.saving import api, exchange
@@ -57,7 +60,11 @@ class FeatureSpace(FeatureKinds, layers.Layer):
     """
 
     _keras_converts_inputs = False
-    _keras_unwatched = layers.Layer._keras_unwatched | {"_keras_inputs", "_keras_encoder"}
+    _keras_unwatched = layers.Layer._keras_unwatched | {
+        "_keras_inputs",
+        "_keras_encoder",
+        "_keras_compiled",
+    }
 
     __reduce__, __deepcopy__ = exchange.reduced, exchange.copied
 
@@ -99,6 +106,7 @@ class FeatureSpace(FeatureKinds, layers.Layer):
         }
         # A functional model of the layers above. There is none until the widths are known.
         self._keras_encoder: Model | None = None
+        self._keras_compiled: Callable[[Any], Any] | None = None
         if not any(map(specs.must_adapt, self.preprocessors.values())):
             _connect(self)
 
@@ -149,8 +157,8 @@ class FeatureSpace(FeatureKinds, layers.Layer):
             return encoder(data)
         table = _read(self, data)
         if any(values.shape for values in table.values()):
-            return encoder(table)
-        outputs = encoder({key: values.reshape((1, 1)) for key, values in table.items()})
+            return _encoded(self, table)
+        outputs = _encoded(self, {key: values.reshape((1, 1)) for key, values in table.items()})
         return tree.map_structure(lambda x: ops.squeeze(x, 0), outputs)
 
     def compute_output_shape(self, input_shape: Any, *others: Any) -> Any:
@@ -260,6 +268,18 @@ def _read(space: FeatureSpace, data: Any) -> dict[str, Any]:
     return table
 
 
+def _encoded(space: FeatureSpace, table: dict[str, Any]) -> Any:
+    """Raw columns take the path of `predict`: the lookups, and then one compiled program."""
+    encoder = _encoder_of(space)
+    is_raw = all(isinstance(values, np.ndarray) for values in table.values())
+    if not is_raw or current_frame.get() is not None or space._keras_compiled is None:
+        return encoder(table)
+    if (stage := encoder._keras_host_stage()) is not None:
+        return space._keras_compiled(stage(table))
+    values = encoder._keras_feed(table)
+    return space._keras_compiled(tree.pack_sequence_as(encoder.input, values))
+
+
 def _gathered(space: FeatureSpace, dataset: Any) -> dict[str, NDArray[Any]]:
     """All of each feature's values, shaped (N, 1)."""
     is_stream = isinstance(dataset, Iterable) and not (
@@ -296,6 +316,12 @@ def _connect(space: FeatureSpace) -> None:
             results[key] = _one_hot(key, (space.preprocessors | space.crossers)[key], result)
     outputs = results if space.output_mode == "dict" else _joined(results)
     space._keras_encoder = Model(inputs, outputs, name=f"{space.name}_encoder")
+    # A user's own layer need not be able to run compiled.
+    is_standard = all(
+        is_built_in(type(x)) and not isinstance(x, layers.Lambda)
+        for x in space._flatten_layers(False)
+    )
+    space._keras_compiled = jit(space._keras_encoder.__call__) if is_standard else None
     space.built = True
     # Compiled steps that used the earlier graph must be traced again.
     space._keras_record_edit("_keras_encoder", space._keras_encoder)
