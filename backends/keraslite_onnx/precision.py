@@ -9,7 +9,7 @@ from keraslite.backend.contract.shapes import ELEMENTWISE
 _FLOAT32 = np.dtype("float32")
 _ORDERING = {"less", "less_equal", "maximum", "minimum", "max", "min", "argmax", "argsort"}
 _ARITHMETIC = (ELEMENTWISE - {"cast"}) | _ORDERING | {"sum", "prod", "cumsum", "matmul", "pad"}
-_ARITHMETIC |= {"scatter_add", "scatter_reduce"}
+_ARITHMETIC |= {"scatter_add", "scatter_reduce", "cumprod"}
 # On booleans these are operators of their own.
 _LOGIC = {"maximum", "minimum", "equal", "not_equal"}
 # Integers wrap, so the low bits of a wider result are the narrow one.

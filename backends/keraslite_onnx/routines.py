@@ -1,13 +1,14 @@
-"""The contract's routines: Fourier transforms, angles and scattering."""
+"""The contract's routines: Fourier transforms, running products, angles and scattering."""
 
 import math
 
 import numpy as np
+from onnx import helper
 
-from keraslite.backend.contract import Shape, references
+from keraslite.backend.contract import Shape, Spec, references
 from keraslite.backend.contract.program import Node
 from keraslite.backend.contract.sizes import identical
-from keraslite_onnx.graph import Graph, Operand, integers
+from keraslite_onnx.graph import Graph, Operand, described, integers
 
 
 def _reshaped(graph: Graph, x: Operand, shape: Shape) -> str:
@@ -45,6 +46,23 @@ def irfft(graph: Graph, node: Node, x: Operand) -> str:
     conjugates = graph.op("Mul", mirrored, np.array([1, -1], node.dtype))
     signals = _transformed(graph, graph.op("Concat", terms, conjugates, axis=1), 1, inverse=1)
     return _reshaped(graph, graph.op("Gather", signals, np.int64(0), axis=2), node.shape)
+
+
+def cumprod(graph: Graph, node: Node, x: Operand) -> Operand:
+    """A loop along the last axis, since these opsets have no running product."""
+    if any(identical(size, 0) for size in node.shape):
+        return x
+    body, row = Graph(graph.file, graph), Spec(node.shape[:-1], node.dtype)
+    given = [graph.file.fresh_name("value") for _ in range(2)]
+    product = body.op("Mul", *given)
+    ins, outs = (
+        [described(n, row) for n in side]
+        for side in (given, (product, body.op("Identity", product)))
+    )
+    step = helper.make_graph(body.nodes, graph.file.fresh_name("graph"), ins, outs)
+    ones = graph.op("Expand", np.ones((), node.dtype), graph.sizes(row.shape))
+    axes = dict.fromkeys(("scan_input_axes", "scan_output_axes"), (node.ndim - 1,))
+    return graph.several("Scan", 2, ones, x, body=step, num_scan_inputs=1, **axes)[1]
 
 
 def arctan2(graph: Graph, node: Node, y: Operand, x: Operand) -> str:

@@ -134,7 +134,7 @@ def _broadcast_to(graph: Graph, node: Node, x: Operand) -> str:
 
 
 def _flip(graph: Graph, node: Node, x: Operand) -> Operand:
-    axes = integers(node.params["axes"])
+    axes = integers(axis for axis in node.params["axes"] if known(node.shape[axis]) not in (0, 1))
     back = np.full_like(axes, -1)
     return graph.op("Slice", x, back, back * _LAST, axes, back) if len(axes) else x
 
@@ -262,6 +262,7 @@ TRANSLATIONS: dict[str, Translation] = {
     "gather": _with("Gather", "axis", "axis"),
     "scatter_add": routines.scatter,
     "scatter_reduce": routines.scatter,
+    "cumprod": routines.cumprod,
     "fft": routines.fft,
     "rfft": routines.rfft,
     "irfft": routines.irfft,

@@ -6,6 +6,7 @@ import pytest
 import keraslite
 from keraslite import Input, Model, Sequential, layers, ops
 from keraslite.backend.contract.program import ExportError
+from keraslite.backend.tensor import primitive
 from tests.export.support import exported, of_function, randomized, spec
 from tests.layer_table import floats
 
@@ -169,6 +170,7 @@ FUNCTIONS = {
         ops.irfft((x[..., 0], x[..., 1]), 7),
     ],
     "angles": lambda x: [ops.arctan2(ops.round(x), ops.round(x[:, ::-1])), ops.arcsin(x / 9)],
+    "running product": lambda x: primitive("routine", ops.swapaxes(x, 1, 2), kind="cumprod"),
     "segments": lambda x: ops.segment_max(x[0], ops.arange(x.shape[1]) % 2, 2),
     "inverse of a constant": lambda x: x @ ops.linalg.inv(floats(3, 3)),
     "gradient of a loop": ops.grad(lambda x: ops.sum(ops.sin(running_total(x)))),
@@ -185,7 +187,9 @@ FUNCTIONS = {
 def test_code_that_uses_sizes_is_right_at_every_size(name, tmp_path):
     file = exported(model := of_function(FUNCTIONS[name]), tmp_path, spec(None, None, 3))
     file.assert_predicts_like(model, floats(1, 2, 3), floats(4, 9, 3), floats(2, 23, 3))
-    assert ("Scan" in file.operators) == (name in ("cond in scan", "while", "gradient of a loop"))
+    assert ("Scan" in file.operators) == (
+        name in ("cond in scan", "while", "gradient of a loop", "running product")
+    )
 
 
 def test_an_application(tmp_path):
