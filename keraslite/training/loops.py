@@ -117,7 +117,7 @@ def _ran_out(what: str, epoch: int, consequence: str) -> None:
     warnings.warn(
         f"The {what} ran out of data in epoch {epoch + 1}, so {consequence}. A generator can be "
         "read only once: repeat it and give a number of steps, or use a list or a PyDataset.",
-        stacklevel=5,
+        stacklevel=6,
     )
 
 
@@ -178,6 +178,8 @@ def predict(
     try:
         source = _prediction_source(engine, x, batch_size, steps)
     except NoSamplesError:
+        if isinstance(x, list) and not x and not engine.facts.needs.reads_text:
+            raise  # An empty list does not say what shape its rows would have.
         return predict_batch(engine, x)
     if is_quiet and isinstance(source, ArraySource) and source.steps == 1:
         return engine.dispatcher("predict").run_batch(source.sample())

@@ -109,6 +109,13 @@ def test_the_batch_that_builds_the_model_is_not_lost():
     assert batches_of(Dataset.from_generator(lambda: once), {}) == list(range(6))
 
 
+def test_running_out_of_data_warns_at_the_call_of_fit():
+    once = iter([(X, Y)])
+    with pytest.warns(UserWarning, match="ran out of data in epoch 2") as caught:
+        regressor().fit(Dataset.from_generator(lambda: once), epochs=2, verbose=0)
+    assert caught[0].filename == __file__
+
+
 def test_each_prediction_has_new_noise():
     model, dataset = regressor(), noisy().batch(22)
     assert not np.isin(*(model.predict(dataset, verbose=0) for _ in range(2))).any()

@@ -58,7 +58,10 @@ def streams(dataset=None, load=lambda start: X[start : start + 8]):
     model = classifier()
     model.fit(dataset or Batches(count=5), epochs=2, verbose=0)
     model.fit(((load(start), Y[start : start + 8]) for start in range(0, 43, 8)), verbose=0)
-    return outcome(model, model.predict(Batches(), verbose=0))
+    rows = keras.data.Dataset.from_tensor_slices((X, Y)).take(40)
+    model.fit(rows.shuffle().batch(8), epochs=2, verbose=0)
+    model.fit(rows.shuffle().filter(lambda x, y: True).batch(8), verbose=0)
+    return outcome(model, *(model.predict(x, verbose=0) for x in (Batches(), rows.batch(8))))
 
 
 class Adversarial(keras.Model):

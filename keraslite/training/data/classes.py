@@ -106,5 +106,5 @@ def warn_of_missing_classes(y: Any, split: int, classifies: bool) -> None:
                 f"`validation_split` holds out the last {len(labels) - split} rows, which leaves "
                 f"class {', '.join(str(int(label)) for label in missing[:10])} of `{name}` out of "
                 "training. If the data is sorted by class, shuffle it before calling fit.",
-                stacklevel=5,
+                stacklevel=7,
             )
