@@ -53,6 +53,24 @@ def test_uncertainty_is_larger_far_from_the_data(run_example):
     assert spread[distance > 6].mean() > 1.5 * spread[(distance > 1) & (distance < 3)].mean()
 
 
+def test_calibrating_repairs_the_coverage_of_a_band(run_example):
+    namespace, _ = run_example("calibration", "--epochs", "10")
+    y = namespace["y"][namespace["test"], 0]
+    raw, calibrated = (
+        ((lower.ravel() <= y) & (y <= upper.ravel())).mean()
+        for lower, upper in (namespace["raw"], namespace["calibrated"])
+    )
+    assert raw < 0.7 and calibrated == pytest.approx(0.9, abs=0.06)
+
+
+def test_the_uci_table_has_a_row_for_a_set(run_example):
+    arguments = ["--sets", "energy", "--splits", "2", "--effort", "0.03"]
+    namespace, printed = run_example("uci_uncertainty", shared("data/uci"), *arguments)
+    rmse, _, coverage, *_ = namespace["results"].mean(0)
+    assert rmse < namespace["y"].std() / 2 and coverage == pytest.approx(90, abs=10)
+    assert f"| energy | {rmse:.2f} +/- " in printed
+
+
 def test_the_papers_four_networks_learn(run_example):
     arguments = ["--epochs", "30", "--images", "1000", "--width", "64"]
     _, printed = run_example("dropout_paper", shared("data/mnist"), *arguments)

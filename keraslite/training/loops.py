@@ -1,6 +1,5 @@
-"""Epochs, evaluation, prediction and sampling, each over the one driver."""
+"""Epochs, evaluation and prediction, each over the one driver."""
 
-import itertools
 import math
 import warnings
 from collections.abc import Container
@@ -9,13 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from keraslite import arguments, console
+from keraslite import console
 from keraslite.backend import rows, seeds
 from keraslite.backend.interruptions import interruptible, isolated
-from keraslite.backend.tensor import Tensor
 from keraslite.callbacks import CallbackList
 from keraslite.metrics.metric import results_of
-from keraslite.training import placement, sampling
+from keraslite.training import placement
 from keraslite.training.data.adapter import NoSamplesError
 from keraslite.training.data.blocks import Batch, lone, map_arrays
 from keraslite.training.data.sources import (
@@ -176,15 +174,15 @@ def predict(
     if is_default and type(x) is np.ndarray and x.ndim and len(x) <= DEFAULT_BATCH_SIZE:
         return predict_batch(engine, x)
     try:
-        source = _prediction_source(engine, x, batch_size, steps)
+        source = prediction_source(engine, x, batch_size, steps)
     except NoSamplesError:
         if isinstance(x, list) and not x and not engine.facts.needs.reads_text:
             raise  # An empty list does not say what shape its rows would have.
         return predict_batch(engine, x)
     if is_quiet and isinstance(source, ArraySource) and source.steps == 1:
         return engine.dispatcher("predict").run_batch(source.sample())
-    pieces = _predictions(engine, "predict", source, callbacks, verbose)
-    return map_arrays(lambda *parts: _joined(engine, list(map(_rows, parts))), *pieces)
+    pieces = _predictions(engine, source, callbacks, verbose)
+    return map_arrays(lambda *parts: joined(engine, list(map(_rows, parts))), *pieces)
 
 
 def predict_batch(engine: Engine, x: Any) -> Any:
@@ -196,51 +194,19 @@ def predict_batch(engine: Engine, x: Any) -> Any:
     return map_arrays(lambda output: np.empty((0, *output.shape[1:]), output.dtype), outputs)
 
 
-def sample(
-    engine: Engine,
-    x: Any,
-    samples: int,
-    batch_size: int | None,
-    verbose: Any,
-    steps: int | None,
-    seed: int | None,
-    summarizes: bool = False,
-    from_logits: bool = False,
-) -> Any:
-    """Monte Carlo predictions, with the samples first; or, if it `summarizes`, an Uncertainty."""
-    samples = arguments.integer("samples", samples)
-    source = _prediction_source(engine, x, batch_size, steps)
-    if isinstance(source, ArraySource) and batch_size is None and steps is None:
-        source = source.merged(sampling.DEFAULT_BATCH_SIZE // source.batch_size)
-    generator = seeds.host_generator(-1 - next(engine.sampling_calls) if seed is None else seed)
-    salts = (Tensor(generator.integers(0, 2**64, samples, np.uint64)) for _ in itertools.count())
-    verbose = 0 if verbose == "auto" and source.steps == 1 else verbose
-    extras = ((salt, summarizes, from_logits) for salt in salts)
-    pieces = _predictions(engine, "sample", source, None, verbose, arguments=extras)
-    if not getattr(engine.dispatcher("sample").step, "draws", True):
-        warnings.warn(
-            f"Model {engine.model.name!r} has no active dropout, so all its samples are equal.",
-            stacklevel=3,
-        )
-    axis = 0 if summarizes else 1
-    return map_arrays(lambda *parts: _joined(engine, [x[0] for x in parts], axis), *pieces)
-
-
-def _prediction_source(engine: Engine, x: Any, batch_size: int | None, steps: int | None) -> Source:
+def prediction_source(engine: Engine, x: Any, batch_size: int | None, steps: int | None) -> Source:
     # A stream's targets matter only to a step that the user wrote.
     adapter = engine.adapter(inputs_only=not engine.overrides("predict_step"))
     return open_source(adapter, (x, None, None), batch_size, steps)
 
 
 @interruptible
-def _predictions(
-    engine: Engine, mode: Mode, source: Source, callbacks: Any, verbose: Any, **options: Any
-) -> list[Any]:
+def _predictions(engine: Engine, source: Source, callbacks: Any, verbose: Any) -> list[Any]:
     callbacks = callback_list(engine, callbacks, verbose, source)
     engine.model.stop_predicting = False
     with callbacks:
         callbacks.on_predict_begin()
-        (driver := Driver(engine, mode, source, callbacks, **options)).run()
+        (driver := Driver(engine, "predict", source, callbacks)).run()
         if not driver.outputs:
             raise ValueError(NO_BATCH)
         callbacks.on_predict_end()
@@ -252,14 +218,14 @@ def _rows(stack: NDArray[Any]) -> NDArray[Any]:
     return stack.reshape(len(stack) * stack.shape[1], *stack.shape[2:]) if stack.ndim > 1 else stack
 
 
-def _joined(engine: Engine, parts: list[NDArray[Any]], axis: int = 0) -> NDArray[Any]:
-    shapes = {x.shape[axis + 1 :] for x in parts}
+def joined(engine: Engine, parts: list[NDArray[Any]]) -> NDArray[Any]:
+    shapes = {x.shape[1:] for x in parts}
     if len(shapes) > 1 and not engine.facts.needs.host_stage:
         raise ValueError(
             f"The predictions cannot be joined, since their rows have the shapes {sorted(shapes)}. "
             "Pad the batches to one shape, or call predict_on_batch on each."
         )
     if len(shapes) > 1:  # The model's own tokenizer chose each batch's length, so zeros add to it.
-        gaps = [[0] * (axis + 1) + [*np.max([*shapes], 0) - x.shape[axis + 1 :]] for x in parts]
+        gaps = [[0, *np.max([*shapes], 0) - x.shape[1:]] for x in parts]
         parts = [np.pad(x, [(0, n) for n in gap]) for x, gap in zip(parts, gaps, strict=True)]
-    return np.concatenate(parts, axis) if len(parts) > 1 else parts[0]
+    return np.concatenate(parts) if len(parts) > 1 else parts[0]

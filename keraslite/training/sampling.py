@@ -118,7 +118,3 @@ def _key(generator: seeds.SeedGenerator, index: int) -> int:
 def _blank(seed: seeds.Seed, shape: Shape) -> Tensor:
     words: Tensor = ops.broadcast_to(Tensor(np.array(0, np.uint32)), shape)
     return words
-
-
-Uncertainty: TypeAlias = Any
-DEFAULT_BATCH_SIZE = 256

@@ -23,7 +23,6 @@ from keraslite.training.data.validation import sources_for_fit, validated_epochs
 from keraslite.training.engine import Engine, Mode
 from keraslite.training.objectives.attributes import CompileArgument
 from keraslite.training.results import Predictions, Scores
-from keraslite.training.sampling import Uncertainty
 
 
 class Interface(Protocol):
@@ -290,51 +289,6 @@ class Trainer(Layer):
             verbose: As in `fit`, but with "auto" a single batch shows no progress.
         """
         return self._keras_engine.unlogged(loops.predict, x, batch_size, verbose, steps, callbacks)
-
-    @filtered
-    def predict_samples(
-        self,
-        x: Any,
-        samples: int = 50,
-        batch_size: int | None = None,
-        verbose: Any = "auto",
-        steps: int | None = None,
-        seed: int | None = None,
-    ) -> Any:
-        """Predictions with dropout on: arrays of shape (samples, N, ...), nested like the outputs.
-
-        BatchNormalization and augmentation stay as in inference. No weight or statistic changes,
-        nor the masks of later training. See Gal and Ghahramani, "Dropout as a Bayesian
-        Approximation", 2016.
-
-        Args:
-            x, verbose, steps: As in `predict`.
-            samples: The number of predictions for each row.
-            batch_size: The rows of arrays to take at a time; 256 by default.
-            seed: Makes the masks the same on each call.
-        """
-        return loops.sample(self._keras_engine, x, samples, batch_size, verbose, steps, seed)
-
-    @filtered
-    def predict_uncertainty(
-        self,
-        x: Any,
-        samples: int = 50,
-        batch_size: int | None = None,
-        verbose: Any = "auto",
-        steps: int | None = None,
-        seed: int | None = None,
-        from_logits: bool = False,
-    ) -> Uncertainty:
-        """The `mean`, `std`, `entropy` and `mutual_information` of the samples, which are not kept.
-
-        Args:
-            x, samples, batch_size, verbose, steps, seed: As in `predict_samples`.
-            from_logits: Whether to put each sample through a softmax, or a sigmoid for one unit.
-        """
-        options = samples, batch_size, verbose, steps, seed
-        summary: Uncertainty = loops.sample(self._keras_engine, x, *options, True, from_logits)
-        return summary
 
     @filtered
     @interruptible

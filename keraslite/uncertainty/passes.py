@@ -104,7 +104,7 @@ class Pass:
     def predict(self, feed: Feed, work: Callable[[Batch], Any]) -> Any:
         """The arrays that `work` gives for each batch, joined along the rows."""
         try:
-            source = loops._prediction_source(self.engine, feed.x, feed.batch_size, feed.steps)
+            source = loops.prediction_source(self.engine, feed.x, feed.batch_size, feed.steps)
         except (
             NoSamplesError
         ):  # Layers need not cope with no rows, so a blank one gives the shapes.
@@ -112,7 +112,7 @@ class Pass:
             blank = map_arrays(lambda x: np.zeros((1, *x.shape[1:]), x.dtype), empty)
             return map_arrays(lambda y: y[:0], work(Batch(self, blank, 0, None)))
         pieces = self._run(source, feed, work)
-        return map_arrays(lambda *parts: loops._joined(self.engine, list(parts)), *pieces)
+        return map_arrays(lambda *parts: loops.joined(self.engine, list(parts)), *pieces)
 
     def score(self, feed: Feed, y: Any, work: Callable[[Batch], T]) -> list[T]:
         """What `work` gives for each batch of inputs and targets."""

@@ -18,6 +18,7 @@ from keraslite.saving import (
 )
 from keraslite.training.data.triples import pack_x_y_sample_weight, unpack_x_y_sample_weight
 from keraslite.utils.arrays import is_keras_tensor, normalize, pad_sequences, to_categorical
+from keraslite.utils.calibration_plots import plot_intervals, plot_reliability
 from keraslite.utils.directories import image_dataset_from_directory, text_dataset_from_directory
 from keraslite.utils.downloads import get_file
 from keraslite.utils.feature_space import FeatureSpace
