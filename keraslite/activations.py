@@ -1,4 +1,11 @@
-"""Activation functions, which layers take by name or as themselves."""
+"""Activation functions, which layers take by name or as themselves.
+
+Common arguments:
+    x: The values before the activation: a tensor or an array of any shape.
+    alpha: How far below 0 the result goes for very negative inputs.
+    negative_slope: The gradient on the negative side, where a plain ReLU is flat.
+    axis: The axis, or axes, over which the probabilities sum to 1.
+"""
 
 from typing import Any
 
@@ -9,7 +16,11 @@ _get, serialize, deserialize = lookup_functions("activations")
 
 
 def get(identifier: Any) -> Any:
-    """The activation for a name or config. None is `linear`."""
+    """The activation for a name or config. None is `linear`.
+
+    Args:
+        identifier: A name such as "relu", a config from `serialize`, a function, or None.
+    """
     return linear if identifier is None else _get(identifier)
 
 
@@ -22,6 +33,10 @@ def relu(
     x: Any, negative_slope: float = 0.0, max_value: float | None = None, threshold: float = 0.0
 ) -> Any:
     """x above `threshold`, capped at `max_value`; below, negative_slope * (x - threshold).
+
+    Args:
+        max_value: The largest result. None sets no limit.
+        threshold: The input up to which the unit is off.
 
     >>> relu([-2.0, 1.0, 9.0], negative_slope=0.5, max_value=6).tolist()
     [-1.0, 1.0, 6.0]
@@ -72,12 +87,20 @@ def relu6(x: Any) -> Any:
 
 
 def gelu(x: Any, approximate: bool = False) -> Any:
-    """x * P(N(0, 1) <= x), or its approximation by tanh."""
+    """x * P(N(0, 1) <= x), or its approximation by tanh.
+
+    Args:
+        approximate: Whether to use the formula with tanh in place of the exact one with erf.
+    """
     return ops.gelu(x, approximate)
 
 
 def glu(x: Any, axis: int = -1) -> Any:
-    """The first half of `x` along `axis`, times the sigmoid of the second half."""
+    """The first half of `x` along `axis`, times the sigmoid of the second half.
+
+    Args:
+        axis: The axis that is cut into values and gates. Its size must be even.
+    """
     return ops.glu(x, axis)
 
 

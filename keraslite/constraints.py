@@ -2,6 +2,11 @@
 
 Norms are taken over `axis`: 0 is each unit's incoming weights in a Dense kernel, and [0, 1, 2]
 each filter of a Conv2D kernel.
+
+Common arguments:
+    w: The weights as the optimizer's update left them.
+    axis: The axis, or axes, that each norm is taken over.
+    max_value: Weights whose norm is larger are scaled down to this norm.
 """
 
 from typing import Any
@@ -20,6 +25,7 @@ class Constraint(Configurable):
         pass
 
     def __call__(self, w: Any) -> Any:
+        """The allowed weights that are nearest to `w`."""
         return w
 
 
@@ -66,7 +72,13 @@ class MaxNorm(_Rescaling):
 
 
 class MinMaxNorm(_Rescaling):
-    """Norms moved the share `rate` of the way into the range from `min_value` to `max_value`."""
+    """Norms moved the share `rate` of the way into the range from `min_value` to `max_value`.
+
+    Args:
+        min_value: The lower end of the range of norms.
+        max_value: The upper end of that range.
+        rate: From 0 to 1. With 1 each update ends within the range; with less, only nearer to it.
+    """
 
     def __init__(
         self, min_value: float = 0.0, max_value: float = 1.0, rate: float = 1.0, axis: Any = 0

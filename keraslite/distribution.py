@@ -1,4 +1,8 @@
-"""Training one model on several devices and hosts."""
+"""Training one model on several devices and hosts.
+
+Common arguments:
+    device_type: "cpu", "gpu" or "tpu". None stands for the fastest kind that is present.
+"""
 
 import atexit
 import contextlib
@@ -32,9 +36,11 @@ def get_device_count(device_type: str | None = None) -> int:
 class DataParallel:
     """Every device holds the whole model and takes an equal part of each batch.
 
-    `devices` are names from `list_devices`, by default all. With `auto_shard_dataset`, all
-    processes are given the same data. Without it, each gives `fit` and `evaluate` its own part of
-    every batch.
+    Args:
+        device_mesh: Not supported. Give `devices`.
+        devices: Names from `list_devices`. By default, all of them.
+        auto_shard_dataset: Whether all processes are given the same data. If not, each gives `fit`
+            and `evaluate` its own part of every batch.
     """
 
     def __init__(
@@ -73,7 +79,11 @@ def _device_name(device: Any) -> str:
 
 
 def set_distribution(value: DataParallel | None) -> None:
-    """Run everything from now on under `value`, or on one device. Existing models follow."""
+    """Run everything from now on under `value`, or on one device. Existing models follow.
+
+    Args:
+        value: A `DataParallel`, or None to go back to one device.
+    """
     if value is not None:
         if not isinstance(value, DataParallel):
             raise TypeError(f"A distribution is a DataParallel() or None; received {value!r:.80}.")
@@ -93,9 +103,14 @@ def initialize(
 ) -> None:
     """Join this process to the others of a run. Call it before building a model.
 
-    `job_addresses` is the `host:port` of process 0, or that of every process, between commas.
-    Process 0 listens there and nowhere else. A missing argument comes from the environment, as
-    in `KERAS_DISTRIBUTION_PROCESS_ID`. Processes with different seeds take that of process 0.
+    A missing argument comes from the environment, as in `KERAS_DISTRIBUTION_PROCESS_ID`. Processes
+    with different seeds take that of process 0.
+
+    Args:
+        job_addresses: The `host:port` of process 0, or that of every process, between commas.
+            Process 0 listens there and nowhere else.
+        num_processes: How many processes take part. A list of all the addresses implies it.
+        process_id: This process's number among them, from 0.
     """
     addresses = str(_given("job_addresses", job_addresses)).split(",")
     listed = len(addresses) if len(addresses) > 1 else None

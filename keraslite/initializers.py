@@ -1,4 +1,14 @@
-"""Initial weights. They are drawn on the host, so every backend starts from the same bits."""
+"""Initial weights. They are drawn on the host, so every backend starts from the same bits.
+
+Common arguments:
+    seed: An integer gives every weight the same draw. By default each has its own, which follows
+        the global seed.
+    gain: A factor for the whole matrix.
+    input_axes: The axes of the weight whose sizes multiply to the fan-in. By default, all but the
+        last.
+    output_axes: The axes whose sizes multiply to the fan-out. By default, all but the second last.
+        Give both lists of axes or neither.
+"""
 
 import math
 from collections.abc import Sequence
@@ -26,7 +36,12 @@ _TRUNCATED_STDDEV = math.sqrt(1 - 4 * math.exp(-2) / math.sqrt(2 * math.pi) / ma
 
 
 def get(identifier: Any) -> Any:
-    """The initializer for a name, a config, a class or an array of values."""
+    """The initializer for a name, a config, a class or an array of values.
+
+    Args:
+        identifier: A name such as "he_normal", a config, a class, a callable, or the values
+            themselves.
+    """
     return Constant(identifier) if is_array(identifier) else _get(identifier)
 
 
@@ -37,6 +52,12 @@ class Initializer(Configurable):
         pass
 
     def __call__(self, shape: Any, dtype: Any = None) -> Tensor:
+        """The first value of a weight.
+
+        Args:
+            shape: The weight's sizes.
+            dtype: Its dtype. By default, floatx.
+        """
         return as_tensor(self._values(sizes(shape)), dtypes.as_dtype(dtype))
 
     def _values(self, shape: Shape) -> NDArray[Any]:
@@ -62,7 +83,11 @@ class Ones(Initializer):
 
 
 class Constant(Initializer):
-    """One number everywhere, or an array that broadcasts to the shape."""
+    """One number everywhere, or an array that broadcasts to the shape.
+
+    Args:
+        value: The number or array that the weight starts as.
+    """
 
     _keras_unwatched = Initializer._keras_unwatched | {"value"}
 
@@ -119,7 +144,12 @@ class _Random(Initializer):
 
 
 class RandomNormal(_Random):
-    """Normal values."""
+    """Normal values.
+
+    Args:
+        mean: The centre of the distribution.
+        stddev: Its standard deviation.
+    """
 
     def __init__(self, mean: float = 0.0, stddev: float = 0.05, seed: seeds.Seed = None) -> None:
         super().__init__(seed)
@@ -130,14 +160,23 @@ class RandomNormal(_Random):
 
 
 class TruncatedNormal(RandomNormal):
-    """Normal values, drawn again while more than two `stddev` from the mean."""
+    """Normal values, drawn again while more than two `stddev` from the mean.
+
+    Args:
+        stddev: The standard deviation before the tails are cut, which leaves 0.88 times as much.
+    """
 
     def _values(self, shape: Shape) -> NDArray[Any]:
         return self._truncated_normal(shape, self.mean, self.stddev)
 
 
 class RandomUniform(_Random):
-    """Uniform values from `minval` to `maxval`."""
+    """Uniform values from `minval` to `maxval`.
+
+    Args:
+        minval: The least value that can be drawn.
+        maxval: The bound that the values stay below.
+    """
 
     def __init__(
         self, minval: float = -0.05, maxval: float = 0.05, seed: seeds.Seed = None
@@ -172,7 +211,12 @@ class Orthogonal(_Random):
 class VarianceScaling(_Random):
     """Values of variance `scale / fan`, where `mode` says which fan: in, out or their mean.
 
-    The last two axes are the input and the output, unless `input_axes` and `output_axes` say.
+    Args:
+        scale: The variance for a fan of 1. It must be positive.
+        mode: "fan_in" counts the inputs of a unit, "fan_out" the outputs that an input reaches, and
+            "fan_avg" takes their mean.
+        distribution: "truncated_normal" (also called "normal"), "untruncated_normal" or "uniform".
+            All have the same variance.
     """
 
     def __init__(

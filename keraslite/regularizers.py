@@ -1,4 +1,10 @@
-"""Penalties on weights or activity, which are added to the loss."""
+"""Penalties on weights or activity, which are added to the loss.
+
+Common arguments:
+    x: The weight, or the layer's output, that is penalised.
+    l1: The factor of the sum of absolute values, which drives some weights to 0.
+    l2: The factor of the sum of squares, which keeps all weights small.
+"""
 
 import sys
 from typing import Any
@@ -20,6 +26,7 @@ class Regularizer(Configurable):
         pass
 
     def __call__(self, x: Any) -> Any:
+        """The scalar that is added to the loss."""
         return 0.0
 
 

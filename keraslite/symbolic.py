@@ -35,7 +35,15 @@ class History(NamedTuple):
 
 
 class KerasTensor(Operators):
-    """A shape and dtype that stand for future data. `None` is a size not known yet."""
+    """A shape and dtype that stand for future data. `None` is a size not known yet.
+
+    Args:
+        shape: The sizes, batch axis included, with None for those that may vary.
+        dtype: The dtype of the data to come.
+        sparse, ragged: Must be False, since all tensors are dense.
+        record_history: Must be True: calls on the tensor are always recorded.
+        name: What error messages call it. By default it is numbered.
+    """
 
     def __init__(
         self,
@@ -71,7 +79,11 @@ class KerasTensor(Operators):
         return other
 
     def refine(self, shape: tuple[int | None, ...]) -> None:
-        """Take from `shape` the sizes that are unknown here."""
+        """Take from `shape` the sizes that are unknown here.
+
+        Args:
+            shape: Another shape of the same data, which may know more of its sizes.
+        """
         pairs = zip(self._shape, shape, strict=False)
         self._shape = tuple(other if size is None else size for size, other in pairs)
 

@@ -296,6 +296,10 @@ def jit(fn: Callable[..., Any]) -> Compiled:
     and edits to the layers, lists and options that it reads each trace it again. Its assignments
     take effect together, and only if it succeeds.
 
+    Args:
+        fn: A function whose arguments and results are tensors, arrays or numbers, in any
+            containers.
+
     >>> total = Variable(0.0)
     >>> add = jit(lambda x: total.assign_add(x))
     >>> float(add(2.0)), float(add(3.0))

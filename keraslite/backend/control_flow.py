@@ -26,6 +26,11 @@ def switch(condition: Any, then: Any, else_: Any) -> Any:
 
     A condition with axes chooses along the leading axes of both values, so both are computed.
 
+    Args:
+        condition: A Python boolean or a boolean tensor.
+        then: The result where it holds, or a function of no arguments that gives it.
+        else_: The result where it does not, likewise.
+
     >>> switch(1 > 2, "yes", lambda: "no")
     'no'
     """

@@ -47,6 +47,10 @@ class DropRate(Watched):
     """A rate in [0, 1] that is an input of compiled steps, so changing it compiles nothing.
 
     Only a change to or from zero, where dropout is left out altogether, traces again.
+
+    Args:
+        rate: The share to drop at first.
+        name: What error messages call the rate.
     """
 
     _keras_unwatched = frozenset({"_rate"})
@@ -58,6 +62,11 @@ class DropRate(Watched):
         self.set(rate)
 
     def set(self, rate: float) -> None:
+        """Change the rate, from the next step on.
+
+        Args:
+            rate: The share to drop: a number from 0 to 1, not a Variable.
+        """
         if isinstance(rate, Variable):
             raise ValueError(
                 f"`{self.name}` must be a number, since a layer would not follow later changes to "
@@ -95,9 +104,14 @@ def dropout(
 ) -> Tensor:
     """Zero each element with probability `level`, and multiply the rest by 1 / (1 - level).
 
-    It always drops; `in_train_phase` is what limits it to training. Along an axis where
-    `noise_shape` is 1, elements share their fate. An integer `seed` gives the same mask each
-    time; a `SeedGenerator`, or None, gives a new one. Floats keep their dtype.
+    It always drops; `in_train_phase` is what limits it to training. Floats keep their dtype.
+
+    Args:
+        x: A tensor or an array.
+        level: The share to drop, from 0 to below 1: a number, a scalar tensor or a `DropRate`.
+        noise_shape: The shape of the mask. Along an axis where it is 1, elements share their fate;
+            None there stands for the size of `x`.
+        seed: An integer gives the same mask each time; a `SeedGenerator`, or None, a new one.
 
     >>> sorted(set(dropout(np.ones(100, "float32"), 0.5, seed=1).tolist()))
     [0.0, 2.0]

@@ -1,4 +1,8 @@
-"""Dtype names, the promotion rule, and reading host data with the right dtype."""
+"""Dtype names, the promotion rule, and reading host data with the right dtype.
+
+Common arguments:
+    dtype: A name such as "float16", a NumPy dtype or a Python type. None is floatx.
+"""
 
 import functools
 from typing import Any
@@ -75,7 +79,11 @@ def promote(a: DType, b: DType) -> DType:
 
 
 def result_type(*dtypes: Any) -> str:
-    """The name of the dtype that an operation on these dtypes gives."""
+    """The name of the dtype that an operation on these dtypes gives.
+
+    Args:
+        *dtypes: The operands' dtypes, as names, NumPy dtypes or Python types.
+    """
     return functools.reduce(promote, map(as_dtype, dtypes), BOOL).name
 
 

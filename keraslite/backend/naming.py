@@ -20,7 +20,11 @@ def unique_name(class_name: str) -> str:
 
 
 def clear_session(free_memory: bool = True) -> None:
-    """Restart the numbering of default names, and collect the models that nothing refers to."""
+    """Restart the numbering of default names, and collect the models that nothing refers to.
+
+    Args:
+        free_memory: Whether to run Python's garbage collector as well.
+    """
     _issued.clear()
     if free_memory:
         gc.collect()

@@ -34,6 +34,14 @@ def _numpy_reduction(name: str) -> Callable[..., Any]:
     def reduce(
         self: Any, axis: Any = None, dtype: Any = None, out: None = None, **kwargs: Any
     ) -> Any:
+        """NumPy's reduction of this name.
+
+        Args:
+            axis: The axis or axes to reduce. None means all of them.
+            dtype: If given, the values are cast to it first.
+            out: Must be None, since tensors are immutable.
+            **kwargs: `keepdims`, which keeps the reduced axes with size 1.
+        """
         if out is not None:
             raise TypeError(f"Tensors are immutable, so {name} takes no `out`.")
         x, ddof = self if dtype is None else self.astype(dtype), kwargs.pop("ddof", 0)
@@ -72,9 +80,19 @@ class Operators:
         return (self[row] for row in range(len(self)))
 
     def reshape(self, *shape: Any) -> Any:
+        """The same elements in another shape.
+
+        Args:
+            *shape: The new sizes, one by one or as a tuple. One may be -1, for whatever is left.
+        """
         return OPERATIONS["reshape"](self, shape[0] if len(shape) == 1 else shape)
 
     def transpose(self, *axes: Any) -> Any:
+        """The same elements with the axes in another order.
+
+        Args:
+            *axes: The axes in their new order, one by one or as a tuple. By default, reversed.
+        """
         return OPERATIONS["transpose"](self, axes[0] if len(axes) == 1 else axes or None)
 
     __add__, __radd__ = _both_ways("add")

@@ -1,4 +1,9 @@
-"""The learning phase: whether layers behave as in training or as in inference."""
+"""The learning phase: whether layers behave as in training or as in inference.
+
+Common arguments:
+    value: 1 for training or 0 for inference.
+    training: A Python boolean or a boolean tensor. By default, `learning_phase()`.
+"""
 
 import contextlib
 from collections.abc import Iterator
@@ -48,7 +53,9 @@ def learning_phase_scope(value: int) -> Iterator[None]:
 def in_train_phase(x: Any, alt: Any, training: Any = None) -> Any:
     """`x` in training, otherwise `alt`. Either may be a callable; only the chosen one takes effect.
 
-    `training` is a Python or tensor condition, and defaults to `learning_phase()`.
+    Args:
+        x: The result in training, or a function of no arguments that gives it.
+        alt: The result in inference, likewise.
 
     >>> in_train_phase("noisy", lambda: "clean")
     'clean'
@@ -64,5 +71,10 @@ def in_train_phase(x: Any, alt: Any, training: Any = None) -> Any:
 
 
 def in_test_phase(x: Any, alt: Any, training: Any = None) -> Any:
-    """`x` in inference, otherwise `alt`."""
+    """`x` in inference, otherwise `alt`.
+
+    Args:
+        x: The result in inference, or a function of no arguments that gives it.
+        alt: The result in training, likewise.
+    """
     return in_train_phase(alt, x, training)

@@ -119,7 +119,12 @@ def by_row() -> RowWords | None:
 
 
 def random_bits(shape: Any, seed: Seed = None) -> Tensor:
-    """Uniform uint32 words, the same on every backend."""
+    """Uniform uint32 words, the same on every backend.
+
+    Args:
+        shape: The sizes of the result.
+        seed: An integer gives the same words each time; a `SeedGenerator`, or None, new ones.
+    """
     shape = tuple(map(as_size, shape))
     if (draw := by_row()) and (words := draw(seed, shape)) is not None:
         return words

@@ -87,6 +87,10 @@ class Tensor(HasValue):
     """An immutable array. Make one with `ops.convert_to_tensor`; read it with `np.asarray`.
 
     It also carries the mask that a layer gave it and, after softmax or sigmoid, its logits.
+
+    Args:
+        raw: The backend's own array, or a NumPy array that nobody will change.
+        backend: The backend that holds `raw`. None means that it is on the host.
     """
 
     __slots__ = ("_keras_mask", "backend", "logits", "origin", "raw")
@@ -132,7 +136,11 @@ class Tensor(HasValue):
         return self.backend is None and not isinstance(self.raw, Spec)
 
     def with_mask(self, mask: Any) -> "Tensor":
-        """A fresh wrapper of the same values, so that no other holder sees the mask change."""
+        """A fresh wrapper of the same values, so that no other holder sees the mask change.
+
+        Args:
+            mask: Booleans that are true for the real steps, or None for no mask.
+        """
         fresh = Tensor(self.raw, self.backend)
         fresh._keras_mask, fresh.logits, fresh.origin = mask, self.logits, self.origin
         return fresh
@@ -157,7 +165,11 @@ class Tensor(HasValue):
         return operator.index(self) if recipe is None else as_size(recipe.sizes[0])
 
     def on(self, backend: Backend) -> Array:
-        """An array that `backend` accepts."""
+        """An array that `backend` accepts.
+
+        Args:
+            backend: The backend that is about to compute with the values.
+        """
         if self.backend is backend:
             return self.raw
         return self.host()

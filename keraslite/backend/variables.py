@@ -38,7 +38,16 @@ Cell: TypeAlias = list[Tensor]
 class Variable(HasValue, Watched):
     """A tensor that can be assigned, and that compiled functions find by themselves.
 
-    `initializer` is the first value, or a callable that makes it from `shape` and `dtype`.
+    Args:
+        initializer: The first value; or an initializer, or its name, that makes it from `shape` and
+            `dtype`.
+        shape: The sizes, all known. Only an initializer needs them.
+        dtype: By default, that of the given value, or floatx for an initializer.
+        trainable: Whether it counts among the trainable weights of a layer that holds it.
+        autocast: Whether, under mixed precision, a layer reads it in the dtype of its computation.
+        aggregation, synchronization: These change nothing, since all devices see one value.
+        name: What paths and error messages call it.
+        layout: Not supported.
 
     >>> v = Variable([1.0, 2.0])
     >>> v.assign_add([1.0, 1.0]).tolist()
@@ -118,7 +127,11 @@ class Variable(HasValue, Watched):
         return Tensor(self.placed(backend), backend)
 
     def placed(self, backend: Backend) -> Array:
-        """The committed value on `backend`. It moves there, through the host, on first use."""
+        """The committed value on `backend`. It moves there, through the host, on first use.
+
+        Args:
+            backend: The backend that is about to compute with the value.
+        """
         return _placed(self._cell, backend)
 
     def _visible(self) -> Tensor:
@@ -136,7 +149,11 @@ class Variable(HasValue, Watched):
         return self._visible().__array__(dtype, copy)
 
     def assign(self, value: Any) -> Tensor:
-        """Replace the value with one of the same shape, and return it."""
+        """Replace the value with one of the same shape, and return it.
+
+        Args:
+            value: A tensor, an array or a number, which is cast to the variable's dtype.
+        """
         tensor = as_tensor(value, self._cell[0].dtype)
         if tensor.shape != self.shape:
             raise ValueError(
@@ -147,9 +164,19 @@ class Variable(HasValue, Watched):
         return tensor
 
     def assign_add(self, value: Any) -> Tensor:
+        """Add to the value, and return the sum.
+
+        Args:
+            value: The amount to add, which broadcasts to the variable's shape.
+        """
         return self.assign(self.read() + value)
 
     def assign_sub(self, value: Any) -> Tensor:
+        """Subtract from the value, and return what is left.
+
+        Args:
+            value: The amount to take away, which broadcasts to the variable's shape.
+        """
         return self.assign(self.read() - value)
 
     def __repr__(self) -> str:

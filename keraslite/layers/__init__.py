@@ -16,6 +16,11 @@ Common arguments:
     bias_regularizer: A penalty on the bias.
     kernel_constraint: A function that is applied to the kernel after each update.
     bias_constraint: A function that is applied to the bias after each update.
+    lora_rank: If given, the main weight is frozen and an update of this rank trains in its place.
+        See `enable_lora`.
+    lora_alpha: The update is scaled by `lora_alpha / lora_rank`. By default the scale is 1.
+    quantization_config: Not supported.
+    dir_path: The layer's own folder within a saved model, for what is neither config nor weights.
 """
 
 from keraslite.layers.attention import *

@@ -9,7 +9,20 @@ from keraslite.backend.contract.sizes import fits, identical
 
 @dataclass
 class InputSpec:
-    """Set as a layer's `input_spec`, or one for each input in a list. `axes` maps axis to size."""
+    """Set as a layer's `input_spec`, or one for each input in a list.
+
+    Args:
+        dtype: The dtype that the input must have. None, here and below, allows any.
+        shape: Its sizes, batch axis included, with None for those that may vary.
+        ndim: Its exact number of axes.
+        max_ndim: The most axes that it may have.
+        min_ndim: The fewest axes that it may have.
+        axes: A dict from axis to the size that is required there.
+        allow_last_axis_squeeze: Whether the input may have a last axis of size 1 more or less than
+            is required.
+        name: The input's key, where the layer is called on a dict.
+        optional: Whether None may be given in place of the input.
+    """
 
     dtype: Any = None
     shape: Any = None
@@ -24,7 +37,11 @@ class InputSpec:
     optional: bool = False
 
     def unmet(self, x: Any) -> str | None:
-        """The first requirement that `x` fails, in words."""
+        """The first requirement that `x` fails, in words.
+
+        Args:
+            x: A tensor, real or symbolic.
+        """
         rank = len(x.shape)
         exact = self.ndim if self.shape is None else len(self.shape)
         wanted = tuple(self.shape or ())

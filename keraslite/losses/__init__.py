@@ -1,4 +1,13 @@
-"""Losses: functions that give a value for each sample, and classes that weigh and reduce those."""
+"""Losses: functions that give a value for each sample, and classes that weigh and reduce those.
+
+Common arguments:
+    y_true: The targets, shaped like `y_pred`.
+    y_pred: The model's outputs, with the batch axis first.
+    sample_weight: A factor for each sample, or for each step, or one for all.
+    from_logits: Whether the outputs are raw scores, and not probabilities.
+    label_smoothing: The share of each target, from 0 to 1, that is spread evenly over the classes.
+    delta: The size of error at which the loss turns from quadratic to linear.
+"""
 
 from keraslite.losses.classification import (
     CategoricalHinge,

@@ -1,4 +1,8 @@
-"""Losses for classes, other than the cross-entropies."""
+"""Losses for classes, other than the cross-entropies.
+
+Common arguments:
+    axis: The axes to count over. None counts over the whole batch.
+"""
 
 from typing import Any, ClassVar
 

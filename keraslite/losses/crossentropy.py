@@ -1,4 +1,13 @@
-"""Cross-entropies. They are exact for any logits, given or remembered by a softmax or sigmoid."""
+"""Cross-entropies. They are exact for any logits, given or remembered by a softmax or sigmoid.
+
+Common arguments:
+    axis: The axis of the classes or, in the binary losses, the one that is averaged.
+    apply_class_balancing: Whether class 1 weighs `alpha` and class 0 weighs `1 - alpha`.
+    alpha: The weight of class 1 in the binary loss, if it balances. In the categorical loss, one
+        weight for all classes or a list with one for each.
+    gamma: How strongly samples that are already right are played down. 0 treats all alike.
+    ignore_class: A label, such as -1 for padding, whose places do not count.
+"""
 
 import warnings
 from typing import Any
@@ -74,10 +83,7 @@ def binary_focal_crossentropy(
     label_smoothing: float = 0.0,
     axis: int = -1,
 ) -> Tensor:
-    """`binary_crossentropy` with each term scaled by (1 - p of the true class) ** gamma.
-
-    With `apply_class_balancing`, class 1 also weighs `alpha` and class 0 weighs `1 - alpha`.
-    """
+    """`binary_crossentropy` with each term scaled by (1 - p of the true class) ** gamma."""
     y_true, y_pred, from_logits = _binary_inputs(
         "binary_focal_crossentropy", y_true, y_pred, from_logits, label_smoothing
     )
@@ -137,7 +143,11 @@ def sparse_categorical_crossentropy(
     axis: int = -1,
     label_smoothing: float = 0.0,
 ) -> Tensor:
-    """-log(p[label]), for integer labels. The result is masked where they equal `ignore_class`."""
+    """-log(p[label]), for integer labels. The result is masked where they equal `ignore_class`.
+
+    Args:
+        y_true: Class numbers from 0, shaped like `y_pred` without the axis of the classes.
+    """
     y_pred = targets.as_scores(y_pred)
     labels = targets.sparse_labels("sparse_categorical_crossentropy", y_true, y_pred, axis)
     from_logits = _are_logits(y_pred, from_logits, "softmax")

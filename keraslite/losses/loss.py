@@ -35,8 +35,14 @@ def _batch_size(outputs: Any) -> int:
 class Loss(CheckedOptions):
     """Subclasses implement `call(y_true, y_pred)`, which gives a value for each sample or step.
 
-    Calling the loss weighs those values and reduces them. By default their sum is divided by the
-    number that are not masked; with "mean_with_sample_weight", by the sum of their weights.
+    Calling the loss weighs those values and reduces them.
+
+    Args:
+        name: What configs and error messages call the loss.
+        reduction: "sum_over_batch_size" or "mean" divides the weighted sum by the number of values
+            that are not masked, and "mean_with_sample_weight" by the sum of their weights. "sum"
+            does not divide, and "none" or None keeps every value.
+        dtype: The dtype of the result. By default floatx, or that of the outputs if it is wider.
 
     >>> class Distance(Loss):
     ...     def call(self, y_true, y_pred):
@@ -61,9 +67,19 @@ class Loss(CheckedOptions):
         return dtypes.standardize_dtype(self._dtype)
 
     def call(self, y_true: Any, y_pred: Any) -> Any:
+        """The loss of each sample or step, before it is weighed and reduced.
+
+        Args:
+            y_true: The targets, in the form that this loss takes.
+        """
         raise NotImplementedError(f"{type(self).__name__} must implement call(y_true, y_pred).")
 
     def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Tensor:
+        """The loss of a batch, weighed and reduced.
+
+        Args:
+            y_true: The targets, in the form that this loss takes.
+        """
         given = (y_true, y_pred, sample_weight)
         if foreign.TRACERS and foreign.has_tracers(given, {}):
             bare: Tensor = foreign.call(Loss.__call__, (self, *given), {})
@@ -187,7 +203,12 @@ class FunctionHolder(CheckedOptions):
 
 
 class LossFunctionWrapper(Loss, FunctionHolder):
-    """A loss from a function `fn(y_true, y_pred, **kwargs)`."""
+    """A loss from a function `fn(y_true, y_pred, **kwargs)`.
+
+    Args:
+        fn: A function of the targets and the outputs that gives a value for each sample or step.
+        **kwargs: Further arguments for `fn`, which become attributes that may be changed.
+    """
 
     def __init__(
         self,

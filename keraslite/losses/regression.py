@@ -1,4 +1,8 @@
-"""Losses for real-valued targets. Each function reduces the last axis."""
+"""Losses for real-valued targets. Each function reduces the last axis.
+
+Common arguments:
+    axis: The axis along which the vectors lie.
+"""
 
 from typing import Any
 

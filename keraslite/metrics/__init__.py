@@ -1,4 +1,20 @@
-"""Metrics: statistics that are gathered over batches."""
+"""Metrics: statistics that are gathered over batches.
+
+Common arguments:
+    y_true: The targets, shaped like `y_pred` or, for a sparse metric, as class numbers.
+    y_pred: The model's outputs, with the batch axis first.
+    sample_weight: How much each sample, or each step, counts. 0 leaves it out.
+    values: A number, or an array with the batch axis first.
+    from_logits: Whether the outputs are raw scores, and not probabilities.
+    label_smoothing: The share of each target, from 0 to 1, that is spread evenly over the classes.
+    ignore_class: A label, such as -1 for padding, whose places do not count.
+    axis: The axis of the classes.
+    thresholds: The score, from 0 to 1, above which an output predicts a positive; 0.5 by default. A
+        list gives a result for each.
+    top_k: If given, only so many of the best scores of each row can predict a positive, and by
+        default they all do.
+    class_id: If given, only this column of the targets and outputs counts.
+"""
 
 from keraslite.losses import (
     BCE,

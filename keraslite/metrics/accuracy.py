@@ -1,4 +1,10 @@
-"""Accuracies. Each function gives 1 for a hit and 0 for a miss."""
+"""Accuracies. Each function gives 1 for a hit and 0 for a miss.
+
+Common arguments:
+    threshold: The output above which class 1 is predicted. For logits, use 0.
+    k: How many of the best guesses may hold the true class.
+    from_sorted_ids: Whether the outputs are class ids, best first, in place of scores.
+"""
 
 from typing import Any
 
@@ -68,10 +74,7 @@ def top_k_categorical_accuracy(y_true: Any, y_pred: Any, k: int = 5) -> Tensor:
 def sparse_top_k_categorical_accuracy(
     y_true: Any, y_pred: Any, k: int = 5, from_sorted_ids: bool = False
 ) -> Tensor:
-    """Whether fewer than `k` classes score above that of the integer label.
-
-    With `from_sorted_ids`, `y_pred` holds class ids, best first, in place of scores.
-    """
+    """Whether fewer than `k` classes score above that of the integer label."""
     owner = "sparse_top_k_categorical_accuracy"
     if not from_sorted_ids:
         return _is_in_top(*_given_labels(owner, y_true, y_pred), k)

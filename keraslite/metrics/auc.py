@@ -29,8 +29,17 @@ def _evenly_spaced(count: int) -> list[float]:
 class AUC(Metric):
     """The area under the "ROC", "PR" or "PRGAIN" curve, from counts at fixed thresholds.
 
-    Outputs are probabilities unless `from_logits`. With `multi_label`, each column has its own
-    curve and their areas are averaged; otherwise all elements are pooled.
+    Args:
+        num_thresholds: How many evenly spaced thresholds trace the curve. More give a closer area.
+        curve: "ROC" plots the rates of true against false positives, "PR" precision against recall,
+            and "PRGAIN" their gains over always predicting a positive.
+        summation_method: "interpolation" joins neighbouring points. "minoring" takes the lower of
+            the two, and "majoring" the higher.
+        thresholds: A list of thresholds from 0 to 1, in place of the evenly spaced ones.
+        multi_label: Whether each column has a curve of its own, and their areas are averaged.
+            Otherwise all elements are pooled.
+        num_labels: With `multi_label`, the number of columns. By default the first batch tells.
+        label_weights: How much each column counts.
 
     >>> float(AUC()([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8]))
     0.75

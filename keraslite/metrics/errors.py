@@ -103,7 +103,11 @@ def _cosine(y_true: Any, y_pred: Any, axis: int) -> Tensor:
 
 
 class CosineSimilarity(MeanMetricWrapper):
-    """The mean cosine of the angle between the vectors along `axis`: 1 is best."""
+    """The mean cosine of the angle between the vectors along `axis`: 1 is best.
+
+    Args:
+        axis: The axis along which the vectors lie.
+    """
 
     def __init__(
         self, name: str | None = "cosine_similarity", dtype: Any = None, axis: int = -1

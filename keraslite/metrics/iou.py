@@ -15,7 +15,11 @@ from keraslite.metrics.metric import TOTALS, Metric
 class IoU(Metric):
     """hits / (hits + false alarms + misses), averaged over the `target_class_ids` that occur.
 
-    Targets and outputs are class ids or, where `sparse_y_*` is False, scores along `axis`.
+    Args:
+        num_classes: How many classes there are, numbered from 0.
+        target_class_ids: The classes whose scores are averaged.
+        sparse_y_true: Whether the targets are class numbers, and not one-hot along `axis`.
+        sparse_y_pred: Whether the outputs are class numbers, and not scores along `axis`.
 
     >>> round(float(IoU(2, [0])([0, 0, 1, 1], [0, 1, 0, 1])), 3)
     0.333
@@ -140,7 +144,11 @@ class OneHotMeanIoU(MeanIoU):
 
 
 class BinaryIoU(IoU):
-    """`IoU` for two classes, where a score of at least `threshold` predicts class 1."""
+    """`IoU` for two classes, where a score of at least `threshold` predicts class 1.
+
+    Args:
+        threshold: The least output that predicts class 1.
+    """
 
     def __init__(
         self,

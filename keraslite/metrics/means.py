@@ -69,7 +69,12 @@ class Mean(Metric):
 
 
 class MeanMetricWrapper(Mean, FunctionHolder):
-    """The mean of `fn(y_true, y_pred, **kwargs)` over all samples."""
+    """The mean of `fn(y_true, y_pred, **kwargs)` over all samples.
+
+    Args:
+        fn: A function of the targets and the outputs that gives a value for each sample or step.
+        **kwargs: Further arguments for `fn`, which become attributes that may be changed.
+    """
 
     def __init__(
         self, fn: Callable[..., Any], name: str | None = None, dtype: Any = None, **kwargs: Any

@@ -20,8 +20,13 @@ def _column_sums(weighted: Weighted, values: Tensor) -> Tensor:
 class FBetaScore(Metric):
     """The harmonic mean of precision and recall, with recall weighing `beta ** 2`.
 
-    Targets are one-hot or multi-hot. A score above `threshold` predicts its class; with none,
-    the best score of each row does. `average` is None, "micro", "macro" or "weighted".
+    Targets are one-hot or multi-hot.
+
+    Args:
+        average: None gives a score for each class. "macro" is their mean, "weighted" their mean by
+            the classes' sizes, and "micro" the score of the pooled counts.
+        beta: Above 1 it favours recall, and below 1 precision.
+        threshold: An output above it predicts its class. With None, the best of each row does.
     """
 
     _direction = "up"
@@ -100,7 +105,11 @@ class F1Score(FBetaScore):
 class R2Score(Metric):
     """1 - squared error / the targets' variance. With `num_regressors`, the adjusted score.
 
-    `class_aggregation` is "uniform_average", "variance_weighted_average", or None for each column.
+    Args:
+        class_aggregation: How the columns' scores become one: "uniform_average" or
+            "variance_weighted_average". None keeps them apart.
+        num_regressors: The number of input features that the adjusted score allows for. 0 gives the
+            plain score.
     """
 
     _direction = "up"

@@ -27,9 +27,15 @@ def clone_model(
 ) -> Any:
     """A model of the same structure with new layers, and so new weights; compiled if `model` is.
 
-    `clone_function(layer)` makes each new layer, once for a shared one, and with `recursive` also
-    within nested models. `call_function(layer, *args, **kwargs)` makes each call of a functional
-    model.
+    Args:
+        model: The model to copy, which stays as it is.
+        input_tensors: Symbolic tensors to build the clone on. By default it gets new Inputs.
+        clone_function: Makes the new layer for an old one, once for a shared layer. By default the
+            layer is rebuilt from its config.
+        call_function: `call_function(layer, *args, **kwargs)` makes each call of a functional
+            model, and so can add layers around it.
+        recursive: Whether those functions also reach the layers of nested models.
+        **kwargs: Not supported.
     """
     arguments.refuse("clone_model", **kwargs)
     if not isinstance(model, Model):

@@ -54,6 +54,11 @@ class Model(UncertaintyMethods):
 
     Make one from symbolic tensors, `Model(inputs, outputs)`, or subclass it and write `call`.
 
+    Args:
+        inputs: The `Input` that the graph starts from, or a list or dict of them. A subclass that
+            writes `call` gives none.
+        outputs: The symbolic tensor that was computed from them, or a list or dict of such.
+
     >>> inputs = keraslite.Input((4,))
     >>> Model(inputs, keraslite.layers.Dense(3)(inputs) * 2).output_shape
     (None, 3)
@@ -147,7 +152,13 @@ class Model(UncertaintyMethods):
             SeedCheck().add(self.layers)
 
     def call(self, inputs: Any, training: Any = None, mask: Any = None) -> Any:
-        """Run the graph. A model without one overrides this."""
+        """Run the graph. A model without one overrides this.
+
+        Args:
+            inputs: A batch, nested like the model's inputs.
+            training: Whether to behave as in training. By default, as the enclosing call does.
+            mask: Booleans that are true for the real steps of each input, nested like the inputs.
+        """
         if (plan := self._keras_plan()) is None:
             raise NotImplementedError(f"{type(self).__name__} must implement `call`.")
         if type(inputs) is dict and STAGED in inputs and plan.host_split:
@@ -237,7 +248,12 @@ class Model(UncertaintyMethods):
         raise AttributeError("A model's `layers` cannot be set. Give your attribute another name.")
 
     def get_layer(self, name: str | None = None, index: int | None = None) -> Layer:
-        """One of `layers`, by its name or by its index."""
+        """One of `layers`, by its name or by its index.
+
+        Args:
+            name: The `name` of a layer directly within the model.
+            index: Its place in `layers`, which may be negative. Give only one of the two.
+        """
         layers = self.layers
         if (name is None) == (index is None):
             raise ValueError("Give get_layer either a `name` or an `index`.")
@@ -261,8 +277,13 @@ class Model(UncertaintyMethods):
     ) -> None:
         """Print a table of the layers, their output shapes and their numbers of parameters.
 
-        `positions` are the right edges of the columns, as shares of `line_length`. `layer_range`
-        is a pair of names or patterns: the first and the last layer to show.
+        Args:
+            line_length: The table's width in characters. By default it is chosen to fit.
+            positions: The right edges of the columns, as shares of `line_length`.
+            print_fn: A function that takes the text, in place of printing it.
+            expand_nested: Whether to list the layers of the models within this one.
+            show_trainable: Whether to add a column that tells frozen layers from others.
+            layer_range: A pair of names or patterns: the first and the last layer to show.
         """
         from keraslite.models.summary import print_summary
 
@@ -306,7 +327,11 @@ class Model(UncertaintyMethods):
     def from_config(
         cls, config: Mapping[str, Any], custom_objects: Mapping[str, Any] | None = None
     ) -> Self:
-        """A model like the one that gave `config`, with new weights."""
+        """A model like the one that gave `config`, with new weights.
+
+        Args:
+            custom_objects: Your own classes and functions by name, unless they are registered.
+        """
         with custom_object_scope(custom_objects), reading.session():
             if not all(key in config for key in graph_configs.KEYS):
                 return super().from_config(config)

@@ -35,6 +35,9 @@ class Sequential(Model):
     Starting with an `Input` builds each layer as it is added. Otherwise the first data does, or
     `build(shape)`, and later data may have any dtype and shape that the layers take.
 
+    Args:
+        layers: The layers in the order in which they run, perhaps after an `Input`.
+
     >>> Sequential([keraslite.Input((4,)), keraslite.layers.Dense(3)]).output_shape
     (None, 3)
     """
@@ -68,7 +71,12 @@ class Sequential(Model):
 
     @filtered
     def add(self, layer: Any, rebuild: bool = True) -> None:
-        """Put a layer on top, or start with an `Input`. `rebuild` only tunes Keras's speed."""
+        """Put a layer on top, or start with an `Input`.
+
+        Args:
+            layer: A layer or a model, which is fed the present output; or an `Input`.
+            rebuild: Changes nothing: the model is always up to date.
+        """
         self._keras_push(layer)
         self._keras_seed_check.add(self._keras_stack[-1:])
 
@@ -108,7 +116,11 @@ class Sequential(Model):
         self._keras_changed()
 
     def pop(self, rebuild: bool = True) -> Layer:
-        """Remove the top layer and return it."""
+        """Remove the top layer and return it.
+
+        Args:
+            rebuild: Changes nothing: the model is always up to date.
+        """
         if not self._keras_stack:
             raise ValueError("The model has no layer to pop.")
         layer = self._keras_stack.pop()

@@ -145,6 +145,11 @@ class PatchSequence(Layer):
         )
 
     def call(self, inputs: Tensor) -> Tensor:
+        """The class token and the patches, with their positions added.
+
+        Args:
+            inputs: Patches of shape (batch, rows, columns, features).
+        """
         batch, rows, columns, features = inputs.shape
         patches = ops.reshape(inputs, (batch, rows * columns, features))
         first = ops.broadcast_to(self.class_token, (batch, 1, features))

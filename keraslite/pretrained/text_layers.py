@@ -76,6 +76,11 @@ class SubwordTokenizer(HostLayer):
         return outputs
 
     def call(self, inputs: NDArray[Any]) -> dict[str, Tensor]:
+        """The token ids of the texts, and their padding mask.
+
+        Args:
+            inputs: Strings of shape (N,), or pairs of them of shape (N, 2).
+        """
         if (settings := self._keras_settings()) != self._keras_encoder[0]:
             self._keras_encoder = (settings, _encoder(*settings))
         encode, step = self._keras_encoder[1], _texts_a_sample(inputs.shape)
@@ -145,6 +150,12 @@ class PaddingMask(Layer):
     """
 
     def call(self, inputs: Sequence[Tensor]) -> Tensor:
+        """The states, which now carry a mask.
+
+        Args:
+            inputs: `[states, attention_mask]`, of shapes (batch, tokens, features) and (batch,
+                tokens).
+        """
         return inputs[0]
 
     def compute_mask(self, inputs: Sequence[Tensor], previous_mask: object = None) -> Tensor:
@@ -169,6 +180,13 @@ class TokenPooling(Layer):
         self.mode = arguments.one_of("mode", mode, POOLING_MODES)
 
     def call(self, inputs: Any, mask: Any = None) -> Tensor:
+        """One vector for each text.
+
+        Args:
+            inputs: The tokens' states, of shape (batch, tokens, features).
+            mask: Booleans that are true for the real tokens. By default, the mask that the states
+                carry.
+        """
         x = widened(as_tensor(inputs))
         kept = ops.cast(ops.ones_like(x[..., 0]) if mask is None else mask, "bool")[..., None]
         if self.mode == "max":

@@ -161,7 +161,12 @@ def load_weights(
 
 @detached
 def model_from_json(json_string: str, custom_objects: Mapping[str, Any] | None = None) -> Any:
-    """A model with new weights from the text of `to_json`, also that of Keras 2."""
+    """A model with new weights from the text of `to_json`, also that of Keras 2.
+
+    Args:
+        json_string: The text that `to_json` gave.
+        custom_objects: Your own classes and functions by name, unless they are registered.
+    """
     from keraslite.saving import configs, loading, releases
 
     with (

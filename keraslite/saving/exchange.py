@@ -9,7 +9,12 @@ from keraslite.saving import api
 
 @isolated
 def to_json(model: Any, **kwargs: Any) -> str:
-    """The architecture as text for `model_from_json`. `kwargs` go to `json.dumps`."""
+    """The architecture as text for `model_from_json`.
+
+    Args:
+        model: The model to describe.
+        **kwargs: Options of `json.dumps`, such as `indent`.
+    """
     import json
 
     from keraslite.saving import configs

@@ -101,7 +101,11 @@ class Configurable(Watched):
     @classmethod
     @isolated
     def from_config(cls, config: Mapping[str, Any]) -> Self:
-        """The inverse of `get_config`."""
+        """The inverse of `get_config`.
+
+        Args:
+            config: The dict that `get_config` gave.
+        """
         with reading.session():
             arguments = {
                 name: deserialize_keras_object(value)
@@ -195,15 +199,29 @@ def lookup_functions(
     """The `get`, `serialize` and `deserialize` of a family's module."""
 
     def get(identifier: Any) -> Any:
-        """The object for a name, a config or a class; an object itself is passed through."""
+        """The object for a name, a config or a class; an object itself is passed through.
+
+        Args:
+            identifier: The name of a built-in or registered object, a config, a class, or the
+                object.
+        """
         return resolve(identifier, family)
 
     def serialize(obj: Any) -> Any:
-        """The name of a built-in function, otherwise the object's config."""
+        """The name of a built-in function, otherwise the object's config.
+
+        Args:
+            obj: An object or a function of this module's kind.
+        """
         return serialize_keras_object(_abbreviated(obj))
 
     def deserialize(config: Any, custom_objects: Mapping[str, Any] | None = None) -> Any:
-        """The inverse of `serialize`."""
+        """The inverse of `serialize`.
+
+        Args:
+            config: The name or the dict that `serialize` gave.
+            custom_objects: Your own classes and functions by name, unless they are registered.
+        """
         return resolve(config, family, custom_objects)
 
     return get, serialize, deserialize

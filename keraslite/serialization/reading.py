@@ -94,7 +94,14 @@ def deserialize_keras_object(
     *,
     family: str | None = None,
 ) -> Any:
-    """The object that a config describes, built and compiled if the config says how."""
+    """The object that a config describes, built and compiled if the config says how.
+
+    Args:
+        config: What `serialize_keras_object` gave.
+        custom_objects: Your own classes and functions by name, unless they are registered.
+        safe_mode: Only True is supported: no code from a config is ever run.
+        family: The module in which to look up a config that names none, such as "losses".
+    """
     refuse_unsafe(safe_mode)
     if not isinstance(config, dict | list | tuple):
         named = custom_objects and isinstance(config, str) and custom_objects.get(config)

@@ -1,4 +1,8 @@
-"""Finding classes and functions by the names that configs give."""
+"""Finding classes and functions by the names that configs give.
+
+Common arguments:
+    custom_objects: Your own classes and functions, by the names that configs give them.
+"""
 
 import contextlib
 import functools
@@ -47,7 +51,12 @@ _scoped: ContextVar[Mapping[str, Any] | None] = ContextVar("custom_objects", def
 def register_keras_serializable(
     package: str = "Custom", name: str | None = None
 ) -> Callable[[T], T]:
-    """A decorator that lets saved models name this class or function as `package>name`."""
+    """A decorator that lets saved models name this class or function as `package>name`.
+
+    Args:
+        package: A prefix that keeps your names apart from those of other libraries.
+        name: The name after the prefix. By default, that of the class or function.
+    """
     if not isinstance(package, str):
         raise TypeError("Call the decorator: write @register_keras_serializable().")
 
@@ -81,7 +90,11 @@ def known_name(item: Any) -> str | None:
 
 
 def get_registered_name(obj: Any) -> str:
-    """The name that configs give to a class or function."""
+    """The name that configs give to a class or function.
+
+    Args:
+        obj: A class or a function. One that is not registered goes by its `__name__`.
+    """
     return known_name(obj) or str(obj.__name__)
 
 
@@ -90,7 +103,12 @@ def get_registered_object(
     custom_objects: Mapping[str, Any] | None = None,
     module_objects: Mapping[str, Any] | None = None,
 ) -> Any:
-    """The user's class or function of this name, else that in `module_objects`, else None."""
+    """The user's class or function of this name, else that in `module_objects`, else None.
+
+    Args:
+        name: The name in a config, such as "Custom>Scale".
+        module_objects: More objects by name, which are tried last.
+    """
     tables = (custom_objects or {}, _scoped.get() or {}, _registered, module_objects or {})
     return next((table[name] for table in tables if name in table), None)
 

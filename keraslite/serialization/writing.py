@@ -44,7 +44,12 @@ def recording() -> Iterator[dict[str, Any]]:
 
 
 def serialize_keras_object(obj: Any) -> Any:
-    """`obj` as plain data that `json.dumps` accepts and `deserialize_keras_object` inverts."""
+    """`obj` as plain data that `json.dumps` accepts and `deserialize_keras_object` inverts.
+
+    Args:
+        obj: Anything with a `get_config`, a named function, an array or a plain value; or lists and
+            dicts of those.
+    """
     return _outermost(_serialize, obj) if _met.get(None) is None else _serialize(obj)
 
 

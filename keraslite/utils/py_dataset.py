@@ -10,9 +10,13 @@ from keraslite import arguments
 class PyDataset:
     """Subclass it with `__getitem__(index)`, which returns a whole batch, and `__len__`.
 
-    A batch is `x`, `(x, y)` or `(x, y, sample_weight)`. While the model computes, `workers`
-    threads, or processes with `use_multiprocessing`, load up to `max_queue_size` batches ahead.
-    With `workers=0` each is loaded in the calling thread.
+    A batch is `x`, `(x, y)` or `(x, y, sample_weight)`.
+
+    Args:
+        workers: How many threads load batches while the model computes. With 0, each batch is
+            loaded in the calling thread.
+        use_multiprocessing: Whether the workers are processes, which suits loading in pure Python.
+        max_queue_size: The most batches that are loaded ahead.
 
     >>> class Counting(PyDataset):
     ...     def __len__(self):

@@ -24,13 +24,33 @@ class Backend(Parallel, Extras, ABC):
     An `Array` is the backend's own immutable type, with a tuple `shape` and a NumPy `dtype`.
     Wherever one is expected, a NumPy array may come instead. The frontend has checked each call
     against its rule in `shapes.PRIMITIVES`: operands have equal dtypes and axes are not negative.
+
+    Common arguments:
+        x: The array to work on.
+        y: The second operand, of the dtype of `x`. The two broadcast.
+        axis: The axis to work along, counted from 0.
+        axes: The axes to work along, counted from 0.
+        shape: The sizes of the result.
+        key: The uint64 scalar that decides the draw.
+        fn: A pure function from a list of arrays to a list of arrays.
+        indices: Integers that number rows, which lie along the first axis.
+        kernel: The weights, of shape (*window, channels // groups, filters).
+        strides: How far the window moves at a time, on each spatial axis.
+        dilation: The distance between the kernel's taps, on each spatial axis.
+        groups: The number of independent convolutions that the channels are split into.
+        body: One step: `body(carry, rows)` gives the next carry and that step's outputs.
+        carry: The arrays that the first step starts from.
     """
 
     # Arrays and devices.
 
     @abstractmethod
     def from_host(self, x: NDArray[Any], /) -> Array:
-        """Place `x`, keeping its dtype. Nobody writes to `x` afterwards, so it may be aliased."""
+        """Place `x`, keeping its dtype. Nobody writes to `x` afterwards, so it may be aliased.
+
+        Args:
+            x: A NumPy array.
+        """
 
     @abstractmethod
     def to_host(self, x: Array, /) -> NDArray[Any]:
@@ -58,11 +78,23 @@ class Backend(Parallel, Extras, ABC):
     def dropout(
         self, x: Array, key: Array, threshold: Array, scale: Array, /, *, noise_shape: Shape
     ) -> Array:
-        """`where(random_bits(key, noise_shape) < threshold, x * scale, 0)`."""
+        """`where(random_bits(key, noise_shape) < threshold, x * scale, 0)`.
+
+        Args:
+            threshold: A uint32 scalar: 2 ** 32 times the share that is kept.
+            scale: The scalar by which kept elements are multiplied.
+            noise_shape: The shape of the mask, which broadcasts to that of `x`.
+        """
 
     @abstractmethod
     def in_train_phase(self, training: bool | Array, train: Branch, test: Branch, /) -> Arrays:
-        """`train()` if `training`, else `test()`. Only the chosen branch takes effect."""
+        """`train()` if `training`, else `test()`. Only the chosen branch takes effect.
+
+        Args:
+            training: A Python boolean or, within `compile`, a boolean scalar.
+            train: A function of no arguments that gives the arrays for training.
+            test: The same for inference.
+        """
 
     # Elementwise. Operands broadcast.
 
@@ -188,11 +220,21 @@ class Backend(Parallel, Extras, ABC):
 
     @abstractmethod
     def where(self, condition: Array, x: Array, y: Array, /) -> Array:
-        """`x` where the boolean `condition` holds, else `y`."""
+        """`x` where the boolean `condition` holds, else `y`.
+
+        Args:
+            condition: Booleans that broadcast with the other two.
+            x: The values where it is true.
+            y: The values where it is false.
+        """
 
     @abstractmethod
     def cast(self, x: Array, /, *, dtype: DType) -> Array:
-        """Convert. A float that an integer dtype cannot hold gives an unspecified value."""
+        """Convert. A float that an integer dtype cannot hold gives an unspecified value.
+
+        Args:
+            dtype: The NumPy dtype of the result.
+        """
 
     # Along axes. Reductions drop their axes and keep the dtype.
 
@@ -232,7 +274,11 @@ class Backend(Parallel, Extras, ABC):
 
     @abstractmethod
     def transpose(self, x: Array, /, *, axes: Shape) -> Array:
-        """Permute the axes."""
+        """Permute the axes.
+
+        Args:
+            axes: For each axis of the result, the axis of `x` that it is.
+        """
 
     @abstractmethod
     def broadcast_to(self, x: Array, /, *, shape: Shape) -> Array:
@@ -244,15 +290,29 @@ class Backend(Parallel, Extras, ABC):
 
     @abstractmethod
     def slice(self, x: Array, /, *, starts: Shape, stops: Shape, steps: Shape) -> Array:
-        """`x[start:stop:step]` on each axis, in bounds and with positive steps."""
+        """`x[start:stop:step]` on each axis, in bounds and with positive steps.
+
+        Args:
+            starts: The first index that is taken, on each axis.
+            stops: The index before which each axis ends.
+            steps: The distance between the indices taken, on each axis.
+        """
 
     @abstractmethod
     def pad(self, x: Array, /, *, widths: tuple[tuple[int, int, int], ...]) -> Array:
-        """Add zeros (before, after, between elements) on each axis."""
+        """Add zeros (before, after, between elements) on each axis.
+
+        Args:
+            widths: For each axis, the numbers of zeros before, after and between its elements.
+        """
 
     @abstractmethod
     def concatenate(self, *xs: Array, axis: int) -> Array:
-        """Join along an existing axis."""
+        """Join along an existing axis.
+
+        Args:
+            *xs: Arrays of one dtype, whose sizes differ only on `axis`.
+        """
 
     @abstractmethod
     def take(self, x: Array, indices: Array, /) -> Array:
@@ -260,13 +320,23 @@ class Backend(Parallel, Extras, ABC):
 
     @abstractmethod
     def scatter_add(self, updates: Array, indices: Array, /, *, rows: int) -> Array:
-        """`rows` rows of zeros with `updates` added at `indices`: the transpose of `take`."""
+        """`rows` rows of zeros with `updates` added at `indices`: the transpose of `take`.
+
+        Args:
+            updates: A row for each index. Those with the same index add up.
+            rows: The size of the result's first axis.
+        """
 
     # Products and windows. Images are (batch, *space, channels).
 
     @abstractmethod
     def matmul(self, x: Array, y: Array, /) -> Array:
-        """(..., m, k) by (..., k, n) with equal batch axes, or by a plain (k, n)."""
+        """(..., m, k) by (..., k, n) with equal batch axes, or by a plain (k, n).
+
+        Args:
+            x: The left factor.
+            y: The right factor.
+        """
 
     @abstractmethod
     def conv(
@@ -280,7 +350,12 @@ class Backend(Parallel, Extras, ABC):
         padding: Margins,
         groups: int,
     ) -> Array:
-        """Pad with zeros, and cross-correlate with a (*window, channels // groups, filters)."""
+        """Pad with zeros, and cross-correlate with a (*window, channels // groups, filters).
+
+        Args:
+            x: Images of shape (batch, *space, channels).
+            padding: The numbers of zeros (before, after) on each spatial axis.
+        """
 
     @abstractmethod
     def conv_transpose(
@@ -294,11 +369,21 @@ class Backend(Parallel, Extras, ABC):
         dilation: Shape,
         groups: int,
     ) -> Array:
-        """The transpose of an unpadded `conv` in its first operand, of spatial shape `space`."""
+        """The transpose of an unpadded `conv` in its first operand, of spatial shape `space`.
+
+        Args:
+            y: An array shaped like the output of that `conv`.
+            space: The spatial sizes of that `conv`'s input, and so of the result.
+        """
 
     @abstractmethod
     def max_pool(self, x: Array, /, *, window: Shape, strides: Shape) -> Array:
-        """The maximum of each window; the first of tied maxima takes the gradient."""
+        """The maximum of each window; the first of tied maxima takes the gradient.
+
+        Args:
+            x: Images of shape (batch, *space, channels).
+            window: The window's size on each spatial axis.
+        """
 
     # Transforms. The functions are pure, and may close over arrays that are being traced.
 
@@ -311,6 +396,9 @@ class Backend(Parallel, Extras, ABC):
         """`fn(xs)`, and the gradients of its first output, a scalar. Calls may nest.
 
         The many terms of a 16-bit gradient, as of a broadcast operand, are added in float32.
+
+        Args:
+            xs: The arrays that `fn` is called with and differentiated by.
         """
 
     @abstractmethod
@@ -326,11 +414,22 @@ class Backend(Parallel, Extras, ABC):
         `backward(saved, output_gradients)` gives one gradient for each of `xs`; those of
         operands that are not floats are ignored. A gradient may be computed only when it is
         indexed, so read just those that are needed. Neither function closes over traced arrays.
+
+        Args:
+            forward: Computes the outputs, and the arrays that `backward` will need.
+            backward: Turns those and the outputs' gradients into the operands' gradients.
+            xs: The operands.
         """
 
     @abstractmethod
     def cond(self, condition: Array, then: Branch, otherwise: Branch, /) -> Arrays:
-        """Run one branch, chosen by a boolean scalar. Only called within `compile`."""
+        """Run one branch, chosen by a boolean scalar. Only called within `compile`.
+
+        Args:
+            condition: A boolean scalar, known only at run time.
+            then: A function of no arguments that gives the arrays if it is true.
+            otherwise: The same if it is false, with equal shapes and dtypes.
+        """
 
     @abstractmethod
     def scan(
@@ -339,6 +438,10 @@ class Backend(Parallel, Extras, ABC):
         """Fold `body(carry, rows) -> (carry, outputs)` over the first axis of `xs`.
 
         Returns the last carry and the stacked outputs. Only called within `compile`.
+
+        Args:
+            xs: Arrays of one length. Each step gets a row of each.
+            reverse: Whether to go from the last row to the first. Outputs keep their rows' places.
         """
 
     @abstractmethod
@@ -348,6 +451,11 @@ class Backend(Parallel, Extras, ABC):
         """`scan` over rows `start` to `stop`, which are int32 scalars known only at run time.
 
         Other rows of the outputs are zero. It is never differentiated.
+
+        Args:
+            xs: Arrays of one length. Each step gets a row of each.
+            start: The first row that is visited.
+            stop: The row before which the loop ends.
         """
 
     # Primitives with a default, which a backend may improve on.
@@ -367,6 +475,11 @@ class Backend(Parallel, Extras, ABC):
 
         Floats are float32 or float64, and the frontend has the gradients. This default computes on
         the host, and so cannot be compiled.
+
+        Args:
+            *operands: The arrays that the routine takes.
+            kind: The routine's name.
+            **params: Its settings, which are known when compiling.
         """
         from keraslite.backend.contract import references
 
@@ -388,7 +501,11 @@ class Backend(Parallel, Extras, ABC):
         return False
 
     def inference_limits(self, has_scan: bool, /) -> InferenceLimits:
-        """How to run `predict` and `evaluate`. The step of a recurrent model `has_scan`."""
+        """How to run `predict` and `evaluate`. The step of a recurrent model `has_scan`.
+
+        Args:
+            has_scan: Whether the step loops over time.
+        """
         return InferenceLimits()
 
     def compile_inference(self, fn: Function, /) -> Function:
@@ -396,5 +513,9 @@ class Backend(Parallel, Extras, ABC):
         return self.compile(fn)
 
     def kept_bytes(self, compiled: Function, /) -> int:
-        """Roughly how much memory of its own a result of `compile` holds, once it has run."""
+        """Roughly how much memory of its own a result of `compile` holds, once it has run.
+
+        Args:
+            compiled: What `compile` or `compile_inference` returned.
+        """
         return 1 << 19

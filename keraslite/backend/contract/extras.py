@@ -49,7 +49,12 @@ class Extras:
     """A backend that overrides none of this still trains every model of built-in layers."""
 
     def checkpoint(self, fn: Callable[[Arrays], Arrays], xs: Arrays, /) -> Arrays:
-        """`fn(xs)`. A gradient may run `fn` again, in place of keeping its intermediate values."""
+        """`fn(xs)`. A gradient may run `fn` again, in place of keeping its intermediate values.
+
+        Args:
+            fn: A pure function from a list of arrays to a list of arrays.
+            xs: The arrays to call it with.
+        """
         return fn(xs)
 
     def show(
@@ -58,6 +63,11 @@ class Extras:
         """`flag`, a boolean scalar, after a call of `write` with the values of `xs`.
 
         Only called within `compile`. The call may be left out if nothing uses the result.
+
+        Args:
+            flag: Comes from the previous print and goes to the next, which keeps them in order.
+            xs: The arrays to print.
+            write: Takes their values as NumPy arrays, each time that the compiled code runs.
         """
         raise NotImplementedError(
             f"{type(self).__name__} cannot print from compiled code. Use run_eagerly=True."

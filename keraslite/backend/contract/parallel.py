@@ -13,7 +13,11 @@ class Parallel:
     process_count = 1
 
     def devices_of(self, kind: str, /) -> list[str] | None:
-        """Names of the devices of one kind, such as `cpu`, if `devices` may omit some."""
+        """Names of the devices of one kind, such as `cpu`, if `devices` may omit some.
+
+        Args:
+            kind: "cpu", "gpu" or "tpu".
+        """
         return None
 
     def has_own_memory(self) -> bool:
@@ -21,19 +25,39 @@ class Parallel:
         return False
 
     def connect(self, host: str, port: int, count: int, index: int, /) -> None:
-        """Join `count` processes. The first one coordinates them, listening only at `host`."""
+        """Join `count` processes. The first one coordinates them, listening only at `host`.
+
+        Args:
+            host: The address of the first process.
+            port: The port at which it listens.
+            count: How many processes take part.
+            index: This process's number among them, from 0.
+        """
         self._refuse()
 
     def spanning(self, devices: tuple[str, ...], /) -> Any:
-        """A `Backend` with a copy of each array on each of `devices`, and the methods below."""
+        """A `Backend` with a copy of each array on each of `devices`, and the methods below.
+
+        Args:
+            devices: Device names such as `gpu:0`.
+        """
         self._refuse()
 
     def split(self, x: NDArray[Any], axis: int, /) -> Any:
-        """The processes' `x`, joined along `axis` and sharded evenly, for a compiled function."""
+        """The processes' `x`, joined along `axis` and sharded evenly, for a compiled function.
+
+        Args:
+            x: This process's part of the data.
+            axis: The axis along which the devices divide it.
+        """
         self._refuse()
 
     def gather(self, x: NDArray[Any], /) -> NDArray[Any]:
-        """The `x` of all processes, stacked. Each waits for the others."""
+        """The `x` of all processes, stacked. Each waits for the others.
+
+        Args:
+            x: This process's array, which has the same shape in all of them.
+        """
         self._refuse()
 
     def follow_first(self) -> None:

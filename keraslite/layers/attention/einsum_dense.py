@@ -16,8 +16,12 @@ from keraslite.ops.einsum import parse
 class EinsumDense(LoRALayer):
     """`activation(einsum(equation, inputs, kernel) + bias)`.
 
-    `output_shape` leaves out the batch axis and the axes of `...`; None takes the input's size.
-    `bias_axes` names the output's letters along which the bias varies.
+    Args:
+        equation: The letters of the input, the kernel and the output, such as "ab,bc->ac". `...`
+            stands for axes that are left alone.
+        output_shape: The output's sizes, without the batch axis and the axes of `...`. None takes
+            the input's size.
+        bias_axes: The output's letters along which the bias varies. With None there is no bias.
 
     >>> EinsumDense("btf,fhd->bthd", (None, 2, 4), bias_axes="hd")(ops.ones((1, 5, 3))).shape
     (1, 5, 2, 4)

@@ -20,9 +20,14 @@ class MultiHeadAttention(Layer):
     """For each head, `softmax(q @ k.T / sqrt(key_dim)) @ v` of projected queries, keys and values.
 
     The query is (batch, queries, features), and the value and key are (batch, keys, features).
-    With more axes, `attention_axes` says which to attend over; by default all. `attention_mask`
-    is (batch, queries, keys), true where attention is allowed. `dropout` acts on the weights.
     Vaswani et al., "Attention Is All You Need", 2017.
+
+    Args:
+        num_heads: How many attentions run side by side, each with projections of its own.
+        key_dim: The size of each head's queries and keys.
+        value_dim: The size of each head's values. By default, `key_dim`.
+        output_shape: The size, or sizes, that replace the query's last axis. By default it stays.
+        attention_axes: The axes to attend over. By default, all between the batch and the features.
 
     >>> x = ops.ones((2, 5, 8))
     >>> MultiHeadAttention(num_heads=2, key_dim=4)(x, x, use_causal_mask=True).shape
@@ -97,6 +102,12 @@ class MultiHeadAttention(Layer):
         return config
 
     def build(self, query_shape: Any, value_shape: Any, key_shape: Any = None) -> None:
+        """Create the projections.
+
+        Args:
+            query_shape, value_shape, key_shape: The shapes of those arguments of `call`. By default
+                the key's is the value's.
+        """
         key_shape = key_shape or value_shape
         rank = len(query_shape)
         if rank < 3 or {len(value_shape), len(key_shape)} != {rank}:
@@ -157,6 +168,20 @@ class MultiHeadAttention(Layer):
         training: Any = None,
         use_causal_mask: bool = False,
     ) -> Any:
+        """For each query, a mix of the values, weighted by how well their keys match it.
+
+        Args:
+            query: What asks, of shape (batch, queries, features).
+            value: What is mixed, of shape (batch, keys, features).
+            key: What the queries are compared with, one for each value. By default, the values.
+            query_mask, value_mask, key_mask: Booleans (batch, steps) that are true for the real
+                steps of that argument. By default, the mask that it carries.
+            attention_mask: Booleans (batch, queries, keys) that are true where attention is
+                allowed.
+            return_attention_scores: Whether to return a pair, whose second part is the weights
+                (batch, heads, queries, keys).
+            use_causal_mask: Whether to hide from each query the keys that come after its own step.
+        """
         given = [as_tensor(x) for x in (query, value, value if key is None else key)]
         if rules.HEADS_IGNORE_CARRIED_MASKS.binds(self):
             query_mask = value_mask = key_mask = None

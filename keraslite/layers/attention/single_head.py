@@ -15,9 +15,13 @@ from keraslite.layers.layer import Layer
 class Attention(Layer):
     """`softmax(query @ key.T) @ value`, called on `[query, value]` or `[query, value, key]`.
 
-    The query is (batch, queries, features), and the others are (batch, keys, features). With
-    `score_mode="concat"` a score is `w * sum(tanh(query + key))`. `dropout` acts on the weights.
-    Luong et al., "Effective Approaches to Attention-based Neural Machine Translation", 2015.
+    The query is (batch, queries, features), and the others are (batch, keys, features). Luong et
+    al., "Effective Approaches to Attention-based Neural Machine Translation", 2015.
+
+    Args:
+        use_scale: Whether to learn one factor that sharpens or softens all the scores.
+        score_mode: "dot" scores a pair by `query @ key`, and "concat" by
+            `w * sum(tanh(query + key))` with a learned `w`.
 
     >>> Attention()([ops.ones((2, 3, 4)), ops.ones((2, 5, 4))]).shape
     (2, 3, 4)
@@ -68,6 +72,17 @@ class Attention(Layer):
         return_attention_scores: bool = False,
         use_causal_mask: bool = False,
     ) -> Any:
+        """For each query, a mix of the values, weighted by how well their keys match it.
+
+        Args:
+            inputs: `[query, value]` or `[query, value, key]`. Without a key, the values serve as
+                keys.
+            mask: A list with a mask (batch, steps), or None, for each input. By default, the masks
+                that they carry.
+            return_attention_scores: Whether to return a pair, whose second part is the weights
+                (batch, queries, keys).
+            use_causal_mask: Whether to hide from each query the keys that come after its own step.
+        """
         query, value, key = _three(inputs, "inputs")
         key = value if key is None else key
         if not fits((query.shape[-1], value.shape[-2]), (key.shape[-1], key.shape[-2])):
@@ -103,6 +118,9 @@ class AdditiveAttention(Attention):
     """`Attention` whose scores are `sum(scale * tanh(query + key))`.
 
     Bahdanau et al., "Neural Machine Translation by Jointly Learning to Align and Translate", 2015.
+
+    Args:
+        use_scale: Whether to learn `scale`, a factor for each feature. Otherwise it is 1.
 
     >>> AdditiveAttention()([ops.ones((2, 3, 4)), ops.ones((2, 5, 4))]).shape
     (2, 3, 4)

@@ -1,4 +1,14 @@
-"""Convolution and pooling."""
+"""Convolution and pooling.
+
+Common arguments:
+    filters: The number of channels in the output.
+    kernel_size: The window's size: one integer, or one for each spatial axis.
+    strides: How far the window moves at a time: one integer, or one for each spatial axis.
+    padding: "valid" keeps the windows that fit. "same" pads evenly, to give ceil(size / stride).
+    dilation_rate: The distance between the kernel's taps, which widens its view with no more
+        weights.
+    keepdims: Whether the spatial axes stay, with size 1.
+"""
 
 from keraslite.layers.convolutional.conv import Conv1D, Conv2D, Conv3D
 from keraslite.layers.convolutional.depthwise import (

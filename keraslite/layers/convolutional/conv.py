@@ -11,7 +11,14 @@ from keraslite.ops.windows import PADDINGS
 
 
 class Conv(Convolution, LoRALayer):
-    """Slides a kernel of shape (*kernel_size, channels // groups, filters) over the input."""
+    """Slides a kernel of shape (*kernel_size, channels // groups, filters) over the input.
+
+    Args:
+        dilation_rate: The distance between the kernel's taps, which widens its view with no more
+            weights. It and `strides` cannot both exceed 1.
+        groups: The number of independent convolutions that the channels and the filters are split
+            into. It must divide both.
+    """
 
     kernel = AdaptedWeight()
 
@@ -77,7 +84,11 @@ class Conv(Convolution, LoRALayer):
         return ops.conv(narrow, pointwise, data_format=self.data_format)
 
     def convolution_op(self, inputs: Any, kernel: Any) -> Any:
-        """The convolution alone. Subclasses override it, or call it with a kernel of their own."""
+        """The convolution alone. Subclasses override it, or call it with a kernel of their own.
+
+        Args:
+            kernel: The weights to slide over the input, shaped like the layer's own `kernel`.
+        """
         options = self._window_options()
         if self.padding == "causal":
             widths = [(0, 0)] * 3
@@ -89,6 +100,10 @@ class Conv(Convolution, LoRALayer):
 class Conv1D(Conv, rank=1):
     """Convolution of (batch, steps, channels). With `padding="causal"`, no step sees a later one.
 
+    Args:
+        padding: "valid" keeps the windows that fit. "same" adds zeros evenly, to give ceil(steps /
+            stride), and "causal" adds them all before the first step.
+
     >>> Conv1D(8, 3, padding="causal")(ops.ones((2, 10, 4))).shape
     (2, 10, 8)
     """
@@ -98,9 +113,6 @@ class Conv1D(Conv, rank=1):
 
 class Conv2D(Conv, rank=2, strides=(1, 1), dilation_rate=(1, 1)):
     """Convolution of (batch, height, width, channels), plus a bias, then the activation.
-
-    "valid" padding keeps the windows that fit; "same" adds zeros, to give ceil(size / stride).
-    With `groups`, channels and filters are split into that many independent convolutions.
 
     >>> Conv2D(8, 3, strides=2, padding="same")(ops.ones((2, 10, 10, 3))).shape
     (2, 5, 5, 8)

@@ -1,4 +1,14 @@
-"""Convolutions that filter each channel alone."""
+"""Convolutions that filter each channel alone.
+
+Common arguments:
+    depth_multiplier: How many kernels, and so how many new channels, each input channel gets.
+    depthwise_initializer: What makes the first value of the kernel that filters each channel alone.
+    depthwise_regularizer: A penalty on that kernel, which is added to the loss.
+    depthwise_constraint: A function that is applied to that kernel after each update.
+    pointwise_initializer: What makes the first value of the kernel that mixes the channels.
+    pointwise_regularizer: A penalty on the mixing kernel.
+    pointwise_constraint: A function that is applied to the mixing kernel after each update.
+"""
 
 from typing import Any
 

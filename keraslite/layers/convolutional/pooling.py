@@ -8,7 +8,12 @@ from keraslite.ops.windows import PADDINGS
 
 
 class Pooling(Spatial):
-    """Reduces each window to one value a channel. `strides` defaults to `pool_size`."""
+    """Reduces each window to one value a channel.
+
+    Args:
+        pool_size: The window's size: one integer, or one for each spatial axis.
+        strides: How far the window moves at a time. By default `pool_size`, so that none overlap.
+    """
 
     def __init__(
         self,

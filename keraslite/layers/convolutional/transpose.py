@@ -10,7 +10,14 @@ from keraslite.ops.windows import checked_output_padding
 
 
 class ConvTranspose(Convolution):
-    """Spreads each input over a window, by a kernel of shape (*kernel_size, filters, channels)."""
+    """Spreads each input over a window, by a kernel of shape (*kernel_size, filters, channels).
+
+    Args:
+        strides: How far apart neighbouring inputs land, and so the factor by which each axis grows.
+        padding: "valid" keeps all that the windows reach. "same" trims it to size * stride.
+        output_padding: A strided convolution maps several sizes to one. This number, below the
+            stride, is added to the least of them. By default the size follows from `padding`.
+    """
 
     def __init__(
         self,
@@ -70,8 +77,6 @@ class Conv1DTranspose(ConvTranspose, rank=1):
 
 class Conv2DTranspose(ConvTranspose, rank=2, strides=(1, 1), dilation_rate=(1, 1)):
     """The transpose of `Conv2D`, which enlarges (batch, height, width, channels) by its strides.
-
-    A strided convolution maps several sizes to one; `output_padding` chooses among them.
 
     >>> Conv2DTranspose(8, 3, strides=2, padding="same")(ops.ones((2, 5, 5, 4))).shape
     (2, 10, 10, 8)

@@ -31,6 +31,11 @@ class Activation(Layer):
 class ReLU(Layer):
     """`x` above `threshold`, capped at `max_value`; below, `negative_slope * (x - threshold)`.
 
+    Args:
+        max_value: The largest output. None sets no limit.
+        negative_slope: The gradient below `threshold`, where a plain ReLU is flat.
+        threshold: The input up to which the unit is off.
+
     >>> ReLU(max_value=6)([[-1.0, 2.0, 9.0]]).tolist()
     [[0.0, 2.0, 6.0]]
     """
@@ -56,6 +61,9 @@ class ReLU(Layer):
 class LeakyReLU(Layer):
     """`x`, times `negative_slope` below 0. `alpha` is the slope's name in Keras 2.
 
+    Args:
+        negative_slope: The factor for negative inputs, at least 0.
+
     >>> LeakyReLU(0.5)([[-4.0, 2.0]]).tolist()
     [[-2.0, 2.0]]
     """
@@ -75,6 +83,13 @@ class LeakyReLU(Layer):
 
 class PReLU(Layer):
     """`x`, times a learned `alpha` below 0: one for each element, but shared along `shared_axes`.
+
+    Args:
+        alpha_initializer: What makes the first slopes. With zeros the layer starts as a ReLU.
+        alpha_regularizer: A penalty on the slopes, which is added to the loss.
+        alpha_constraint: A function that is applied to the slopes after each update.
+        shared_axes: The axes along which one slope serves all: [1, 2] gives one for each channel of
+            an image.
 
     >>> PReLU(alpha_initializer="ones")([[-4.0, 2.0]]).tolist()
     [[-4.0, 2.0]]
@@ -115,6 +130,9 @@ class PReLU(Layer):
 class ELU(Layer):
     """`x` above 0, else `alpha * (exp(x) - 1)`.
 
+    Args:
+        alpha: How far below 0 the output goes for very negative inputs.
+
     >>> ELU(2.0)([[-100.0, 3.0]]).tolist()
     [[-2.0, 3.0]]
     """
@@ -133,6 +151,9 @@ class Softmax(Layer):
     """`exp(x) / sum(exp(x))` over one or several axes, with 0 wherever `mask` is false.
 
     A `mask` argument broadcasts as arrays do. One that the input carries covers its leading axes.
+
+    Args:
+        axis: The axis, or axes, over which the outputs sum to 1.
 
     >>> Softmax()([[1.0, 1.0, 9.0]], mask=[[True, True, False]]).tolist()
     [[0.5, 0.5, 0.0]]

@@ -11,6 +11,9 @@ from keraslite.layers.lora import AdaptedWeight, LoRALayer, linear
 class Dense(LoRALayer):
     """`activation(inputs @ kernel + bias)`, from (..., features) to (..., units).
 
+    Args:
+        units: The number of outputs for each sample or step: the size of the last axis.
+
     >>> Dense(4, activation="relu")(ops.ones((2, 3))).shape
     (2, 4)
     """

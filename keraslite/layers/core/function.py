@@ -14,10 +14,15 @@ from keraslite.symbolic import KerasTensor
 class Lambda(Layer):
     """Calls `function(inputs, **arguments)`, with `training` and `mask` if it takes them.
 
-    `mask` is the output's mask, or a function of the inputs and their mask that gives it.
-    `output_shape`, without the batch or as a function of the input's shape, is needed only where
-    `function` cannot run on shapes alone. A saved model holds the function's name, never its
-    code, so register it with `saving.register_keras_serializable()`.
+    A saved model holds the function's name, never its code, so register it with
+    `saving.register_keras_serializable()`.
+
+    Args:
+        function: Computes the output from the input, with `keraslite.ops`.
+        output_shape: The output's shape without the batch, or a function from the input's whole
+            shape to the output's. It is needed only where `function` cannot run on shapes alone.
+        mask: The output's mask, or a function of the inputs and their mask that gives it.
+        arguments: Further keyword arguments for `function`, which are the same in every call.
 
     >>> Lambda(lambda x: x * 2)([[1.0, 2.0]]).tolist()
     [[2.0, 4.0]]

@@ -38,6 +38,10 @@ def _factor(name: str) -> property:
 class ActivityRegularization(Identity):
     """Returns its input, and adds `l1 * sum(|x|) + l2 * sum(x ** 2)` a sample to the loss.
 
+    Args:
+        l1: The factor of the sum of absolute values, which drives some activations to 0.
+        l2: The factor of the sum of squares, which keeps all activations small.
+
     >>> layer = ActivityRegularization(l1=0.5)
     >>> _ = layer([[1.0, -3.0]])
     >>> float(layer.losses[0])

@@ -1,4 +1,13 @@
-"""Layers that combine a list of tensors along an axis."""
+"""Layers that combine a list of tensors along an axis.
+
+Common arguments:
+    inputs: A list of the tensors to combine.
+    axis: The axis that grows. -1 joins features.
+    axes: The axis that is summed over in both tensors, or a pair with one for each. It cannot be
+        the batch axis.
+    normalize: Whether to scale the vectors to length 1 first.
+    **kwargs: The layer's other arguments, such as `name`.
+"""
 
 import functools
 import math

@@ -1,4 +1,9 @@
-"""Layers that combine a list of tensors element by element."""
+"""Layers that combine a list of tensors element by element.
+
+Common arguments:
+    inputs: A list of the tensors to combine.
+    **kwargs: The layer's arguments, such as `name`.
+"""
 
 import functools
 from typing import Any
@@ -24,6 +29,11 @@ class Merge(Layer):
         raise NotImplementedError
 
     def call(self, inputs: Any) -> Any:
+        """Combine the tensors into one.
+
+        Args:
+            inputs: A list of the tensors to combine.
+        """
         listed = isinstance(inputs, list | tuple) and all(isinstance(x, Tensor) for x in inputs)
         if not listed or not inputs or self._arity not in (None, len(inputs)):
             raise ValueError(

@@ -16,9 +16,18 @@ class BatchNormalization(Normalizer):
     """`(x - mean) / sqrt(variance + epsilon) * gamma + beta`, for each feature along `axis`.
 
     Training uses the statistics of the batch's unmasked steps, and moves `moving_mean` and
-    `moving_variance` towards them by `1 - momentum`. Inference uses those averages, and so does
-    a frozen layer. The batch is always the whole one, across devices, as `synchronized` asks.
-    Ioffe and Szegedy, "Batch Normalization", 2015.
+    `moving_variance` towards them by `1 - momentum`. Inference uses those averages, and so does a
+    frozen layer. Ioffe and Szegedy, "Batch Normalization", 2015.
+
+    Args:
+        axis: The axis of the features. Statistics are taken over all the others.
+        momentum: The share of the moving averages that each step keeps. Short runs need a lower
+            one.
+        moving_mean_initializer: What makes the first value of the mean that inference uses.
+        moving_variance_initializer: What makes the first value of the variance that inference uses.
+        renorm, renorm_clipping, renorm_momentum: Batch renormalization is not supported, so these
+            must keep their defaults.
+        synchronized: Changes nothing: the batch is always the whole one, across devices.
 
     >>> BatchNormalization(epsilon=0)([[1.0], [5.0]], training=True).tolist()
     [[-1.0], [1.0]]

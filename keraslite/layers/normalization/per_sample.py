@@ -1,4 +1,8 @@
-"""Normalizations that treat each sample alone, and so are the same in training and inference."""
+"""Normalizations that treat each sample alone, and so are the same in training and inference.
+
+Common arguments:
+    axis: The axis, or axes, whose values are normalized together.
+"""
 
 from typing import Any
 
@@ -59,7 +63,11 @@ class LayerNormalization(Normalizer):
 class GroupNormalization(Normalizer):
     """`LayerNormalization` of each of `groups` runs of the channels on `axis`, over all of space.
 
-    `groups=-1` gives each channel its own group. Wu and He, "Group Normalization", 2018.
+    Wu and He, "Group Normalization", 2018.
+
+    Args:
+        groups: The number of groups, which must divide the channels. -1 gives each channel its own.
+        axis: The axis of the channels.
 
     >>> GroupNormalization(2, epsilon=0)([[1.0, 5.0, 20.0, 10.0]]).tolist()
     [[-1.0, 1.0, 1.0, -1.0]]
@@ -127,6 +135,11 @@ class RMSNormalization(Normalizer):
         self.scale = self._add_wide_weight("scale", shape, initializer="ones")
 
     def call(self, x: Any) -> Any:
+        """Compute the output.
+
+        Args:
+            x: The tensor to normalize.
+        """
         x = self._widened(finite_steps(x))
         outputs = standardize(x, self._axes(x.ndim), self.epsilon, center=False)[0]
         return self._finished(outputs, self.scale, None)

@@ -301,11 +301,13 @@ class IndexLookup(HostLayer):
             self._idf_weights = weights[: self.vocabulary_size()]
 
     def save_assets(self, dir_path: str | os.PathLike[str]) -> None:
+        """Write the vocabulary, unless the config holds it."""
         if not self._in_config:
             lines = "\n".join(map(str, self.get_vocabulary()))
             Path(dir_path, ASSET_NAME).write_bytes(lines.encode())
 
     def load_assets(self, dir_path: "Source | None") -> None:
+        """Read the vocabulary that `save_assets` wrote."""
         asset = None if dir_path is None else vocabularies.located(dir_path) / ASSET_NAME
         if asset is None or not asset.is_file():
             if not self._in_config:

@@ -222,9 +222,11 @@ class TextVectorization(HostLayer):
         self._lookup_layer.load_own_variables(store)
 
     def save_assets(self, dir_path: str | os.PathLike[str]) -> None:
+        """Write the vocabulary, unless the config holds it."""
         self._lookup_layer.save_assets(dir_path)
 
     def load_assets(self, dir_path: Any) -> None:
+        """Read the vocabulary that `save_assets` wrote."""
         self._lookup_layer.load_assets(dir_path)
 
 

@@ -12,6 +12,18 @@ Common arguments:
     return_state: Whether to return the last states after the output.
     go_backwards: Whether to read the steps from last to first. Outputs come in that order too.
     stateful: Whether each row of a batch starts from the state in which that row last ended.
+    units: The size of the state, and of each step's output.
+    reset_after: Whether the reset gate acts after the recurrent product, which then has a bias of
+        its own, and not before it.
+    unroll: Whether to compile each step apart, with no loop. It suits only short sequences.
+    use_cudnn: Changes nothing: "auto", True and False all run the same code.
+    sequences: The input, of shape (batch, time, features).
+    initial_state: A list of the states before the first step. By default zeros or, in a stateful
+        layer, those that it kept.
+    states: The states that the previous step gave.
+    sequences_shape: The shape of the input, batch axis included.
+    initial_state_shape: The shapes of the initial states, on which no weight depends.
+    batch_size: The number of sequences, each of which gets a row of every state.
 """
 
 from keraslite.layers.recurrent.cells import GRUCell, LSTMCell, SimpleRNNCell

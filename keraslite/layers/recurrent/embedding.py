@@ -18,8 +18,16 @@ from keraslite.ops.shaping import gather
 class Embedding(LoRALayer):
     """Looks up a row of `embeddings` for each index, from (...) to (..., output_dim).
 
-    Indices are whole numbers from 0 to `input_dim - 1`; any other is an error. With `mask_zero`,
-    0 is padding, which the layers that follow skip.
+    Indices are whole numbers from 0 to `input_dim - 1`; any other is an error.
+
+    Args:
+        input_dim: The number of rows in the table: one more than the largest index.
+        output_dim: The length of the vector that each index gets.
+        embeddings_initializer: What makes the table's first value.
+        embeddings_regularizer: A penalty on the whole table, which is added to the loss.
+        embeddings_constraint: A function that is applied to the table after each update.
+        mask_zero: Whether index 0 is padding, which the layers that follow skip.
+        weights: An array (input_dim, output_dim) to start from, such as pretrained word vectors.
 
     >>> Embedding(10, 4)([[1, 2, 9]]).shape
     (1, 3, 4)
@@ -81,6 +89,9 @@ class Embedding(LoRALayer):
 
 class Masking(Layer):
     """Masks and zeroes the time steps whose features all equal `mask_value`, which may be NaN.
+
+    Args:
+        mask_value: The value that fills every feature of a padded step.
 
     >>> Masking(-1.0)([[[2.0], [-1.0]]])._keras_mask.tolist()
     [[True, False]]

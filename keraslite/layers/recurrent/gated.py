@@ -113,7 +113,11 @@ class GatedCell(Layer):
         unroll: bool,
         sequences: bool,
     ) -> tuple[Tensor | None, Tensors]:
-        """For (time, batch, features): the outputs, if `sequences`, and the last states."""
+        """For (time, batch, features): the outputs, if `sequences`, and the last states.
+
+        Args:
+            sequences: Whether to keep the output of every step.
+        """
         inputs, states = self._cast(inputs), list(map(self._cast, tree.flatten(states)))
         self._check(inputs, states)
         inputs = self._dropped(inputs, self._dropout, training)

@@ -53,6 +53,11 @@ class RNN(Recurrent):
     output, or gives zeros with `zero_output_for_mask`. With `stateful`, each row of a batch
     starts where that row of the previous batch ended, until `reset_state()`.
 
+    Args:
+        cell: A layer with a `state_size` and a `call(inputs, states)` that returns the output and
+            the next states. A list of cells is stacked.
+        zero_output_for_mask: Whether a masked step gives zeros, and not the previous output.
+
     >>> RNN(keraslite.layers.LSTMCell(4), return_sequences=True)(ops.ones((2, 5, 3))).shape
     (2, 5, 4)
     """

@@ -55,6 +55,9 @@ def as_list(states: Any) -> list[Any]:
 class StackedRNNCells(Layer):
     """One cell made of several, each fed the output of the one before. `RNN([...])` makes one.
 
+    Args:
+        cells: The cells, starting with the one that gets the input.
+
     >>> cells = [keraslite.layers.GRUCell(6), keraslite.layers.LSTMCell(4)]
     >>> keraslite.layers.RNN(StackedRNNCells(cells))(ops.ones((2, 5, 3))).shape
     (2, 4)

@@ -30,8 +30,15 @@ _SHARED_OPTIONS = ("stateful", "return_sequences", "return_state")
 class Bidirectional(Recurrent):
     """Runs copies of a recurrent `layer` in both directions, and merges their outputs.
 
-    `merge_mode` is "concat", "sum", "mul", "ave", or None for both. States, given or returned,
-    are those of the forward layer and then those of the backward one.
+    States, given or returned, are those of the forward layer and then those of the backward one.
+
+    Args:
+        layer: A recurrent layer such as `LSTM(32)`. Its copies get new weights.
+        merge_mode: How the two outputs become one: "concat", "sum", "mul" or "ave". None returns
+            both.
+        weights: Not supported. Call `set_weights` once the layer is built.
+        backward_layer: A layer for the other direction, with the opposite `go_backwards`. By
+            default, a second copy of `layer`.
 
     >>> Bidirectional(keraslite.layers.GRU(4, return_sequences=True))(ops.ones((2, 5, 3))).shape
     (2, 5, 8)
@@ -127,6 +134,9 @@ class TimeDistributed(Layer):
     """Applies `layer` to each time step of (batch, time, ...), as one batch of batch * time.
 
     Activity penalties within are divided by the batch size alone, as they are without the wrapper.
+
+    Args:
+        layer: A layer or a model that takes one step. All steps share its weights.
 
     >>> TimeDistributed(keraslite.layers.Flatten())(ops.ones((2, 5, 3, 4))).shape
     (2, 5, 12)

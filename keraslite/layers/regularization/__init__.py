@@ -1,4 +1,8 @@
-"""The dropout family."""
+"""The dropout family.
+
+Common arguments:
+    rate: The share to drop in training, from 0 to 1. It may be set later, with no compiling.
+"""
 
 from keraslite.layers.regularization.concrete import ConcreteDropout
 from keraslite.layers.regularization.drop_block import DropBlock2D

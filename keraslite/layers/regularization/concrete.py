@@ -35,6 +35,14 @@ class ConcreteDropout(NoiseLayer):
     2 / N for a squared error, and `weight_regularizer` to (a prior length scale)**2 / N.
     Gal, Hron and Kendall, "Concrete Dropout", 2017.
 
+    Args:
+        rate: The rate to start from, strictly between 0 and 1.
+        layer: The layer that is fed the dropped input, and whose kernel is penalised. With None,
+            the dropped input is the output.
+        weight_regularizer: The factor of the kernel's penalty, which pushes the rate down.
+        dropout_regularizer: The factor of the entropy's reward, which pushes the rate towards 0.5.
+        temperature: How soft the mask is. Nearer to 0, its values are nearer to 0 and 1.
+
     >>> layer = ConcreteDropout(0.1, layer=keraslite.layers.Dense(2))
     >>> layer(ops.ones((5, 3)), training=True).shape, round(layer.rate, 3)
     ((5, 2), 0.1)

@@ -22,6 +22,9 @@ class DropBlock2D(RateLayer):
     less than `rate` is dropped. A block larger than the image is cut to it.
     Ghiasi et al., "DropBlock: A regularization method for convolutional networks", 2018.
 
+    Args:
+        block_size: The side of a dropped square, or the (height, width) of a rectangle.
+
     >>> DropBlock2D(0.1, block_size=3)(ops.ones((2, 8, 8, 4)), training=True).shape
     (2, 8, 8, 4)
     """

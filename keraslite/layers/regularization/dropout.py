@@ -22,10 +22,14 @@ class Dropout(RateLayer):
 
         y = x * Bernoulli(1 - rate) / (1 - rate)
 
-    Otherwise it is the identity. The output has the input's shape and dtype. Along an axis where
-    `noise_shape` is 1, elements share their fate; None there stands for the input's size. `p` is
-    another name for `rate`. Srivastava et al., "Dropout: A Simple Way to Prevent Neural Networks
-    from Overfitting", 2014.
+    Otherwise it is the identity. The output has the input's shape and dtype. Srivastava et al.,
+    "Dropout: A Simple Way to Prevent Neural Networks from Overfitting", 2014.
+
+    Args:
+        rate: The share to drop in training, from 0 to 1. It may be set later, with no compiling.
+        noise_shape: The shape of the mask. Along an axis where it is 1, elements share their fate;
+            None there stands for the input's size.
+        p: Another name for `rate`. Give only one of the two.
 
     >>> sorted(set(Dropout(0.5, seed=1)([[3.0] * 100], training=True)[0].tolist()))
     [0.0, 6.0]
@@ -188,6 +192,9 @@ class StochasticDepth(RateLayer):
     Call it on `[shortcut, branch]`, or on the branch alone and add the shortcut yourself.
     Huang et al., "Deep Networks with Stochastic Depth", 2016.
 
+    Args:
+        rate: The chance that a sample skips the branch in training.
+
     >>> x = ops.ones((100, 4))
     >>> sorted(set(ops.ravel(StochasticDepth(0.5, seed=1)([x, x], training=True)).tolist()))
     [1.0, 3.0]
@@ -202,6 +209,11 @@ class StochasticDepth(RateLayer):
         )
 
     def call(self, inputs: Any, training: Any = None) -> Any:
+        """The branch, kept or dropped, plus the shortcut if there is one.
+
+        Args:
+            inputs: `[shortcut, branch]`, of one shape, or the branch alone.
+        """
         if not isinstance(inputs, list | tuple):
             return super().call(inputs, training)
         if len(inputs) != 2 or not fits(inputs[0].shape, inputs[1].shape):

@@ -16,6 +16,9 @@ class GaussianDropout(RateLayer):
     Srivastava et al., "Dropout: A Simple Way to Prevent Neural Networks from Overfitting", 2014,
     section 10.
 
+    Args:
+        rate: The rate, from 0 to below 1, of the Dropout whose variance the noise has.
+
     >>> y = GaussianDropout(0.5, seed=1)(ops.ones((100, 100)), training=True)
     >>> round(float(ops.mean(y)), 1), round(float(ops.var(y)), 1)
     (1.0, 1.0)
@@ -39,6 +42,9 @@ class GaussianNoise(NoiseLayer):
         y = x + Normal(0, stddev**2)
 
     Bishop, "Training with Noise is Equivalent to Tikhonov Regularization", 1995.
+
+    Args:
+        stddev: The standard deviation of the noise, in the units of the input.
 
     >>> round(float(ops.std(GaussianNoise(2.0, seed=1)(ops.zeros((100, 100)), training=True))), 1)
     2.0

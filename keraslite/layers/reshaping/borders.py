@@ -25,7 +25,12 @@ def _by_axis(margins: Any, axes: tuple[int, ...]) -> dict[int, tuple[int, int]]:
 
 
 class ZeroPadding(Spatial):
-    """Adds zeros. `padding` is one number, one for each axis, or (before, after) for each."""
+    """Adds zeros.
+
+    Args:
+        padding: How many zeros to add at each end: one number, one for each spatial axis, or a pair
+            (before, after) for each.
+    """
 
     _keras_keeps_integers = True
 
@@ -40,6 +45,9 @@ class ZeroPadding(Spatial):
 
 class ZeroPadding1D(ZeroPadding, rank=1):
     """Adds zeros (before, after) the steps of (batch, steps, channels).
+
+    Args:
+        padding: How many steps of zeros to add at each end: one number, or (before, after).
 
     >>> ZeroPadding1D((0, 1))([[[7.0]]]).tolist()
     [[[7.0], [0.0]]]
@@ -63,7 +71,12 @@ class ZeroPadding3D(ZeroPadding, rank=3, padding=((1, 1), (1, 1), (1, 1))):
 
 
 class Cropping(Spatial):
-    """Cuts borders. `cropping` is one number, one for each axis, or (before, after) for each."""
+    """Cuts borders.
+
+    Args:
+        cropping: How much to cut off each end: one number, one for each spatial axis, or a pair
+            (before, after) for each.
+    """
 
     _keras_keeps_integers = True
 
@@ -82,6 +95,9 @@ class Cropping(Spatial):
 
 class Cropping1D(Cropping, rank=1):
     """Cuts steps off the (start, end) of (batch, steps, channels).
+
+    Args:
+        cropping: How many steps to cut off each end: one number, or (start, end).
 
     >>> Cropping1D()([[[1.0], [2.0], [3.0]]]).tolist()
     [[[2.0]]]

@@ -36,6 +36,10 @@ class Flatten(Layer):
 class Reshape(Layer):
     """Gives each sample `target_shape`. One size may be -1, for whatever is left.
 
+    Args:
+        target_shape: The new sizes, without the batch axis. They must hold as many elements as
+            before.
+
     >>> Reshape((-1, 2))(ops.ones((5, 6))).shape
     (5, 3, 2)
     """
@@ -65,6 +69,9 @@ class Reshape(Layer):
 class Permute(Layer):
     """Puts the axes after the batch, counted from 1, in the order `dims`.
 
+    Args:
+        dims: For each axis of the output after the batch, the input's axis that it is.
+
     >>> Permute((2, 1))(ops.ones((5, 3, 4))).shape
     (5, 4, 3)
     """
@@ -84,6 +91,9 @@ class Permute(Layer):
 
 class RepeatVector(Layer):
     """Repeats (batch, features) into (batch, n, features).
+
+    Args:
+        n: The number of copies, which become the steps of a sequence.
 
     >>> RepeatVector(2)([[1.0, 2.0]]).tolist()
     [[[1.0, 2.0], [1.0, 2.0]]]

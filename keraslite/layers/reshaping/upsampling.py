@@ -8,7 +8,11 @@ from keraslite.ops.axes import sizes
 
 
 class UpSampling(Spatial):
-    """Repeats each element `size` times along each spatial axis."""
+    """Repeats each element `size` times along each spatial axis.
+
+    Args:
+        size: The whole factor by which to enlarge: one for all spatial axes, or one for each.
+    """
 
     _keras_keeps_integers = True
 
@@ -36,6 +40,10 @@ class UpSampling1D(UpSampling, rank=1):
 
 class UpSampling2D(UpSampling, rank=2):
     """Enlarges (batch, height, width, channels) by any `interpolation` of `ops.image.resize`.
+
+    Args:
+        interpolation: "nearest" repeats pixels. "bilinear", "bicubic", "lanczos3" and "lanczos5"
+            blend them.
 
     >>> UpSampling2D(interpolation="bilinear")(ops.ones((2, 4, 4, 3))).shape
     (2, 8, 8, 3)
