@@ -200,7 +200,8 @@ def gamma(shape: Any, alpha: Any, dtype: Any = None, seed: Seed = None) -> Tenso
         alpha: The positive shape parameter, which is also the mean and the variance.
     """
     shape, (dtype, _) = _shape(shape), _float_dtypes(dtype)
-    return _gamma(*_parameters(shape, _FLOAT64, alpha=alpha), random_bits((2, *shape), seed), dtype)
+    (alpha,) = _parameters(shape, _FLOAT64, alpha=alpha)
+    return _gamma(alpha, random_bits((2, *shape), seed), dtype)
 
 
 @fused

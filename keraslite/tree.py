@@ -1,8 +1,8 @@
 """Nested lists, tuples and dicts, and the leaves within them.
 
-Named tuples, deques, and ordered and default dicts are containers too, and keep their type. Anything
-else is a leaf, None included. A dict is visited in the order of its sorted keys; an `OrderedDict`,
-in its own.
+Named tuples, deques, and ordered and default dicts are containers too, and keep their type.
+Anything else is a leaf, None included. A dict is visited in the order of its sorted keys; an
+`OrderedDict`, in its own.
 
 Common arguments:
     structure: A container, nested to any depth, or a single leaf.

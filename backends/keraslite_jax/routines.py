@@ -36,7 +36,8 @@ def _arctan2(y: Array, x: Array) -> Array:
     # Two zeros make an angle of 0, and two infinities one of 45 degrees.
     is_odd = (short == long) & ((long == 0) | (long == jnp.inf))
     ratio = jnp.where(is_odd, jnp.sign(long), short / jnp.where(is_odd, 1, long))
-    angle = ratio * functools.reduce(lambda total, term: total * ratio**2 + term, _ARCTAN)
+    terms: Sequence[Array] = _ARCTAN
+    angle = ratio * functools.reduce(lambda total, term: total * ratio**2 + term, terms)
     angle = jnp.where(is_steep, math.pi / 2 - angle, angle)
     angle = jnp.where(jnp.signbit(x), math.pi - angle, angle)
     return jnp.where(jnp.signbit(y), -angle, angle)
@@ -88,7 +89,7 @@ _FUNCTIONS: dict[str, Callable[..., Array]] = {
     "solve_triangular": _solve_triangular,
     "eigh": lambda x: _joined(x, jnp.linalg.eigh(x, symmetrize_input=False)),
     "qr": lambda x, full: _joined(x, lax.linalg.qr(x, full_matrices=full)),
-    "svd": lambda x, full: _joined(x, jnp.linalg.svd(x, full)),
+    "svd": lambda x, full: _joined(x, tuple(jnp.linalg.svd(x, full))),
     "singular_values": jnp.linalg.svdvals,
 }
 PARAMETERS = ("kind", "rows", "reduction", "rank", "length", "stride", "lower", "full")

@@ -59,7 +59,7 @@ def _source(x: Value) -> Node:
 def _pull_back(
     fn: Function, count: int, operands: list[Value], upstream: list[Value]
 ) -> list[Value]:
-    """Run `fn` again. Its arguments are the first `count` of `operands`, and it captured the rest."""
+    """Run `fn` again. It takes the first `count` of `operands`, and captured the rest."""
     xs, captured = operands[:count], [x for x in operands[count:] if isinstance(x, Node)]
     if traced := [g for g in upstream if isinstance(g, Node) and 0 not in g.shape]:
         xs = [_after(x, traced[0]) if isinstance(x, Node) else x for x in xs]
@@ -81,7 +81,7 @@ class NumpyExtras(Extras):
         operands = [*xs, *others]
         if not any(isinstance(x, Node) for x in outputs):
             return outputs
-        # Outside compiled code nodes hold their values, so the group must not refer to the inner ones.
+        # Outside compiled code nodes hold their values, so the group must not refer to inner ones.
         kept = [x if (value := value_of(x)) is None else value for x in outputs]
         backward = functools.partial(_pull_back, fn, len(xs))
         group = Node(

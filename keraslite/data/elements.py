@@ -32,7 +32,7 @@ def map_leaves(function: Callable[[Any], Any], element: Element) -> Element:
 def rebuilt(template: tuple[Any, ...] | list[Any], items: list[Any]) -> tuple[Any, ...]:
     """The items as a tuple, which is named if `template` is."""
     kind: Any = type(template)
-    return kind(*items) if hasattr(kind, "_fields") else tuple(items)  # type: ignore[no-any-return]
+    return kind(*items) if hasattr(kind, "_fields") else tuple(items)
 
 
 def leaves_of(element: Element) -> list[Any]:

@@ -3,6 +3,7 @@
 import functools
 import itertools
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -174,7 +175,7 @@ class Repeat(Stage):
 
     def gatherer(self, this_pass: Pass) -> Gather | None:
         length = self.source.length
-        of_round = functools.lru_cache(2)(lambda n: self.source.gatherer(this_pass.branch(n)))
+        of_round: Any = functools.lru_cache(2)(lambda n: self.source.gatherer(this_pass.branch(n)))
         if length <= 0 or of_round(0) is None:
             return None
 

@@ -68,7 +68,7 @@ def _readable(value: Any) -> Element:
     if value is None:
         return None
     # Frames, HDF5 datasets and sparse matrices stay as they are stored, as they do in `fit`.
-    if is_frame(value) or (getattr(value, "shape", ()) and not hasattr(value, "iloc")):
+    if is_frame(value) or (getattr(value, "shape", None) and not hasattr(value, "iloc")):
         array = as_arrays(value, "tensors")
     else:
         array = elements.to_array(value)

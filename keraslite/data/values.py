@@ -62,7 +62,7 @@ class Count(int):
 @functools.cache
 def _scalar_type(base: type) -> Any:
     """The subclass of one of NumPy's scalar types that has `numpy`, or None if it has no such."""
-    if not issubclass(base, np.integer | np.inexact) or base is np.timedelta64:
+    if base is np.timedelta64 or not issubclass(base, np.integer | np.inexact):
         return None
     if hasattr(base, "numpy"):
         return base
@@ -77,7 +77,8 @@ def for_users(leaf: Any) -> Any:
         return Text(leaf) if isinstance(leaf, str) else Bytes(leaf)
     if isinstance(leaf, np.generic):
         # NumPy's booleans cannot be subclassed, so they become arrays with no axis.
-        kind = _scalar_type(type(leaf))
+        base: type = type(leaf)
+        kind = _scalar_type(base)
         return np.asarray(leaf).view(Array) if kind is None else kind(leaf)
     return leaf
 

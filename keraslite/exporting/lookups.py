@@ -59,7 +59,8 @@ def _looked_up(recorder: Recorder, layer: IndexLookup, x: Tensor) -> Tensor:
     x = x if x.dtype == object else as_tensor(x, _INT64)
     if layer.invert:
         dtype = np.dtype(object) if is_text else _INT64
-        return _table(recorder, x, dict(enumerate(vocabulary.tokens)), layer.oov_token, dtype)
+        unknown: Any = layer.oov_token
+        return _table(recorder, x, dict(enumerate(vocabulary.tokens)), unknown, dtype)
     pairs, size = dict(vocabulary.index_of), len(vocabulary.tokens)
     if layer.mask_token is not None:
         pairs[layer.mask_token] = layer._padding_index

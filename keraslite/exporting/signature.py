@@ -76,8 +76,8 @@ def signature_of(model: "Model", given: Any, fixed_batch: bool = False) -> Signa
             if not axis and (size is None or is_free):
                 size = BATCH
             elif size is None:
-                key = leaf.axis_names[axis] if isinstance(leaf, KerasTensor) else object()
-                size = symbols.setdefault(key, f"{name}_{axis}")
+                axis_name = leaf.axis_names[axis] if isinstance(leaf, KerasTensor) else object()
+                size = symbols.setdefault(axis_name, f"{name}_{axis}")
             shape.append(size if isinstance(size, str) else int(size))
         dtype = _dtype_of(leaf, example, default)
         inputs.append(Input(name, tuple(shape), dtype, example))

@@ -130,8 +130,8 @@ class Model(UncertaintyMethods):
         try:
             yield
         except BaseException:
-            for layer, state in zip(unbuilt, states, strict=True):
-                layer.__dict__ = state
+            for layer, attributes in zip(unbuilt, states, strict=True):
+                layer.__dict__ = attributes
             raise
 
     def _keras_run(self, *args: Any, **kwargs: Any) -> Any:

@@ -193,4 +193,5 @@ def lstsq(a: Tensor, b: Tensor, cutoff: float, flipped: bool = False) -> Tensor:
 
         return of_a, back
 
-    return with_rule(forward, rule, a, b)
+    solution: Tensor = with_rule(forward, rule, a, b)
+    return solution

@@ -204,7 +204,7 @@ def _trail(root: Any, path: Path) -> list[Any]:
             inner = dict(enumerate(watching.items_of(item)))
         else:
             is_open = isinstance(item, Watched) or changes.is_options(item)
-            inner = changes.fields_of(item) if is_open else {}
+            inner = {**changes.fields_of(item)} if is_open else {}
         if step not in inner:
             break
         trail.append(inner[step])

@@ -220,7 +220,9 @@ class Trainer(Layer):
         return cast(History, self.history)
 
     @overload
-    def evaluate(self, *args: Any, return_dict: Literal[True], **kwargs: Any) -> dict[str, Any]: ...
+    def evaluate(
+        self, x: Any = None, y: Any = None, *, return_dict: Literal[True], **kwargs: Any
+    ) -> dict[str, Any]: ...
 
     @overload
     def evaluate(

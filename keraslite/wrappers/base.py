@@ -199,7 +199,7 @@ class Wrapper(BaseEstimator):  # type: ignore[misc]
 
 def output_width(model: Model, X: Any) -> int:
     """The number of values that the model gives for a sample."""
-    shape = model.outputs[0].shape if model._keras_graph else (None, None)
+    shape: Any = model.outputs[0].shape if model._keras_graph else (None, None)
     if None in shape[1:]:
         first = X.head(1) if hasattr(X, "head") else X[:1]
         shape = tree.flatten(model.predict(first, verbose=0))[0].shape

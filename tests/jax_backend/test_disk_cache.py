@@ -16,7 +16,7 @@ X = np.arange(3, dtype="float32")
 
 @pytest.fixture
 def run(tmp_path, monkeypatch):
-    """Compiles `x -> sum(x * table)` afresh. Gives its result, and whether it came from the disk."""
+    """Compiles `x -> sum(x * table)` afresh. Gives its result, and whether it was on disk."""
     monkeypatch.setenv("KERAS_HOME", str(tmp_path))
     monkeypatch.setattr(disk_cache, "FEWEST_SECONDS", 0)
     hits, original = [], disk_cache.compile
