@@ -2,47 +2,52 @@
 
 from typing import TYPE_CHECKING
 
-from keraslite import backend, ops, public
-from keraslite.backend.compilation import jit
-from keraslite.backend.gradients import value_and_grad
-from keraslite.backend.tensor import Tensor
-from keraslite.backend.variables import Variable
-from keraslite.symbolic import KerasTensor
+from keraslite import backend as backend, ops as ops, public
+from keraslite.backend.compilation import jit as jit
+from keraslite.backend.gradients import value_and_grad as value_and_grad
+from keraslite.backend.tensor import Tensor as Tensor
+from keraslite.backend.variables import Variable as Variable
+from keraslite.symbolic import KerasTensor as KerasTensor
 
 if TYPE_CHECKING:  # These load when first used.
     from keraslite import (
-        activations,
-        applications,
-        callbacks,
-        config,
-        constraints,
-        data,
-        datasets,
-        distribution,
-        initializers,
-        layers,
-        losses,
-        metrics,
-        mixed_precision,
-        models,
-        optimizers,
-        preprocessing,
-        pretrained,
-        random,
-        regularizers,
-        saving,
-        tree,
-        utils,
-        wrappers,
+        activations as activations,
+        applications as applications,
+        callbacks as callbacks,
+        config as config,
+        constraints as constraints,
+        data as data,
+        datasets as datasets,
+        distribution as distribution,
+        initializers as initializers,
+        layers as layers,
+        losses as losses,
+        metrics as metrics,
+        mixed_precision as mixed_precision,
+        models as models,
+        optimizers as optimizers,
+        preprocessing as preprocessing,
+        pretrained as pretrained,
+        random as random,
+        regularizers as regularizers,
+        saving as saving,
+        tree as tree,
+        utils as utils,
+        wrappers as wrappers,
     )
-    from keraslite.initializers import Initializer
-    from keraslite.layers import Input, InputSpec, Layer, remat
-    from keraslite.losses import Loss
-    from keraslite.metrics import Metric
-    from keraslite.mixed_precision import DTypePolicy
-    from keraslite.models import Model, Sequential
-    from keraslite.optimizers import Optimizer
-    from keraslite.regularizers import Regularizer
+    from keraslite.initializers import Initializer as Initializer
+    from keraslite.layers import (
+        Input as Input,
+        InputSpec as InputSpec,
+        Layer as Layer,
+        remat as remat,
+    )
+    from keraslite.losses import Loss as Loss
+    from keraslite.metrics import Metric as Metric
+    from keraslite.mixed_precision import DTypePolicy as DTypePolicy
+    from keraslite.models import Model as Model, Sequential as Sequential
+    from keraslite.optimizers import Optimizer as Optimizer
+    from keraslite.regularizers import Regularizer as Regularizer
 
 __version__ = "0.1.0"
 

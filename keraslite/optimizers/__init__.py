@@ -13,14 +13,24 @@ Common arguments:
     rho: The share of the running means that each step keeps.
 """
 
-from keraslite.optimizers import schedules
-from keraslite.optimizers.adafactor import Adafactor
-from keraslite.optimizers.adam import Adam, Adamax, AdamW, Lamb, Nadam
-from keraslite.optimizers.adaptive import Adadelta, Adagrad, RMSprop
-from keraslite.optimizers.loss_scaling import LossScaleOptimizer
-from keraslite.optimizers.momentum import SGD, Lion
-from keraslite.optimizers.muon import Muon
-from keraslite.optimizers.optimizer import Optimizer
+from keraslite.optimizers import schedules as schedules
+from keraslite.optimizers.adafactor import Adafactor as Adafactor
+from keraslite.optimizers.adam import (
+    Adam as Adam,
+    Adamax as Adamax,
+    AdamW as AdamW,
+    Lamb as Lamb,
+    Nadam as Nadam,
+)
+from keraslite.optimizers.adaptive import (
+    Adadelta as Adadelta,
+    Adagrad as Adagrad,
+    RMSprop as RMSprop,
+)
+from keraslite.optimizers.loss_scaling import LossScaleOptimizer as LossScaleOptimizer
+from keraslite.optimizers.momentum import SGD as SGD, Lion as Lion
+from keraslite.optimizers.muon import Muon as Muon
+from keraslite.optimizers.optimizer import Optimizer as Optimizer
 from keraslite.serialization import lookup_functions
 
 get, serialize, deserialize = lookup_functions("optimizers")

@@ -7,8 +7,11 @@ from keraslite.backend.imports import keeping_random_states
 
 if TYPE_CHECKING or importlib.util.find_spec("sklearn"):
     with keeping_random_states():
-        from keraslite.wrappers.classifier import SKLearnClassifier
-        from keraslite.wrappers.estimators import SKLearnRegressor, SKLearnTransformer
+        from keraslite.wrappers.classifier import SKLearnClassifier as SKLearnClassifier
+        from keraslite.wrappers.estimators import (
+            SKLearnRegressor as SKLearnRegressor,
+            SKLearnTransformer as SKLearnTransformer,
+        )
 else:
     # The module itself must load, since `help(keraslite)` and editors walk all modules.
     def __getattr__(name: str) -> object:

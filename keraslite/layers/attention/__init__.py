@@ -7,7 +7,13 @@ Common arguments:
     use_gate: Whether each head's output is multiplied by a learned sigmoid of its query.
 """
 
-from keraslite.layers.attention.einsum_dense import EinsumDense
-from keraslite.layers.attention.grouped import GroupedQueryAttention, GroupQueryAttention
-from keraslite.layers.attention.multi_head import MultiHeadAttention
-from keraslite.layers.attention.single_head import AdditiveAttention, Attention
+from keraslite.layers.attention.einsum_dense import EinsumDense as EinsumDense
+from keraslite.layers.attention.grouped import (
+    GroupedQueryAttention as GroupedQueryAttention,
+    GroupQueryAttention as GroupQueryAttention,
+)
+from keraslite.layers.attention.multi_head import MultiHeadAttention as MultiHeadAttention
+from keraslite.layers.attention.single_head import (
+    AdditiveAttention as AdditiveAttention,
+    Attention as Attention,
+)

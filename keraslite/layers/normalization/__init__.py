@@ -12,11 +12,11 @@ Common arguments:
     gamma_constraint: A function that is applied to the factor after each update.
 """
 
-from keraslite.layers.normalization.batch import BatchNormalization
+from keraslite.layers.normalization.batch import BatchNormalization as BatchNormalization
 from keraslite.layers.normalization.per_sample import (
-    GroupNormalization,
-    LayerNormalization,
-    RMSNormalization,
-    UnitNormalization,
+    GroupNormalization as GroupNormalization,
+    LayerNormalization as LayerNormalization,
+    RMSNormalization as RMSNormalization,
+    UnitNormalization as UnitNormalization,
 )
-from keraslite.layers.normalization.spectral import SpectralNormalization
+from keraslite.layers.normalization.spectral import SpectralNormalization as SpectralNormalization

@@ -18,25 +18,39 @@ Common arguments:
 """
 
 from keraslite.layers.preprocessing.augmentation import (
-    RandomFlip,
-    RandomRotation,
-    RandomShear,
-    RandomTranslation,
-    RandomZoom,
+    RandomFlip as RandomFlip,
+    RandomRotation as RandomRotation,
+    RandomShear as RandomShear,
+    RandomTranslation as RandomTranslation,
+    RandomZoom as RandomZoom,
 )
 from keraslite.layers.preprocessing.colors import (
-    RandomBrightness,
-    RandomColorJitter,
-    RandomContrast,
+    RandomBrightness as RandomBrightness,
+    RandomColorJitter as RandomColorJitter,
+    RandomContrast as RandomContrast,
 )
-from keraslite.layers.preprocessing.crossing import HashedCrossing
-from keraslite.layers.preprocessing.discretization import Discretization
-from keraslite.layers.preprocessing.encoding import CategoryEncoding
-from keraslite.layers.preprocessing.hashing import Hashing
-from keraslite.layers.preprocessing.images import CenterCrop, RandomCrop, Resizing
-from keraslite.layers.preprocessing.lookup import IntegerLookup, StringLookup
-from keraslite.layers.preprocessing.mixing import CutMix, MixUp, RandomErasing
-from keraslite.layers.preprocessing.normalization import Normalization, Rescaling
-from keraslite.layers.preprocessing.pipeline import Pipeline
-from keraslite.layers.preprocessing.spectrogram import MelSpectrogram
-from keraslite.layers.preprocessing.text_vectorization import TextVectorization
+from keraslite.layers.preprocessing.crossing import HashedCrossing as HashedCrossing
+from keraslite.layers.preprocessing.discretization import Discretization as Discretization
+from keraslite.layers.preprocessing.encoding import CategoryEncoding as CategoryEncoding
+from keraslite.layers.preprocessing.hashing import Hashing as Hashing
+from keraslite.layers.preprocessing.images import (
+    CenterCrop as CenterCrop,
+    RandomCrop as RandomCrop,
+    Resizing as Resizing,
+)
+from keraslite.layers.preprocessing.lookup import (
+    IntegerLookup as IntegerLookup,
+    StringLookup as StringLookup,
+)
+from keraslite.layers.preprocessing.mixing import (
+    CutMix as CutMix,
+    MixUp as MixUp,
+    RandomErasing as RandomErasing,
+)
+from keraslite.layers.preprocessing.normalization import (
+    Normalization as Normalization,
+    Rescaling as Rescaling,
+)
+from keraslite.layers.preprocessing.pipeline import Pipeline as Pipeline
+from keraslite.layers.preprocessing.spectrogram import MelSpectrogram as MelSpectrogram
+from keraslite.layers.preprocessing.text_vectorization import TextVectorization as TextVectorization

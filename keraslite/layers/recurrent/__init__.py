@@ -26,10 +26,21 @@ Common arguments:
     batch_size: The number of sequences, each of which gets a row of every state.
 """
 
-from keraslite.layers.recurrent.cells import GRUCell, LSTMCell, SimpleRNNCell
-from keraslite.layers.recurrent.convolutional import ConvLSTM1D, ConvLSTM2D, ConvLSTM3D
-from keraslite.layers.recurrent.embedding import Embedding, Masking
-from keraslite.layers.recurrent.rnn import RNN
-from keraslite.layers.recurrent.stacking import StackedRNNCells
-from keraslite.layers.recurrent.standard import GRU, LSTM, SimpleRNN
-from keraslite.layers.recurrent.wrappers import Bidirectional, TimeDistributed
+from keraslite.layers.recurrent.cells import (
+    GRUCell as GRUCell,
+    LSTMCell as LSTMCell,
+    SimpleRNNCell as SimpleRNNCell,
+)
+from keraslite.layers.recurrent.convolutional import (
+    ConvLSTM1D as ConvLSTM1D,
+    ConvLSTM2D as ConvLSTM2D,
+    ConvLSTM3D as ConvLSTM3D,
+)
+from keraslite.layers.recurrent.embedding import Embedding as Embedding, Masking as Masking
+from keraslite.layers.recurrent.rnn import RNN as RNN
+from keraslite.layers.recurrent.stacking import StackedRNNCells as StackedRNNCells
+from keraslite.layers.recurrent.standard import GRU as GRU, LSTM as LSTM, SimpleRNN as SimpleRNN
+from keraslite.layers.recurrent.wrappers import (
+    Bidirectional as Bidirectional,
+    TimeDistributed as TimeDistributed,
+)
