@@ -61,6 +61,10 @@ class PublicModule(ModuleType):
         if isinstance(value, ModuleType):
             adopt_loaded(value.__name__)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        # joblib sends a script's function to its workers along with the modules that it uses.
+        return importlib.import_module, (self.__name__,)
+
     def __dir__(self) -> list[str]:
         parts = (module.rpartition(".") for module in MODULES)
         inner = [name for parent, _, name in parts if parent == self.__name__]

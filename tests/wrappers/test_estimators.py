@@ -178,6 +178,13 @@ def test_a_frame_with_gaps_points_to_feature_space():
         SKLearnRegressor(linear).fit(pl.DataFrame({"a": [1.0, None]}), [0.0, 1.0])
 
 
+def test_a_search_in_two_processes_takes_the_penguins_as_they_are():
+    """The function is the script's own, so the workers cannot import it and are sent its code."""
+    code = """
+import sys, pandas as pd, keraslite
+from keraslite import layers, optimizers
+from keraslite.wrappers import SKLearnClassifier
+from sklearn.model_selection import GridSearchCV
 def penguin_model(X, y, units):
     kinds = dict.fromkeys(X.columns, "float_normalized")
     kinds |= dict.fromkeys(["island", "sex"], "string_categorical")
@@ -187,13 +194,6 @@ def penguin_model(X, y, units):
     model = keraslite.Sequential([space, *hidden])
     model.compile(optimizers.Adam(0.02), "categorical_crossentropy")
     return model
-
-
-def test_a_search_in_two_processes_takes_the_penguins_as_they_are():
-    code = """
-import sys, pandas as pd
-from sklearn.model_selection import GridSearchCV
-from tests.wrappers.test_estimators import SKLearnClassifier, penguin_model
 X = pd.read_csv(sys.argv[1])
 y = X.pop("species")
 estimator = SKLearnClassifier(penguin_model, fit_kwargs={"epochs": 8}, random_state=0)
