@@ -4,8 +4,9 @@ import numpy as np
 import onnx
 from onnx import helper
 
-from keraslite.backend.contract.program import Block, ExportError, Node, Nodes, ordered
+from keraslite.backend.contract.program import ExportError, Node, Nodes, ordered
 from keraslite_onnx.graph import Graph, Operand, described, integers
+from keraslite_onnx.loops import scan
 from keraslite_onnx.simplify import scalar
 from keraslite_onnx.translations import REFUSALS, TRANSLATIONS
 
@@ -40,7 +41,7 @@ def translate(graph: Graph, inputs: dict[str, Node], outputs: dict[str, Node]) -
 def _name_outputs(graph: Graph, values: dict[str, Operand]) -> None:
     """Rename each output where it is made, or copy it if it has other uses."""
     makers = {name: node for node in graph.nodes for name in node.output}
-    has_blocks = any(x.op_type in ("If", "Scan") for x in graph.nodes)
+    has_blocks = any(x.op_type in ("If", "Loop") for x in graph.nodes)
     used = {name for node in graph.nodes for name in node.input}
     names = [x for x in values.values() if isinstance(x, str)]
     for name, value in values.items():
@@ -53,32 +54,33 @@ def _name_outputs(graph: Graph, values: dict[str, Operand]) -> None:
         made[list(made).index(value)] = name
 
 
-def _subgraph(graph: Graph, block: Block) -> onnx.GraphProto:
-    def named(nodes: Nodes) -> dict[str, Node]:
-        return {graph.file.fresh_name("value"): node for node in nodes}
+def _subgraph(inner: Graph, inputs: dict[str, Node], outputs: Nodes) -> onnx.GraphProto:
+    return translate(inner, inputs, _named(inner, outputs))
 
-    return translate(Graph(graph.file, graph), named(block.parameters), named(block.outputs))
+
+def _named(graph: Graph, nodes: Nodes) -> dict[str, Node]:
+    return {graph.file.fresh_name("value"): node for node in nodes}
 
 
 def _cond(graph: Graph, node: Node) -> list[str]:
-    then, otherwise = (_subgraph(graph, block) for block in node.params["blocks"])
+    then, otherwise = (
+        _subgraph(Graph(graph.file, graph), {}, block.outputs) for block in node.params["blocks"]
+    )
     condition = graph.names[node.operands[0]]
     return graph.several("If", len(then.output), condition, then_branch=then, else_branch=otherwise)
 
 
 def _scan(graph: Graph, node: Node) -> list[str]:
     (block,), carried = node.params["blocks"], node.params["carried"]
-    rows, stacked = len(block.parameters) - carried, len(block.outputs) - carried
-    counts = {"scan_input_directions": rows, "scan_output_directions": stacked}
-    directions = {key: [1] * count for key, count in counts.items() if count}
-    return graph.several(
-        "Scan",
-        len(block.outputs),
-        *(graph.names[x] for x in node.operands[: len(block.parameters)]),
-        body=_subgraph(graph, block),
-        num_scan_inputs=rows,
-        **directions if node.params["reverse"] else {},
-    )
+    given = [graph.names[x] for x in node.operands[: len(block.parameters)]]
+
+    def step(inner: Graph, rows: list[str]) -> onnx.GraphProto:
+        inner.names.update(zip(block.parameters[carried:], rows, strict=True))
+        return _subgraph(inner, _named(inner, block.parameters[:carried]), block.outputs)
+
+    length, reverse = node.operands[carried].shape[0], node.params["reverse"]
+    shapes = [y.shape for y in block.outputs[carried:]]
+    return scan(graph, step, given[:carried], given[carried:], length, shapes, reverse)
 
 
 def _recurrent(graph: Graph, node: Node) -> list[str]:

@@ -21,6 +21,9 @@ from keraslite.backend.contract.sizes import known
 # The name of a value in the graph, or an array that is to become a constant.
 Operand: TypeAlias = str | NDArray[Any] | np.generic
 
+# To `Slice`, a position past the end of any axis.
+LAST = np.iinfo(np.int64).max
+
 
 def stored(dtype: DType) -> DType:
     """The dtype that stands for this one in the file. NumPy itself has no bfloat16."""
@@ -102,6 +105,10 @@ class Graph:
         if self.file.opset < 18 and kind != "ReduceSum":
             return self.op(kind, x, axes=list(axes), keepdims=0)
         return self.op(kind, x, integers(axes), keepdims=0)
+
+    def flip(self, x: Operand, axes: Sequence[int]) -> str:
+        back = integers([-1] * len(axes))
+        return self.op("Slice", x, back, back * LAST, integers(axes), back)
 
     def sizes(self, sizes: Sequence[int]) -> Operand:
         """An int64 vector of sizes, known or not."""

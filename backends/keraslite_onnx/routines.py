@@ -1,14 +1,16 @@
-"""The contract's routines: Fourier transforms, running products, angles and scattering."""
+"""The contract's routines: Fourier transforms, frames, running products, angles and scattering."""
 
 import math
 
 import numpy as np
+import onnx
 from onnx import helper
 
 from keraslite.backend.contract import Shape, Spec, references
 from keraslite.backend.contract.program import Node
 from keraslite.backend.contract.sizes import identical
 from keraslite_onnx.graph import Graph, Operand, described, integers
+from keraslite_onnx.loops import scan
 
 
 def _reshaped(graph: Graph, x: Operand, shape: Shape) -> str:
@@ -48,21 +50,31 @@ def irfft(graph: Graph, node: Node, x: Operand) -> str:
     return _reshaped(graph, graph.op("Gather", signals, np.int64(0), axis=2), node.shape)
 
 
+def frames(graph: Graph, node: Node, x: Operand) -> str:
+    zero, stride = np.int64(0), node.params["stride"]
+    starts = graph.op("Range", zero, graph.size(node.shape[-2] * stride), graph.size(stride))
+    offsets = graph.op("Range", zero, graph.size(node.shape[-1]), np.int64(1))
+    places = graph.op("Add", graph.op("Unsqueeze", starts, integers([1])), offsets)
+    return graph.op("Gather", x, places, axis=-1)
+
+
 def cumprod(graph: Graph, node: Node, x: Operand) -> Operand:
     """A loop along the last axis, since these opsets have no running product."""
     if any(identical(size, 0) for size in node.shape):
         return x
-    body, row = Graph(graph.file, graph), Spec(node.shape[:-1], node.dtype)
-    given = [graph.file.fresh_name("value") for _ in range(2)]
-    product = body.op("Mul", *given)
-    ins, outs = (
-        [described(n, row) for n in side]
-        for side in (given, (product, body.op("Identity", product)))
-    )
-    step = helper.make_graph(body.nodes, graph.file.fresh_name("graph"), ins, outs)
+    row, last = Spec(node.shape[:-1], node.dtype), node.ndim - 1
+
+    def step(inner: Graph, factors: list[str]) -> onnx.GraphProto:
+        so_far = graph.file.fresh_name("value")
+        product = inner.op("Mul", so_far, *factors)
+        outputs = [described(name, row) for name in (product, inner.op("Identity", product))]
+        name = graph.file.fresh_name("graph")
+        return helper.make_graph(inner.nodes, name, [described(so_far, row)], outputs)
+
     ones = graph.op("Expand", np.ones((), node.dtype), graph.sizes(row.shape))
-    axes = dict.fromkeys(("scan_input_axes", "scan_output_axes"), (node.ndim - 1,))
-    return graph.several("Scan", 2, ones, x, body=step, num_scan_inputs=1, **axes)[1]
+    columns = graph.op("Transpose", x, perm=[last, *range(last)])
+    _, products = scan(graph, step, [ones], [columns], node.shape[-1], [row.shape])
+    return graph.op("Transpose", products, perm=[*range(1, node.ndim), 0])
 
 
 def arctan2(graph: Graph, node: Node, y: Operand, x: Operand) -> str:

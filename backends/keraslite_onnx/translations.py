@@ -13,13 +13,11 @@ from keraslite.backend.contract import Shape, is_float
 from keraslite.backend.contract.program import Node
 from keraslite.backend.contract.sizes import identical, known, larger
 from keraslite_onnx import randomness, routines, windows
-from keraslite_onnx.graph import Graph, Operand, integers
+from keraslite_onnx.graph import LAST, Graph, Operand, integers
 from keraslite_onnx.randomness import Word
 from keraslite_onnx.simplify import is_global_pooling, scalar, without_units
 
 Translation: TypeAlias = Callable[..., Operand]
-
-_LAST = np.iinfo(np.int64).max
 
 
 def _direct(kind: str, **attributes: Any) -> Translation:
@@ -134,9 +132,8 @@ def _broadcast_to(graph: Graph, node: Node, x: Operand) -> str:
 
 
 def _flip(graph: Graph, node: Node, x: Operand) -> Operand:
-    axes = integers(axis for axis in node.params["axes"] if known(node.shape[axis]) not in (0, 1))
-    back = np.full_like(axes, -1)
-    return graph.op("Slice", x, back, back * _LAST, axes, back) if len(axes) else x
+    axes = [axis for axis in node.params["axes"] if known(node.shape[axis]) not in (0, 1)]
+    return graph.flip(x, axes) if axes else x
 
 
 def _slice(graph: Graph, node: Node, x: Operand) -> str:
@@ -147,7 +144,7 @@ def _slice(graph: Graph, node: Node, x: Operand) -> str:
     def counted_back(place: int, length: int) -> int:
         """A position that is a known way from the end needs no arithmetic."""
         gap = known(length - place)
-        return place if known(place) is not None or gap is None else -gap or _LAST
+        return place if known(place) is not None or gap is None else -gap or LAST
 
     bounds = ([counted_back(side[axis], old[axis]) for axis in axes] for side in (starts, stops))
     strides = graph.sizes([steps[axis] for axis in axes])
@@ -263,6 +260,7 @@ TRANSLATIONS: dict[str, Translation] = {
     "scatter_add": routines.scatter,
     "scatter_reduce": routines.scatter,
     "cumprod": routines.cumprod,
+    "frames": routines.frames,
     "fft": routines.fft,
     "rfft": routines.rfft,
     "irfft": routines.irfft,

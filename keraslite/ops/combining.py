@@ -5,7 +5,6 @@ from typing import Any
 
 from keraslite.backend.contract import is_float
 from keraslite.backend.contract.sizes import fits, identical, known, smaller
-from keraslite.backend.recording import is_recording
 from keraslite.backend.tensor import Tensor, as_tensor, promote
 from keraslite.ops import reductions
 from keraslite.ops.axes import one_axis
@@ -87,8 +86,7 @@ def _running_product(x: Tensor) -> Tensor:
             lambda: grad(lambda x: _by_doubling(x) * gradient)(x),
         )
 
-    # An export can translate the basic ops.
-    return _by_doubling(x) if is_recording() else routine("cumprod", rule, x)
+    return routine("cumprod", rule, x)
 
 
 @operation

@@ -23,7 +23,6 @@ from keraslite.backend.contract.sizes import (
     larger,
     smaller,
 )
-from keraslite.backend.recording import is_recording
 from keraslite.backend.tensor import Tensor, as_float, as_tensor, promote
 from keraslite.ops.creation import arange, ones
 from keraslite.ops.elementwise import cos, where, widened
@@ -210,8 +209,6 @@ def _frames(x: Tensor, length: int, stride: int) -> Tensor:
     def rule(gradient: Tensor, x: Tensor, length: int, stride: int) -> Any:
         return grad(lambda x: extract_sequences(x, length, stride) * gradient)(x)
 
-    if is_recording():  # An export can translate the basic ops.
-        return extract_sequences(x, length, stride)
     return routine("frames", rule, x, length=length, stride=stride)
 
 

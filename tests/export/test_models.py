@@ -6,7 +6,6 @@ import pytest
 import keraslite
 from keraslite import Input, Model, Sequential, layers, ops
 from keraslite.backend.contract.program import ExportError
-from keraslite.backend.tensor import primitive
 from tests.export.support import exported, of_function, randomized, spec
 from tests.layer_table import floats
 
@@ -61,7 +60,7 @@ def test_recurrent_layers_stay_loops(masked, tmp_path):
     ]
     model = randomized(Sequential([Input((None,), dtype="int32"), *stack]))
     file = exported(model, tmp_path)
-    loops = [file.operators[x] for x in ("LSTM", "GRU", "RNN", "Scan")]
+    loops = [file.operators[x] for x in ("LSTM", "GRU", "RNN", "Loop")]
     assert loops == ([0, 0, 0, 4] if masked else [2, 1, 1, 0])
     file.assert_predicts_like(model, tokens(1, 1), tokens(4, 11))
 
@@ -109,12 +108,12 @@ def test_a_subclass_takes_the_inputs_of_its_first_call_or_those_given(tmp_path):
     file.assert_predicts_like(model, {"ids": tokens(1, 5)}, {"ids": tokens(3, 2)})
 
 
-def running_total(x):
+def running_total(x, skipped=0):
     def step(total, row):
         total = ops.cond(ops.sum(row) > 0, lambda: total + row, lambda: total * x[:, 0])
         return total, total
 
-    steps = ops.swapaxes(x, 0, 1)
+    steps = ops.swapaxes(x, 0, 1)[skipped:]
     return ops.swapaxes(ops.scan(step, ops.zeros_like(x[:, 0]), steps, reverse=True)[1], 0, 1)
 
 
@@ -170,7 +169,10 @@ FUNCTIONS = {
         ops.irfft((x[..., 0], x[..., 1]), 7),
     ],
     "angles": lambda x: [ops.arctan2(ops.round(x), ops.round(x[:, ::-1])), ops.arcsin(x / 9)],
-    "running product": lambda x: primitive("routine", ops.swapaxes(x, 1, 2), kind="cumprod"),
+    "running product": lambda x: [ops.cumprod(x, 1), ops.cumprod(x[:, 2:], 1)],
+    "gradient of a running product": ops.grad(lambda x: ops.sum(ops.cumprod(ops.relu(x), -1))),
+    "frames": lambda x: ops.stft(ops.reshape(x, (x.shape[0], -1)), 4, 3, 4),
+    "loop with no steps": lambda x: running_total(x, skipped=2),
     "segments": lambda x: ops.segment_max(x[0], ops.arange(x.shape[1]) % 2, 2),
     "inverse of a constant": lambda x: x @ ops.linalg.inv(floats(3, 3)),
     "gradient of a loop": ops.grad(lambda x: ops.sum(ops.sin(running_total(x)))),
@@ -187,9 +189,8 @@ FUNCTIONS = {
 def test_code_that_uses_sizes_is_right_at_every_size(name, tmp_path):
     file = exported(model := of_function(FUNCTIONS[name]), tmp_path, spec(None, None, 3))
     file.assert_predicts_like(model, floats(1, 2, 3), floats(4, 9, 3), floats(2, 23, 3))
-    assert ("Scan" in file.operators) == (
-        name in ("cond in scan", "while", "gradient of a loop", "running product")
-    )
+    has_loop = any(word in name for word in ("scan", "while", "loop", "running"))
+    assert ("Loop" in file.operators) == has_loop
 
 
 def test_an_application(tmp_path):
