@@ -16,7 +16,7 @@ from keraslite.backend.contract.base import Function
 from keraslite.backend.frames import Frame, Mode, current_frame
 from keraslite.backend.interruptions import interruptible, isolated
 from keraslite.backend.packing import Layout, Slot, pack, unwrap, wrap
-from keraslite.backend.phase import current_phase, sampling
+from keraslite.backend.phase import current_phase, member_turn, sampling
 from keraslite.backend.selection import active
 from keraslite.backend.snapshots import Snapshot
 from keraslite.backend.tensor import Tensor, as_tensor, is_array
@@ -226,6 +226,7 @@ class Compiled:
             tuple([(tensor.raw.shape, tensor.raw.dtype) for tensor in tensors]),
             current_phase.get(),
             sampling.get(),
+            member_turn.get(),
             autocast_dtype.get(),
             *settings.current().values(),
         )

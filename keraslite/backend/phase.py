@@ -21,6 +21,8 @@ from keraslite.backend.tensor import HasValue
 current_phase: ContextVar[Any] = ContextVar("phase", default=None)
 # True during Monte Carlo prediction: dropout is on, but other layers behave as in inference.
 sampling: ContextVar[bool] = ContextVar("sampling", default=False)
+# While a sample is drawn, the number that tells each ensemble which of its members answers.
+member_turn: ContextVar[int | None] = ContextVar("member_turn", default=None)
 
 
 def _checked(value: Any) -> bool:

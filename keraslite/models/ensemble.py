@@ -1,14 +1,23 @@
 """Several models that predict together."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from keraslite import ops
 from keraslite.backend import tree
+from keraslite.backend.interruptions import isolated
+from keraslite.backend.phase import member_turn
 from keraslite.backend.tensor import Tensor
 from keraslite.models.model import Model
-from keraslite.serialization import custom_object_scope
+from keraslite.models.plan import STAGED
+from keraslite.serialization import (
+    custom_object_scope,
+    deserialize_keras_object,
+    serialize_keras_object,
+)
 from keraslite.serialization.writing import recording
+from keraslite.training.sampling import turns_of
 
 
 class Ensemble(Model):
@@ -45,11 +54,7 @@ class Ensemble(Model):
         self.members, self._keras_converts_inputs = given, False
         if given[0].loss is not None:
             weights = given[0]._keras_engine.objective.arguments.get("loss_weights")
-            self.compile(None, given[0].loss, weights)
-
-    @property
-    def _keras_members(self) -> list[Model]:
-        return self.members
+            super().compile(None, given[0].loss, weights)
 
     @property
     def output_names(self) -> list[str]:
@@ -59,7 +64,13 @@ class Ensemble(Model):
 
     def call(self, inputs: Any, training: Any = None, mask: Any = None) -> Any:
         """The mean of the members' outputs."""
-        outputs = [member(inputs, training=training) for member in self.members]
+        is_staged = type(inputs) is dict and STAGED in inputs
+        each = inputs[STAGED] if is_staged else [inputs] * len(self.members)
+        if (turn := member_turn.get()) is not None:
+            inner_turn, index = divmod(turn, len(self.members))
+            return _in_turn(self.members[index], each[index], training, inner_turn)
+        pairs = zip(self.members, each, strict=True)
+        outputs = [member(x, training=training) for member, x in pairs]
         shapes = [tree.map_structure(lambda y: str(y.shape[1:]), x) for x in outputs]
         if any(shape != shapes[0] for shape in shapes):
             raise ValueError(
@@ -67,20 +78,57 @@ class Ensemble(Model):
             )
         return tree.map_structure(_mean, *outputs)
 
+    def compile(self, *args: Any, **kwargs: Any) -> None:
+        """Compile the ensemble, and each member with its own copy of the optimizer and metrics.
+
+        Args:
+            *args, **kwargs: Those of `Model.compile`.
+        """
+        super().compile(*args, **kwargs)
+        given = self._keras_engine.objective.arguments | {"run_eagerly": self.run_eagerly}
+        with recording() as custom_objects:
+            stateful = serialize_keras_object(
+                {name: given[name] for name in ("metrics", "weighted_metrics")}
+                | {"optimizer": self.optimizer}
+            )
+        for member in self.members:
+            with custom_object_scope(custom_objects):
+                member.compile(**given | deserialize_keras_object(stateful))
+
+    def compile_from_config(self, config: dict[str, Any]) -> None:
+        """Compile the ensemble alone, since its members were saved with configs of their own.
+
+        Args:
+            config: What `get_compile_config` gave.
+        """
+        super().compile(**deserialize_keras_object(config))
+        self._keras_engine.build_for_training()
+
     def fit(self, *args: Any, **kwargs: Any) -> Any:
         """Train each member on its own, and return a list of their histories.
 
-        A member that was never compiled gets a copy of the ensemble's optimizer, loss and metrics.
-
         Args:
             *args, **kwargs: Those of `Model.fit`. The data must be readable more than once.
+                Callbacks see one member at a time, so `ModelCheckpoint` saves a member.
         """
-        for member in (x for x in self.members if not x.compiled and self.compiled):
-            with recording() as custom_objects:
-                config = self.get_compile_config()
-            with custom_object_scope(custom_objects):
-                member.compile_from_config(config)
         return [member.fit(*args, **kwargs) for member in self.members]
+
+    @property
+    def _keras_turns(self) -> int:
+        return len(self.members) * math.lcm(*map(turns_of, self.members))
+
+    def _keras_host_stage(self) -> Callable[[Any], Any] | None:
+        stages = [member._keras_host_stage() for member in self.members]
+        if not any(stages):
+            return None
+        return lambda inputs: {STAGED: [stage(inputs) if stage else inputs for stage in stages]}
+
+
+@isolated
+def _in_turn(member: Model, inputs: Any, training: Any, turn: int) -> Any:
+    """One member's outputs. Any ensembles within it take `turn`."""
+    member_turn.set(turn)
+    return member(inputs, training=training)
 
 
 def _mean(*outputs: Tensor) -> Tensor:

@@ -1,6 +1,7 @@
 """The step of Monte Carlo dropout: predictions of many thinned networks."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
@@ -24,12 +25,17 @@ from keraslite.training.steps import Step
 _NO_SALT = Tensor(np.array(0, np.uint64))
 
 
+def turns_of(model: Any) -> int:
+    """The fewest samples in which each ensemble within `model` asks its members equally often."""
+    return math.lcm(*(getattr(layer, "_keras_turns", 1) for layer in model._flatten_layers()))
+
+
 class Predictor(NamedTuple):
     """The two ways to predict one batch. Neither changes any Variable."""
 
     # The outputs as in `predict`.
     plain: Callable[[], Any]
-    # From a salt for the generators, the outputs with dropout on: one for each ensemble member.
+    # From a salt for the generators, the outputs with dropout on: one for each of `turns_of`.
     sampled: Callable[[Tensor], list[Any]]
     is_eager: bool
 
@@ -83,16 +89,14 @@ class SampleStep(Step):
         return found
 
     def _plain(self, data: Triple, draw: seeds.RowWords) -> Any:
-        return self._predicted([self], data, draw, _NO_SALT, False)[0]
+        return self._predicted(data, draw, _NO_SALT, sampling=False)[0]
 
     def _sampled(self, data: Triple, draw: seeds.RowWords, salt: Tensor) -> list[Any]:
-        models = getattr(self.model, "_keras_members", [self.model])
-        steps = [model._keras_engine.dispatcher("sample").step for model in models]
-        return self._predicted(steps, data, draw, salt, True)
+        return self._predicted(data, draw, salt, sampling=True)
 
     @isolated
     def _predicted(
-        self, steps: list[Step], data: Triple, draw: seeds.RowWords, salt: Tensor, sampling: bool
+        self, data: Triple, draw: seeds.RowWords, salt: Tensor, sampling: bool
     ) -> list[Any]:
         """The generators start from `salt`, whatever they drew before. Assignments are dropped."""
         self.model._keras_watch()
@@ -104,8 +108,11 @@ class SampleStep(Step):
         }
         phase.sampling.set(sampling)
         seeds.row_words.set(draw)
+        outputs = []
         with Frame(values=states) as frame:
-            outputs = [map_arrays(as_tensor, step.call(data)) for step in steps]
+            for turn in range(turns_of(self.model) if sampling else 1):
+                phase.member_turn.set(turn if sampling else None)
+                outputs.append(map_arrays(as_tensor, self.call(data)))
         commit({x: value for x, value in frame.writes.items() if x is ALL_PASSED})
         return outputs
 

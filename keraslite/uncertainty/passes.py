@@ -18,7 +18,7 @@ from keraslite.training.data.blocks import map_arrays, signature
 from keraslite.training.data.sources import NO_BATCH, ArraySource, Epoch, Source, open_source
 from keraslite.training.data.triples import Triple, length_of
 from keraslite.training.engine import Engine
-from keraslite.training.sampling import Noise, Readout, SampleStep
+from keraslite.training.sampling import Noise, Readout, SampleStep, turns_of
 
 T = TypeVar("T")
 
@@ -94,8 +94,9 @@ class Pass:
         self, engine: Engine, samples: int, seed: int | None, shares_noise: bool = False
     ) -> None:
         self.engine, self.shares_noise, self.has_targets = engine, shares_noise, False
-        self._members = len(getattr(engine.model, "_keras_members", [engine.model]))
-        rounds = math.ceil(arguments.integer("samples", samples) / self._members)
+        engine.refresh()  # After an edit to the model, this empties what the dispatcher knows.
+        self._turns = engine.dispatcher("sample").find("turns", lambda: turns_of(engine.model))
+        rounds = math.ceil(arguments.integer("samples", samples) / self._turns)
         if seed is None:  # It follows from `set_random_seed`, yet moves nothing that training uses.
             seed = int(engine.shuffle_seed.state) - next(engine.sampling_calls)
         self.salts = seeds.host_generator(seed).integers(0, 2**64, rounds, np.uint64)
@@ -123,7 +124,7 @@ class Pass:
         )
 
     def warn_if_all_equal(self) -> None:
-        if not self.has_noise and self._members == 1:
+        if not self.has_noise and self._turns == 1:
             warnings.warn(
                 f"Model {self.engine.model.name!r} has no active dropout, so all its samples are "
                 "equal.",

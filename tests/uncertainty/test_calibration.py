@@ -265,13 +265,17 @@ def test_an_ensemble_answers_from_its_members(tmp_path):
 
 def test_an_ensemble_trains_its_members_apart_and_widens_where_they_disagree():
     members = [network(1, "mse") for _ in range(3)]
-    members[2] = keras.Sequential(members[2].layers)  # It takes the ensemble's optimizer.
-    alone, ensemble = copy.deepcopy(members[1]), keras.models.Ensemble(members)
-    ensemble.compile("adam", "mse")
+    members[2] = keras.Sequential(members[2].layers)
+    ensemble = keras.models.Ensemble(members)
+    for optimizer in ("rmsprop", "adam"):  # The last call counts, for each member.
+        ensemble.compile(optimizer, "mse")
+    alone = copy.deepcopy(members[1])
+    alone.compile("adam", "mse")
     for model in (alone, ensemble):
         model.fit(X[HELD], X[HELD, 0], **QUIET)
     np.testing.assert_equal(members[1].get_weights(), alone.get_weights())
     assert int(members[2].optimizer.iterations) == 13 and not int(ensemble.optimizer.iterations)
+    assert int(copy.deepcopy(ensemble).members[2].optimizer.iterations) == 13
     ensemble.calibrate(X[NEW], X[NEW, 0], **QUIET)
     near, far = (np.subtract(*ensemble.predict_interval(X[:99] * n)[::-1]).mean() for n in (1, 9))
     assert far > 2 * near
@@ -281,3 +285,23 @@ def test_an_ensemble_trains_its_members_apart_and_widens_where_they_disagree():
         keras.models.Ensemble([alone, alone])
     with pytest.raises(ValueError, match="same outputs"):
         keras.models.Ensemble([alone, network(2, "mse")]).predict(X[:2])
+
+
+def test_ensembles_within_a_model_give_their_members_in_turn():
+    members = [network(1, "mse") for _ in range(3)]
+    nested = keras.models.Ensemble([members[0], keras.models.Ensemble(members[1:])])
+    model = keras.Sequential([keras.Input((3,)), layers.Rescaling(2.0), nested])
+    each = np.stack([member(2 * X[:4]) for member in members])
+    assert_allclose(model.predict_samples(X[:4], 4), each[[0, 1, 0, 2]], 1e-5)
+    assert_allclose(model.predict_uncertainty(X[:4], 4).mean, model.predict(X[:4]), atol=1e-6)
+
+
+def test_the_members_of_an_ensemble_may_read_tables():
+    table, members = {"year": [7, 8, None], "town": ["a", None, "b"]}, []
+    for kinds in ({"year": "integer_categorical"}, {"town": "string_categorical"}):
+        (space := keras.utils.FeatureSpace(kinds)).adapt(table)
+        members.append(keras.Sequential([space, layers.Dense(1)]))
+    each = [member.predict(table) for member in members]
+    ensemble = keras.models.Ensemble(members)
+    assert_allclose(ensemble.predict(table), np.mean(each, 0), 1e-5)
+    assert_allclose(ensemble.predict_samples(table, 2), each, 1e-5)
