@@ -1,13 +1,14 @@
 """What `calibrate` learns about each output, and the predictions that rest on it."""
 
 import functools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from keraslite.backend import seeds, tree
+from keraslite.backend.tensor import Tensor
 from keraslite.training.engine import Engine
 from keraslite.uncertainty import held_out, readouts, sets
 from keraslite.uncertainty.heads import Floats, Head, heads_of
@@ -19,6 +20,8 @@ from keraslite.uncertainty.ranks import conformal_rank
 Fitted = dict[str, Any]
 # What it needs of one batch, in arrays that are joined along their first axis.
 Arrays = dict[str, Floats]
+# A temperature is one number, so with a large vocabulary one step of each row is enough to fit it.
+_TEMPERED_LOGITS_A_ROW = 1024
 
 
 class Interval(NamedTuple):
@@ -40,11 +43,6 @@ class _Reading:
         summary = self._batch.read(readouts.summary, salts=self._batch.salts_that_differ)
         return [tree.flatten(summary.mean), tree.flatten(summary.std)]
 
-    @functools.cached_property
-    def _sampled_logits(self) -> Any:
-        salts = self._batch.salts_that_differ
-        return self._batch.read(readouts.sampled_logits, self.heads, salts=salts)
-
     def _with_columns(self, position: int, array: NDArray[Any]) -> Floats:
         head = self.heads[position]
         assert head is not None
@@ -59,9 +57,24 @@ class _Reading:
     def logits(self, position: int) -> Floats:
         return self._with_columns(position, self.outputs[position].logits)
 
-    def sampled_logits(self, position: int) -> Floats:
-        """(samples, rows, ..., classes)."""
-        return self._with_columns(position, self._sampled_logits[position]).swapaxes(0, 1)
+    def sampled_logits(self, picks: dict[int, held_out.Picks]) -> dict[int, Floats]:
+        """For each output's position, the samples at its picks: (n, draws, samples, classes)."""
+        places: list[Tensor | None] = [None] * len(self.heads)
+        shapes = {}
+        for i, (rows, steps) in picks.items():
+            row = self.outputs[i].values[:1]
+            numbered = self._with_columns(i, np.arange(row.size).reshape(row.shape))
+            chosen = numbered.reshape(-1, numbered.shape[-1])[steps]
+            shapes[i] = chosen.shape[1:]
+            indices = np.zeros((self._batch.padded_rows, *shapes[i]), np.int32)
+            indices[rows[:, 0]] = chosen
+            places[i] = Tensor(indices.reshape(len(indices), -1))
+        salts = self._batch.salts_that_differ
+        found = self._batch.read(readouts.sampled_logits, self.heads, places, salts=salts)
+        return {
+            i: found[i].reshape(*found[i].shape[:2], *shapes[i])[rows[:, 0]].swapaxes(1, 2)
+            for i, (rows, _) in picks.items()
+        }
 
     def like_targets(self, position: int, array: Floats) -> NDArray[np.floating]:
         """The reverse of `values`, in floats of at least 32 bits."""
@@ -99,17 +112,22 @@ def _regression_rows(reading: _Reading, position: int, picks: held_out.Picks, y:
     }
 
 
-def _class_rows(reading: _Reading, position: int, picks: held_out.Picks, truth: Any) -> Arrays:
-    head = reading.heads[position]
-    assert head is not None
-    logits = picks.of(reading.logits(position))
-    held_out.require_finite(np.maximum(logits, 0), "The held-out predictions")
-    samples = np.stack(list(map(picks.of, reading.sampled_logits(position))), -2)
-    flat = samples.reshape(-1, *samples.shape[-2:]), truth.reshape(-1, truth.shape[-1])
-    return {
-        "odds": sets.true_odds(head, logits, truth),
-        "losses": sets.temperature_losses(head, *flat)[None] / truth.shape[1],
+def _class_rows(
+    reading: _Reading, targets: dict[int, tuple[held_out.Picks, Any]]
+) -> Iterator[tuple[int, Arrays]]:
+    """For all the outputs that classify at once, so that the model is sampled only once."""
+    fewer = {
+        i: picks._replace(steps=picks.steps[:, : max(_TEMPERED_LOGITS_A_ROW // truth.shape[-1], 1)])
+        for i, (picks, truth) in targets.items()
     }
+    for i, samples in reading.sampled_logits(fewer).items() if targets else ():
+        head, (picks, truth), draws = reading.heads[i], targets[i], samples.shape[1]
+        assert head is not None
+        logits = picks.of(reading.logits(i))
+        held_out.require_finite(np.maximum(logits, 0), "The held-out predictions")
+        flat = samples.reshape(-1, *samples.shape[2:]).astype(np.float64)
+        losses = sets.temperature_losses(head, flat, truth[:, :draws].reshape(-1, truth.shape[-1]))
+        yield i, {"odds": sets.true_odds(head, logits, truth), "losses": losses[None] / draws}
 
 
 def _fitted(head: Head, batches: Sequence[Arrays]) -> Fitted:
@@ -147,16 +165,21 @@ def fit(engine: Engine, feed: Feed, y: Any, samples: int, seed: int) -> list[Fit
         outputs.scored = [position for position, head in enumerate(heads) if head]
         targets = outputs.targets(batch.data[1])
         weights = outputs.spread(batch.data[2], "sample_weight")
-        found: list[Arrays | None] = [None] * len(heads)
+        found: dict[int, Arrays] = {}
+        classified = {}
         for i, head in enumerate(heads):
             if head is None:
                 continue
             if targets[i] is None:
                 raise ValueError(f"`calibrate` needs targets, but has none for {outputs.label(i)}.")
             given = reading.outputs[i], targets[i], weights[i], generators[i]
-            summarize = _regression_rows if head.is_regression else _class_rows
-            found[i] = summarize(reading, i, *held_out.picked_targets(head, *given))
-        return found
+            picked = held_out.picked_targets(head, *given)
+            if head.is_regression:
+                found[i] = _regression_rows(reading, i, *picked)
+            else:
+                classified[i] = picked
+        found.update(_class_rows(reading, classified))
+        return list(map(found.get, range(len(heads))))
 
     batches = Pass(engine, samples, seed, shares_noise=True).score(feed, y, work)
     return [head and _fitted(head, x) for head, *x in zip(heads, *batches, strict=True)]

@@ -1,12 +1,13 @@
 """What each output of a model stands for, which its compiled loss tells."""
 
+import functools
+from types import FunctionType
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from keraslite import losses
-from keraslite.backend import tree
 from keraslite.losses.inferred import InferredCrossentropy
 from keraslite.serialization import registry
 
@@ -88,16 +89,33 @@ def heads_of(model: "Trainer", structure: Any, outputs: list[Output | None]) -> 
     ]
 
 
-def _head(loss: Any, output: Output) -> Head:
-    function = getattr(loss, "fn", None)
+def _parts_of(loss: Any) -> tuple[Any, dict[str, Any]]:
+    """The function behind a loss, if it has one, and those of its options that describe outputs."""
+    is_function = isinstance(loss, FunctionType | functools.partial)
+    function = loss if is_function else getattr(loss, "fn", None)
+    names = "from_logits", "axis", "ignore_class", "quantiles"
+    options = {name: getattr(loss, name) for name in names if hasattr(loss, name)}
+    if isinstance(function, functools.partial):
+        return function.func, function.keywords | options
+    return function, options
+
+
+def regression_head(loss: Any) -> Head:
+    """The head of an output that is known to be a regression."""
+    function, options = _parts_of(loss)
     if function is losses.gaussian_negative_log_likelihood:
         return Head("gaussian")
     if function is losses.quantile:
-        levels = getattr(loss, "quantiles", losses.distributions.DEFAULT_QUANTILES)
-        return Head("quantiles", quantiles=tuple(tree.flatten(levels)))
+        levels = options.get("quantiles", losses.distributions.DEFAULT_QUANTILES)
+        return Head("quantiles", quantiles=tuple(np.ravel(levels).tolist()))
+    return Head("point")
+
+
+def _head(loss: Any, output: Output) -> Head:
+    function, options = _parts_of(loss)
     is_built_in = registry.family_of(function) is not None
     name = function.__name__ if function and is_built_in else ""
-    from_logits = bool(getattr(loss, "from_logits", "hinge" in name))
+    from_logits = bool(options.get("from_logits", "hinge" in name))
     if isinstance(loss, InferredCrossentropy) or not is_built_in:
         # A user's loss says little, so the activation decides.
         is_class = output.activation or from_logits or isinstance(loss, InferredCrossentropy)
@@ -105,8 +123,8 @@ def _head(loss: Any, output: Output) -> Head:
         is_softmax = output.activation == "softmax" or (is_wide and not output.activation)
         name = "" if not is_class else "categorical" if is_softmax else "binary"
     if "categorical" in name or name == "kl_divergence":
-        axis = output.axis if output.activation == "softmax" else getattr(loss, "axis", -1)
-        return Head("classes", from_logits, axis or -1, getattr(loss, "ignore_class", None))
-    if "binary" in name or "hinge" in name or name == "dice":
+        axis = output.axis if output.activation == "softmax" else options.get("axis", -1)
+        return Head("classes", from_logits, axis or -1, options.get("ignore_class"))
+    if "binary" in name or "hinge" in name or name in ("dice", "tversky"):
         return Head("labels", from_logits)
-    return Head("point")
+    return regression_head(loss)

@@ -122,7 +122,8 @@ class Intervals:
         scores, sizes, thresholds = (x[:, None, None] for x in held)
         size = (sizes + self._size(scales, 1)[:, None]) / (len(self.errors) + 1)
         size = np.exp(size) if self.predicts_noise else size
-        starts, slopes = scores * size, size / scales
+        with np.errstate(invalid="ignore"):  # A row far from all others may have infinite scales.
+            starts, slopes = scores * size, size / scales
         largest = np.zeros(scales.shape[1:])
         for start, slope, limit in zip(starts, slopes, thresholds * scales, strict=True):
             with np.errstate(divide="ignore", invalid="ignore", over="ignore"):

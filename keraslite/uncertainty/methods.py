@@ -15,7 +15,7 @@ from keraslite.uncertainty.fingerprints import Fingerprint
 from keraslite.uncertainty.passes import Batch, Feed, Pass
 from keraslite.uncertainty.readouts import Uncertainty
 
-_STALE = "The weights or dropout rates of model {!r} have changed since it was calibrated"
+_STALE = "The weights, layers or dropout rates of model {!r} have changed since it was calibrated"
 _REMEDY = "Call `calibrate(x, y)` on rows that it was not trained on."
 
 
@@ -48,7 +48,8 @@ class UncertaintyMethods(Trainer):
 
     Common arguments:
         x: The inputs, in any form that `predict` takes.
-        batch_size: The rows of arrays to take at a time; 256 by default. It changes no result.
+        batch_size: The rows of arrays to take at a time, which changes no result. By default 256,
+            or as few as 32 if rows are large.
         verbose: 0 is silent and 1 shows a bar. With "auto", a single batch shows none.
         steps: The number of batches to take; by default, all of the data.
     """

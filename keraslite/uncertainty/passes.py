@@ -22,8 +22,10 @@ from keraslite.training.sampling import Noise, Readout, SampleStep, turns_of
 
 T = TypeVar("T")
 
-# Every sample passes over all the weights, so a batch must be large enough to be worth that.
-DEFAULT_BATCH_SIZE = 256
+# Every sample passes over all the weights, so small rows come in larger batches than in `predict`.
+_MOST_MERGED_BATCHES = 8
+# The largest tensor of such a batch stays within this.
+_MOST_MERGED_BYTES = 16 << 20
 
 
 class Feed(NamedTuple):
@@ -69,6 +71,7 @@ class Batch:
         if padded > size and self.noise.axes is not None and dispatcher.footprint(inputs):
             size = padded  # A few sizes serve all. Repeating a row fails no check.
             inputs = map_arrays(lambda x: x[np.minimum(np.arange(size), self.rows - 1)], inputs)
+        self.padded_rows = size
         self._inputs, self._first_row = inputs, 0 if owner.shares_noise else first_row
         positions = np.zeros(size, int) if owner.shares_noise else first_row + np.arange(size)
         self._words = Tensor(row_noise.words_of(positions))
@@ -82,7 +85,7 @@ class Batch:
         result = self._dispatcher.run_batch(
             self._inputs, axes, self._words, readout, Tensor(used), *options
         )
-        if len(self._words) == self.rows:
+        if self.padded_rows == self.rows:
             return result
         return map_arrays(lambda x: x[: self.rows] if isinstance(x, np.ndarray) else x, result)
 
@@ -131,10 +134,21 @@ class Pass:
                 stacklevel=4,
             )
 
+    def _merged(self, source: ArraySource) -> ArraySource:
+        """Larger batches, as far as they fit in memory and cannot change what `predict` gives."""
+        if source.steps == 1:
+            return source
+        first = source.sample()
+        inputs = (first[0], None, None) if self.has_targets else first
+        if (footprint := self.engine.dispatcher("sample").footprint(inputs)) is None:
+            return source
+        fitting = _MOST_MERGED_BYTES // (footprint.bytes_a_row * source.batch_size)
+        return source.merged(min(1 << max(fitting.bit_length() - 1, 0), _MOST_MERGED_BATCHES))
+
     @interruptible
     def _run(self, source: Source, feed: Feed, work: Callable[[Batch], T]) -> list[T]:
         if isinstance(source, ArraySource) and feed.batch_size is None and feed.steps is None:
-            source = source.merged(DEFAULT_BATCH_SIZE // source.batch_size)
+            source = self._merged(source)
         most_rows = source.batch_size if isinstance(source, ArraySource) else None
         verbose = 0 if feed.verbose == "auto" and source.steps == 1 else feed.verbose
         callbacks = loops.callback_list(self.engine, None, verbose, source)

@@ -37,6 +37,9 @@ class Uncertainty(Summary):
 
     total_std: Any = None
 
+    def __repr__(self) -> str:
+        return f"{super().__repr__()[:-1]}, total_std={self.total_std!r})"
+
 
 def plain(
     predictor: Predictor, salts: Tensor, heads: Sequence[Head | None]
@@ -66,11 +69,21 @@ def samples(predictor: Predictor, salts: Tensor) -> Any:
     return map_arrays(in_turns, *control_flow.loop(step, (), salts, 0, len(salts))[1])
 
 
-def sampled_logits(predictor: Predictor, salts: Tensor, heads: Sequence[Head | None]) -> Any:
-    """For each output that classifies, the `samples` of its logits."""
+def sampled_logits(
+    predictor: Predictor, salts: Tensor, heads: Sequence[Head | None], places: list[Tensor | None]
+) -> Any:
+    """For each output that classifies, the `samples` of its logits at a few `places` of each row.
+
+    Those are (rows, count), and index a row's flattened logits. All the samples of all the pixels
+    of an image would not fit in memory.
+    """
+
+    def picked(logits: Any, indices: Tensor) -> Any:
+        return ops.take_along_axis(ops.reshape(logits, (len(indices), -1)), indices, 1)
 
     def sampled(salt: Tensor) -> list[Any]:
-        return [_class_logits(outputs, heads) for outputs in predictor.sampled(salt)]
+        each = (zip(_class_logits(y, heads), places, strict=True) for y in predictor.sampled(salt))
+        return [[None if i is None else picked(z, i) for z, i in pairs] for pairs in each]
 
     return samples(predictor._replace(sampled=sampled), salts)
 

@@ -1,6 +1,7 @@
 """`calibrate` and what rests on it, through the public methods."""
 
 import copy
+import functools
 import math
 import pickle
 
@@ -10,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import keraslite as keras
 from keraslite import layers, losses
+from keraslite.uncertainty.passes import Batch
 from tests.support import BACKENDS
 
 RNG = np.random.default_rng(0)
@@ -108,6 +110,7 @@ def test_tied_errors_stay_inside_their_intervals():
     [
         ("sparse_categorical_crossentropy", "softmax", False),
         (losses.CategoricalCrossentropy(from_logits=True), None, True),
+        (functools.partial(losses.sparse_categorical_crossentropy, from_logits=True), None, False),
         (lambda y, p: losses.mse(y, p), "softmax", True),
     ],
 )
@@ -226,6 +229,18 @@ def test_any_change_makes_it_stale_until_it_is_undone(change):
     assert_array_equal(model.predict_interval(X[:4]), expected)
 
 
+def test_a_layer_without_weights_makes_it_stale_too():
+    model, _ = calibrated_regression()
+    model.add(layers.Rescaling(5.0))
+    with pytest.raises(ValueError, match="have changed since"):
+        model.predict_interval(X[:4])
+    model.pop()
+    assert model.predict_interval(X[:4]).lower.shape == (4, 2)
+    model.layers[0].activation = keras.activations.tanh
+    with pytest.raises(ValueError, match="have changed since"):
+        model.predict_interval(X[:4])
+
+
 def test_mistakes_are_named_and_keep_the_last_calibration():
     model = network(1, "mse")
     with pytest.raises(ValueError, match=r"not calibrated\. Call `calibrate"):
@@ -305,3 +320,17 @@ def test_the_members_of_an_ensemble_may_read_tables():
     ensemble = keras.models.Ensemble(members)
     assert_allclose(ensemble.predict(table), np.mean(each, 0), 1e-5)
     assert_allclose(ensemble.predict_samples(table, 2), each, 1e-5)
+
+
+def test_the_temperature_of_images_comes_from_the_right_pixels_of_few_rows_at_a_time(monkeypatch):
+    """The classes are on the first axis, and a row is too large for batches to be merged."""
+    monkeypatch.setattr("keraslite.uncertainty.passes._MOST_MERGED_BYTES", 64 * 120 * 4)
+    x = np.random.default_rng(0).normal(0, 4, (150, 3, 5, 8)).astype("float32")
+    p = softmax(np.moveaxis(x, 1, -1) / 2)
+    model = identity((3, 5, 8), losses.SparseCategoricalCrossentropy(True, axis=1))
+    model.add(layers.Rescaling(3.0))
+    sizes, read = set(), Batch.read
+    monkeypatch.setattr(Batch, "read", lambda x, *a, **k: sizes.add(x.rows) or read(x, *a, **k))
+    model.calibrate(x, drawn(p), **QUIET)
+    assert sizes == {64, 22}
+    assert_allclose(np.moveaxis(model.predict_uncertainty(x[:9]).mean, 1, -1), p[:9], atol=0.03)
