@@ -1,6 +1,7 @@
 """What the three estimators share: parameters, reading `X`, and making and training the model."""
 
 import contextlib
+import inspect
 import math
 import numbers
 from collections.abc import Callable, Mapping
@@ -12,7 +13,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, check_array, check_consistent_length, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from keraslite import columns
+from keraslite import columns, losses
 from keraslite.backend import seeds, tree
 from keraslite.callbacks import History
 from keraslite.models import Model
@@ -68,8 +69,8 @@ class Wrapper(BaseEstimator):  # type: ignore[misc]
 
     @property
     def epoch_(self) -> int:
-        """The number of epochs that the last `fit` ran."""
-        return len(self.history_.epoch)
+        """The number of epochs that the last `fit` ran; for an ensemble, the most of any member."""
+        return max(len(history.epoch) for history in tree.flatten(self.history_))
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The constructor's arguments.
@@ -143,7 +144,7 @@ class Wrapper(BaseEstimator):  # type: ignore[misc]
             return self.model if self.warm_start else self._copy_of(self.model)
         made = self.model
         if callable(made):
-            made = made(X=X, y=targets, **(self.model_kwargs or {}))
+            made = _called(made, X, targets, self.model_kwargs or {})
         if not isinstance(made, Model):
             raise TypeError(
                 f"`model` must be a keraslite model, or a function that returns one; received "
@@ -204,6 +205,23 @@ def output_width(model: Model, X: Any) -> int:
         first = X.head(1) if hasattr(X, "head") else X[:1]
         shape = tree.flatten(model.predict(first, verbose=0))[0].shape
     return int(math.prod(shape[1:]))
+
+
+def _called(function: Callable[..., Any], X: Any, y: Any, options: Mapping[str, Any]) -> Any:
+    """Keras passes `X` and `y` by name. A function that has other names gets them by position."""
+    try:
+        inspect.signature(function).bind(X=X, y=y, **options)
+    except TypeError:
+        return function(X, y, **options)
+    return function(X=X, y=y, **options)
+
+
+def loss_of(model: Model) -> Any:
+    """The loss of a model with one output: an object, or a name that only `compile` knows."""
+    loss = next(iter(tree.flatten(model.loss)), None)
+    with contextlib.suppress(ValueError):  # Such as "crossentropy".
+        loss = losses.get(loss)
+    return loss
 
 
 def _seeded(random_state: Any) -> contextlib.AbstractContextManager[None]:

@@ -1,6 +1,5 @@
 """A model as a classifier: from labels to targets, and from outputs to probabilities."""
 
-import contextlib
 from typing import Any
 
 import numpy as np
@@ -9,11 +8,10 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags, check_array, column_or_1d, compute_sample_weight
 from sklearn.utils.multiclass import check_classification_targets, is_multilabel
 
-from keraslite import layers, losses
-from keraslite.backend import tree
+from keraslite import layers
 from keraslite.callbacks import History
-from keraslite.models import Model
-from keraslite.wrappers.base import Wrapper, output_width
+from keraslite.models import Ensemble, Model
+from keraslite.wrappers.base import Wrapper, loss_of, output_width
 
 # Outputs that these losses train are estimates of the targets, and so of probabilities.
 _ON_PROBABILITIES = ("crossentropy", "error", "huber", "divergence")
@@ -24,8 +22,8 @@ class SKLearnClassifier(ClassifierMixin, Wrapper):  # type: ignore[misc]
 
     The model's function gets `y` one-hot, so `y.shape[1]` is the number of classes. The model may
     give probabilities or logits, may have a sparse loss, and for two classes may have one output.
-    A `y` with several columns of 0 and 1 is multi-label. `class_weight`, among the arguments of
-    `fit`, is "balanced" or a dict by label.
+    A `y` with several columns of 0 and 1 is multi-label, or one-hot if the model picks one class.
+    `class_weight`, among the arguments of `fit`, is "balanced" or a dict by label.
 
     >>> def logistic(X, y):
     ...     model = keraslite.Sequential([keraslite.layers.Dense(y.shape[1], "softmax")])
@@ -47,15 +45,17 @@ class SKLearnClassifier(ClassifierMixin, Wrapper):  # type: ignore[misc]
     def predict(self, X: Any) -> NDArray[Any]:
         """The likeliest label of each sample. For a multi-label `y`, a 0 or 1 for each label."""
         scores = self.decision_function(X)
-        if self._label_dtype is not None:
+        if self._is_multi_label:
             return (scores > 0).astype(self._label_dtype)
+        if self._label_dtype is not None:
+            return (scores.argmax(axis=1)[:, None] == self.classes_).astype(self._label_dtype)
         chosen = (scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)
         return np.asarray(self.classes_[chosen])
 
     def predict_proba(self, X: Any) -> NDArray[Any]:
         """The probabilities (N, classes), in the order of `classes_`."""
         logits = self._logits(X)
-        if self._label_dtype is not None:
+        if self._is_multi_label:
             return np.asarray(np.exp(-np.logaddexp(0, -logits)))
         odds = np.exp(logits - logits.max(axis=1, keepdims=True))
         return np.asarray(odds / odds.sum(axis=1, keepdims=True))
@@ -66,11 +66,18 @@ class SKLearnClassifier(ClassifierMixin, Wrapper):  # type: ignore[misc]
         is_binary = self._label_dtype is None and len(self.classes_) == 2
         return logits[:, 1] - logits[:, 0] if is_binary else logits
 
+    @property
+    def _is_multi_label(self) -> bool:
+        """Whether `y` had columns of 0 and 1, and the model judges each of them on its own."""
+        if self._label_dtype is None or "categorical" in _loss_of(self.model_)[1]:
+            return False
+        return _last_activation(self.model_) != "softmax"
+
     def _logits(self, X: Any) -> NDArray[Any]:
         """A column for each class, also where the model has one output for two classes."""
         outputs = self._outputs(X)
         outputs = outputs.reshape(len(outputs), -1).astype(np.result_type(outputs, np.float32))
-        is_softmax = self._label_dtype is None and outputs.shape[1] > 1
+        is_softmax = not self._is_multi_label and outputs.shape[1] > 1
         if not _gives_logits(self.model_, is_softmax):
             tiny = np.finfo(outputs.dtype).tiny
             against = 0 if is_softmax else np.log(np.maximum(1 - outputs, tiny))
@@ -81,6 +88,8 @@ class SKLearnClassifier(ClassifierMixin, Wrapper):  # type: ignore[misc]
 
     def _encoded(self, y: Any, reset: bool) -> NDArray[Any]:
         y = check_array(y, ensure_2d=False, dtype=None, input_name="y", estimator=self)
+        if y.dtype == object and any(label is None for label in y.flat):
+            raise ValueError("`y` has missing labels. Leave out those samples.")
         check_classification_targets(y)
         if reset:
             # For a multi-label `y` its dtype, which predictions get too; otherwise None.
@@ -128,11 +137,19 @@ class SKLearnClassifier(ClassifierMixin, Wrapper):  # type: ignore[misc]
 
 def _loss_of(model: Model) -> tuple[Any, str]:
     """The model's loss, and its names in lower case."""
-    loss = next(iter(tree.flatten(model.loss)), None)
-    with contextlib.suppress(ValueError):  # "crossentropy" is a name only to `compile`.
-        loss = losses.get(loss)
+    loss = loss_of(model)
     name = loss if isinstance(loss, str) else getattr(loss, "__name__", type(loss).__name__)
     return loss, name.lower()
+
+
+def _last_activation(model: Model) -> str | None:
+    """The name of the last layer's activation, if the model's graph shows one."""
+    last: Any = model.members[0] if isinstance(model, Ensemble) else model
+    while graph := getattr(last, "_keras_graph", None):
+        last = graph.origin(graph.outputs[0]).node.operation
+    if isinstance(last, layers.Softmax):
+        return "softmax"
+    return getattr(getattr(last, "activation", None), "__name__", None)
 
 
 def _gives_logits(model: Model, is_softmax: bool) -> bool:
@@ -140,11 +157,7 @@ def _gives_logits(model: Model, is_softmax: bool) -> bool:
     loss, name = _loss_of(model)
     if getattr(loss, "from_logits", False):
         return True
-    last: Any = model
-    while graph := getattr(last, "_keras_graph", None):
-        last = graph.origin(graph.outputs[0]).node.operation
-    activation = getattr(getattr(last, "activation", None), "__name__", None)
-    if isinstance(last, layers.Softmax) or activation in ("softmax", "sigmoid"):
+    if (activation := _last_activation(model)) in ("softmax", "sigmoid"):
         return False
     if is_softmax and activation is not None:
         return True

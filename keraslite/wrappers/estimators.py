@@ -11,7 +11,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from keraslite.callbacks import History
 from keraslite.models import Model
-from keraslite.wrappers.base import Wrapper, is_text, output_width
+from keraslite.uncertainty.heads import regression_head
+from keraslite.wrappers.base import Wrapper, is_text, loss_of, output_width
 
 
 class SKLearnRegressor(RegressorMixin, Wrapper):  # type: ignore[misc]
@@ -33,8 +34,12 @@ class SKLearnRegressor(RegressorMixin, Wrapper):  # type: ignore[misc]
         return tags
 
     def predict(self, X: Any) -> NDArray[Any]:
-        """The predictions, shaped like the `y` that `fit` was given."""
+        """The predictions, shaped like the `y` that `fit` was given.
+
+        With a Gaussian loss they are the means, and with a quantile loss the medians.
+        """
         outputs = self._outputs(X)
+        outputs = regression_head(loss_of(self.model_)).center(outputs)
         if not self._is_flat:
             return outputs.astype(np.float64)  # scikit-learn asks that of several outputs.
         if outputs.size != len(outputs):

@@ -173,6 +173,25 @@ def test_sample_weights_are_routed():
     assert seen == [[3, 4], [1, 2]]
 
 
+@pytest.mark.parametrize(("loss", "units", "column"), [("gaussian_nll", 2, 0), ("quantile", 3, 1)])
+def test_a_regressor_with_a_distribution_predicts_its_center(loss, units, column):
+    ours = SKLearnRegressor(lambda rows, targets: linear(rows, targets, loss, None, units, 0.01))
+    predictions = ours.fit(X, X[:, 0]).predict(X[:4])
+    np.testing.assert_allclose(predictions, ours.model_.predict(X[:4])[:, column], 1e-6)
+
+
+def test_one_hot_targets_of_a_categorical_loss_are_one_class_each():
+    arguments = {"loss": losses.CategoricalCrossentropy(from_logits=True)}
+    named, one_hot = (
+        SKLearnClassifier(linear, model_kwargs=arguments, random_state=0).fit(X, y)
+        for y in (LABELS, pd.get_dummies(LABELS))
+    )
+    np.testing.assert_allclose(one_hot.predict_proba(X), named.predict_proba(X), 1e-5)
+    np.testing.assert_array_equal(one_hot.predict(X), named.predict(X)[:, None] == named.classes_)
+    with pytest.raises(ValueError, match="missing labels"):
+        named.fit(X[:3], pl.Series(["a", None, "b"]))
+
+
 def test_a_frame_with_gaps_points_to_feature_space():
     with pytest.raises(ValueError, match=r"(?s)NaN.*FeatureSpace"):
         SKLearnRegressor(linear).fit(pl.DataFrame({"a": [1.0, None]}), [0.0, 1.0])
