@@ -167,6 +167,11 @@ def test_a_clone_takes_missing_values_once_it_has_the_weights(tmp_path):
     np.testing.assert_array_equal(clone(frame), model(frame))
 
 
+def test_a_constant_column_is_only_centered():
+    space = adapted(data=COLUMNS | {"km/h": [0.1] * 6})
+    assert float(space(COLUMNS)[2, 0]) == pytest.approx(2.9)
+
+
 def test_it_saves_alone_and_adapts_again(tmp_path):
     adapted().save(tmp_path / "space.keras")
     space = keraslite.models.load_model(tmp_path / "space.keras")
@@ -188,7 +193,10 @@ def test_it_saves_alone_and_adapts_again(tmp_path):
         (lambda: FeatureSpace({"a": FeatureSpace.integer_hashed(3, "int")}), "concatenated"),
         (lambda: adapted(data=COLUMNS | {"km/h": [None] * 6}), "'km/h'. Every value"),
         (lambda: adapted(data=COLUMNS | {"km/h": [1, 2, np.inf] * 2}), "inf at row 2"),
-        (lambda: adapted(data=COLUMNS | {"km/h": [1, "2", 3] * 2}), r"'km/h'.*\[1\] is '2'"),
+        (
+            lambda: adapted(data=COLUMNS | {"km/h": [1, "2", 3] * 2}),
+            r"'km/h'.*\[1\] is '2'.*null_",
+        ),
         (lambda: adapted(data=COLUMNS | {"town": [1] * 6}), "'town'. Expected strings"),
         (lambda: adapted(data=COLUMNS | {"user": [1.5] * 6}), "'user'. Expected 64-bit"),
         (lambda: adapted(data=COLUMNS | {"user": np.full(6, 2.0**60)}), "lost digits"),

@@ -110,6 +110,9 @@ def adapt(feature: Feature, values: NDArray[Any]) -> None:
     if not must_adapt(layer):
         return
     layer.adapt(values[~np.isnan(values[:, 0])] if values.dtype.kind == "f" else values)
+    if isinstance(layer, layers.Normalization) and np.nanmin(values) == np.nanmax(values):
+        # As in a fold that lacks a rare flag. Any other value would be divided by nearly zero.
+        layer.adapt_variance.assign(np.ones(layer.adapt_variance.shape))
     if isinstance(layer, IndexLookup) and layer.idf_weights is None:
         # The missing category goes first, so its index does not depend on how common it is.
         tokens, (_, missing) = layer.get_vocabulary(False), input_options(feature)

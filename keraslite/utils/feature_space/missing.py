@@ -21,6 +21,10 @@ from keraslite.symbolic import KerasTensor
 MISSING_STRING = ""
 MISSING_INTEGER = -(2**63)
 _FLOATS = (float, np.floating, decimal.Decimal)
+_PARSE_FIRST = (
+    " Numbers are read as text if a file's marks for gaps are unknown to the reader: name them, "
+    "as in Polars's `null_values='NA'` or pandas's `na_values='?'`."
+)
 
 
 class FeatureInput(InputLayer):
@@ -60,7 +64,9 @@ class FeatureInput(InputLayer):
             else:
                 array = _floats(array) if "float" in self.dtype else self._integers(array)
         except ValueError as error:
-            raise ValueError(f"Cannot read the feature {self.column!r}. {error}") from None
+            is_text = self.dtype != "string" and any(isinstance(x, str) for x in array.flat)
+            remedy = _PARSE_FIRST if is_text else ""
+            raise ValueError(f"Cannot read the feature {self.column!r}. {error}{remedy}") from None
         return array[:, None] if array.ndim == 1 else array
 
     def _strings(self, array: NDArray[Any]) -> NDArray[Any]:
