@@ -32,7 +32,7 @@ def report() -> str:
 
 def convert(source: str, target: str, modules: Sequence[str] = ()) -> None:
     """Write the model in `source` as `target`, after importing the `modules` that it needs."""
-    suffix = Path(target).suffix
+    suffix = Path(target).suffix.lower()
     if suffix not in (".onnx", ".keras"):
         raise ValueError(f"The target must end in .onnx or .keras; received {target!r}.")
     for module in modules:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
+import numpy as np
 import onnx
 from numpy.typing import NDArray
 from onnx import helper, numpy_helper
@@ -32,7 +33,7 @@ def write(
 ) -> list[Path]:
     """Write and validate the file, and return it and any file of weights beside it."""
     opset, newest = DEFAULT_OPSET if version is None else version, onnx.defs.onnx_opset_version()
-    if type(opset) is not int or not OLDEST_OPSET <= opset <= newest:
+    if not isinstance(opset, int | np.integer) or not OLDEST_OPSET <= opset <= newest:
         raise ValueError(
             f"`opset_version` must be from {OLDEST_OPSET} to {newest}; received {version!r}."
         )
@@ -43,7 +44,7 @@ def write(
     ]
     for rewriter in _PASSES:
         outputs = rewriter(program.builder).run(outputs)
-    file = File(program, opset, repeatable)
+    file = File(program, int(opset), repeatable)
     graph = translate(Graph(file), program.inputs, dict(zip(program.outputs, outputs, strict=True)))
     graph.name = program.name
     used = _pruned(graph)

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from keraslite.models.model import Model
 
 FORMATS = ("onnx",)
+# A file with such a name would not open, and might take the place of the saved model.
+_OTHER_FORMATS_SUFFIXES = (".keras", ".h5", ".hdf5", ".tflite", ".ort")
 
 
 class Exporter(Protocol):
@@ -40,7 +42,7 @@ class Exporter(Protocol):
 
 
 def _exporter(format: str) -> Exporter:
-    arguments.one_of("format", format, FORMATS)
+    format = arguments.one_of("format", format, FORMATS)
     try:
         return cast(Exporter, importlib.import_module(f"keraslite_{format}"))
     except ImportError as error:
@@ -48,6 +50,20 @@ def _exporter(format: str) -> Exporter:
             f'Exporting needs the extra "{format}": pip install ".[{format}]" in the checkout of '
             f"keraslite. {error}."
         ) from error
+
+
+def _target(filepath: filesystem.FilePath) -> Path:
+    target = Path(text := filesystem.writable_path(filepath))
+    if not target.parent.is_dir():
+        raise FileNotFoundError(errno.ENOENT, "Cannot export into a missing folder", text)
+    if target.is_dir() or not os.path.basename(text):
+        raise IsADirectoryError(errno.EISDIR, "The path of an export is a folder", text)
+    if target.suffix.lower() in _OTHER_FORMATS_SUFFIXES:
+        raise ValueError(
+            f"`export` writes an ONNX file, but {text!r} ends as another format's does. End it in "
+            ".onnx, or use `save` for a .keras file."
+        )
+    return target
 
 
 @detached
@@ -60,11 +76,7 @@ def export_model(
     version: int | None,
 ) -> None:
     """See `Model.export`."""
-    exporter, target = _exporter(format), Path(filesystem.writable_path(filepath))
-    if not target.parent.is_dir():
-        raise FileNotFoundError(errno.ENOENT, "Cannot export into a missing folder", str(target))
-    if target.is_dir():
-        raise IsADirectoryError(errno.EISDIR, "The path of an export is a folder", str(target))
+    exporter, target = _exporter(format), _target(filepath)
     signature = signature_of(model, input_signature)
     # Beside the target, since the usual temporary folder may be too small for the weights.
     scratch = tempfile.TemporaryDirectory(files.PARTIAL, ".export.", target.parent, True)

@@ -49,7 +49,7 @@ class Signature(NamedTuple):
 
 def signature_of(model: "Model", given: Any, fixed_batch: bool = False) -> Signature:
     """From an `input_signature`, or the model's own inputs, whose batch may stay `fixed_batch`."""
-    declared = None if model._keras_graph is None else model._keras_graph.input
+    declared = _declared(model)
     if given is None:
         nested = _as_first_called(model) if declared is None else declared
     else:
@@ -72,6 +72,7 @@ def signature_of(model: "Model", given: Any, fixed_batch: bool = False) -> Signa
         example = np.asarray(leaf) if _is_example(leaf) else None
         shape: list[int | str] = []
         for axis, size in enumerate(leaf.shape):
+            size = None if size == -1 else size  # As ONNX's own tools write an unknown size.
             is_free = example is not None or (given is None and not fixed_batch)
             if not axis and (size is None or is_free):
                 size = BATCH
@@ -80,12 +81,22 @@ def signature_of(model: "Model", given: Any, fixed_batch: bool = False) -> Signa
                 size = symbols.setdefault(axis_name, f"{name}_{axis}")
             shape.append(size if isinstance(size, str) else int(size))
         dtype = _dtype_of(leaf, example, default)
+        if given is None and dtype.kind in "iu":
+            dtype = _first_integers(model) or dtype
         inputs.append(Input(name, tuple(shape), dtype, example))
     return Signature(inputs, nested)
 
 
+def _declared(model: "Model") -> Any:
+    """The Inputs of the model's graph, if it has one. An Ensemble has its first member's."""
+    if members := getattr(model, "_keras_members", None):
+        return _declared(members[0])
+    return None if model._keras_graph is None else model._keras_graph.input
+
+
 def _is_example(leaf: object) -> bool:
-    return isinstance(leaf, np.ndarray | HasValue) or hasattr(leaf, "__dlpack__")
+    is_array = isinstance(leaf, HasValue) or hasattr(leaf, "__array__")
+    return is_array and not isinstance(leaf, KerasTensor)
 
 
 def _dtype_of(leaf: Any, example: NDArray[Any] | None, default: KerasTensor | None) -> DType:
@@ -94,6 +105,15 @@ def _dtype_of(leaf: Any, example: NDArray[Any] | None, default: KerasTensor | No
         dtype = None if default is None else default.dtype
     is_text = dtype.kind in "OSTU" if isinstance(dtype, np.dtype) else dtype in (str, "string")
     return np.dtype(object) if is_text else dtypes.as_dtype(dtype)
+
+
+def _first_integers(model: "Model") -> DType | None:
+    """The dtype of the integers that built a Sequential with no Input, which it has widened."""
+    if getattr(model, "_keras_declared", True) is None:
+        match model._keras_first_dtypes:
+            case [np.dtype(kind="i" | "u") as dtype]:
+                return dtype
+    return None
 
 
 def _counterparts(declared: Any, nested: Any) -> list[KerasTensor | None]:

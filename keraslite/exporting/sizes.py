@@ -26,6 +26,8 @@ BATCH = "batch"
 _BATCH_SIZES = (3, 1, 2, 4, 8)
 _LENGTHS = (7, 12, 3, 2, 16, 37, 32, 64, 75, 96, 128, 224, 256, 299, 384, 512, 1)
 _LARGEST_CHECKED_SIZE = 4096
+# For a model that takes none of those, such as one of sound. Their product stays within the last.
+_LONG_LENGTHS = (1024, 2048, 4096, 8000, 16000, 48000, 160000, 2**20)
 _LIBRARIES = Path(__file__).parents[1], Path(np.__file__).parent
 
 
@@ -74,6 +76,14 @@ class Conditions(NamedTuple):
                 yield sizes
 
 
+def long_sizes(names: Sequence[str], turn: int) -> Iterator[dict[str, int]]:
+    """Sizes for inputs that must be long. Each `turn` has another batch size."""
+    for length in _LONG_LENGTHS:
+        sizes = {name: turn + 1 if name == BATCH else length for name in names}
+        if length ** len(set(names) - {BATCH}) <= _LONG_LENGTHS[-1]:
+            yield sizes
+
+
 def running_layer() -> str:
     """The name and the class of the innermost layer that is being called, if any."""
     layer = calls.current_layer.get()
@@ -109,7 +119,8 @@ class ExportScope(Scope):
         self.refuse(
             f"{who} needs the size `{algebra.text(expression)}` as a Python number, as `len`, "
             "`range`, `float` and NumPy do, so the file would be right for only one size. Use "
-            "`ops.shape(x)[i]` with ops, and `ops.scan` for a loop, or fix that size with "
+            "`ops.shape(x)[i]` with ops, `ops.scan` for a loop, and `ops.convert_to_tensor` on a "
+            "NumPy table before you slice it, or fix that size with "
             f"`input_signature=[InputSpec(shape=..., dtype=...)]`.{_users_line()}"
         )
 

@@ -277,7 +277,9 @@ def _pooled(x: Tensor, window: Window) -> Tensor:
     match x.origin if is_float(x.dtype) else None:
         case "relu", (source,):
             return primitive("relu", _pooled(source, window))
-        case "add", (source, bias) if source.shape == x.shape and math.prod(bias.shape[:-1]) == 1:
+        case "add", (source, bias) if identical(
+            (source.shape, math.prod(bias.shape[:-1])), (x.shape, 1)
+        ):
             return primitive("add", _pooled(source, window), bias)
     lowest = -math.inf if is_float(x.dtype) else np.iinfo(x.dtype).min if x.dtype != bool else 0
     padded = window.padded(x, lowest)

@@ -95,6 +95,49 @@ def test_examples_stand_in_where_made_up_inputs_are_refused(tmp_path):
     file.assert_predicts_like(model, np.int32([501, 499, 500]))
 
 
+def test_made_up_inputs_stay_in_the_models_domain(tmp_path, monkeypatch):
+    """Negative ones give NaN, which the runtime's LSTM swallows, and which hides any fault."""
+    model = Sequential([Input((None, 3)), layers.Lambda(ops.sqrt), layers.LSTM(2)])
+    exported(model, tmp_path).assert_predicts_like(model, abs(floats(2, 4, 3)))
+    monkeypatch.setitem(translations.TRANSLATIONS, "log", translations.TRANSLATIONS["sqrt"])
+    with pytest.raises(ExportError, match="differs from"):
+        exported(of_function(lambda x: ops.sum(ops.log(x), 1)), tmp_path, spec(None, 50))
+
+
+def test_a_model_of_long_inputs_is_checked_on_long_ones(tmp_path):
+    model = Sequential([Input((None, 1)), layers.Conv1D(1, 4, 200), layers.Conv1D(1, 40)])
+    exported(model, tmp_path).assert_predicts_like(model, floats(2, 9000, 1))
+
+
+def test_rounding_may_tip_a_few_decisions(tmp_path, monkeypatch):
+    keraslite.config.set_dtype_policy("mixed_bfloat16")
+    best = layers.Lambda(lambda x: ops.argmax(x, -1))
+    model = Sequential([Input((500, 8)), layers.Dense(20, "tanh"), best])
+    (classes,) = exported(model, tmp_path)(x := floats(2, 500, 8))
+    assert 0 < (classes != model.predict(x, verbose=0)).mean() < 0.05
+    monkeypatch.setitem(translations.TRANSLATIONS, "tanh", translations.TRANSLATIONS["sin"])
+    model.layers[0].kernel.assign(3 * model.layers[0].kernel)
+    with pytest.raises(ExportError, match="differs from"):
+        exported(model, tmp_path)
+
+
+def test_a_saved_model_is_not_exported_over(tmp_path):
+    (model := dense()).save(path := tmp_path / "model.keras")
+    with pytest.raises(ValueError, match=r"End it in \.onnx"):
+        model.export(path)
+    with pytest.raises(IsADirectoryError):
+        model.export(f"{tmp_path}/serving/")
+    main(["convert", str(path), str(tmp_path / "MODEL.ONNX")])
+    assert sorted(x.name for x in tmp_path.iterdir()) == ["MODEL.ONNX", "model.keras"]
+
+
+def test_arguments_as_people_give_them(tmp_path):
+    table = pytest.importorskip("pandas").DataFrame(floats(3, 20))
+    for given in (table, spec(-1, 20)):
+        file = exported(dense(), tmp_path, given, format="ONNX", opset_version=np.int64(18))
+        assert list(file.inputs.values()) == [["batch", 20]]
+
+
 def test_bad_arguments(tmp_path):
     for options, message in [
         ({"format": "tf_saved_model"}, "onnx"),

@@ -108,6 +108,27 @@ def test_a_subclass_takes_the_inputs_of_its_first_call_or_those_given(tmp_path):
     file.assert_predicts_like(model, {"ids": tokens(1, 5)}, {"ids": tokens(3, 2)})
 
 
+def test_an_ensemble_has_the_inputs_of_its_members(tmp_path):
+    members = [
+        Sequential([Input((None,), dtype="int32", name="ids"), layers.Embedding(6, 2)])
+        for _ in range(2)
+    ]
+    file = exported(model := keraslite.models.Ensemble(members), tmp_path)
+    assert file.inputs == {"ids": ["batch", "ids_1"]}
+    file.assert_predicts_like(model, tokens(2, 5))
+
+
+def test_a_sequential_with_no_input_takes_the_integers_that_it_was_built_on(tmp_path):
+    model, pixels = Sequential([layers.Rescaling(1 / 255)]), np.uint8([[0, 9, 255]])
+    model.predict(pixels, verbose=0)
+    exported(model, tmp_path).assert_predicts_like(model, pixels)
+
+
+def test_pooling_a_residual_sum_does_not_branch_on_its_size(tmp_path):
+    model = of_function(lambda x: ops.max_pool(x + ops.tanh(x), 1, 2))
+    assert "If" not in exported(model, tmp_path, spec(None, None, 3)).operators
+
+
 def running_total(x, skipped=0):
     def step(total, row):
         total = ops.cond(ops.sum(row) > 0, lambda: total + row, lambda: total * x[:, 0])
