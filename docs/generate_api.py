@@ -1,24 +1,49 @@
 """Write api.md from the docstrings: `python docs/generate_api.py`."""
 
+import collections
 import importlib
 import inspect
+import operator
 import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from keraslite.public import MODULES
+import keraslite
+from keraslite import docstrings, public
 
 PAGE = Path(__file__).with_name("api.md")
-WITH_METHODS = ("Layer", "Model", "Sequential", "Variable")
+WITH_METHODS = """Layer Model Sequential Variable optimizers.Optimizer metrics.Metric
+    callbacks.History data.Dataset utils.FeatureSpace"""
+# An argument that so many entries of a section describe alike is shown once, at its start.
+FEWEST_SHARING = 3
 INTRODUCTION = """# API reference
 
-Generated from the docstrings by `python docs/generate_api.py`. Each entry gives the first
-paragraph; `help()` has the rest.
+Generated from the docstrings by `python docs/generate_api.py`. An entry gives the first paragraph
+and the arguments; `help()` has the rest. An argument that an entry leaves out is in the table at the
+start of its section.
 """
 
 
-def entry(name: str, item: Any) -> str:
+def one_line(text: str) -> str:
+    return " ".join(text.split())
+
+
+def arguments(item: Any) -> dict[str, str]:
+    return {name: one_line(text) for name, text in docstrings.section(item.__doc__).entries.items()}
+
+
+def shared_arguments(items: list[Any]) -> dict[str, str]:
+    """For each name, its commonest description, if enough of the items have that."""
+    counts = collections.Counter(pair for item in items for pair in arguments(item).items())
+    shared: dict[str, str] = {}
+    for (name, text), count in counts.most_common():
+        if count >= FEWEST_SHARING:
+            shared.setdefault(name, text)
+    return shared
+
+
+def entry(name: str, item: Any, shared: dict[str, str]) -> str:
     signature = inspect.signature(item.__init__ if inspect.isclass(item) else item)
     parameters = [
         p.replace(annotation=p.empty)
@@ -26,53 +51,46 @@ def entry(name: str, item: Any) -> str:
         if p.name not in ("self", "cls")
     ]
     shown = re.sub(r"<[^>]*>", "...", str(inspect.Signature(parameters)))
-    summary = " ".join((inspect.getdoc(item) or "").split("\n\n")[0].split())
-    return f"- **`{name}`**`{shown}`" + (f"<br>{summary}" if summary else "")
+    summary = one_line((inspect.getdoc(item) or "").split("\n\n")[0])
+    names_by_text = collections.defaultdict(list)
+    for argument, text in arguments(item).items():
+        if shared.get(argument) != text:
+            names_by_text[text].append(f"`{argument}`")
+    lines = [f"  - {', '.join(names)}: {text}" for text, names in names_by_text.items()]
+    return "\n".join([f"- **`{name}`**`{shown}`<br>{summary}", *lines])
 
 
-def public(owner: Any) -> Iterator[tuple[str, Any]]:
-    """What keraslite defines, each under its own name if it has aliases."""
-    found: dict[Any, str] = {}
-    for name, item in inspect.getmembers(owner):
-        defined = inspect.isfunction(item) or inspect.isclass(item)
-        if defined and not name.startswith("_") and item.__module__.startswith("keraslite"):
-            found[item] = name if name == item.__name__ else found.get(item, name)
-    return iter(
-        sorted(((name, item) for item, name in found.items()), key=lambda pair: pair[0].lower())
-    )
+def section(title: str, members: list[tuple[str, Any]]) -> str:
+    """The entries of `members`, each under its own name if it has aliases."""
+    names: dict[Any, str] = {}
+    for name, item in sorted(members, key=operator.itemgetter(0)):
+        names[item] = name if name == item.__name__ else names.get(item, name)
+    items = sorted(names, key=lambda item: names[item].lower())
+    shared = shared_arguments(items)
+    escaped = {name: text.replace("|", r"\|") for name, text in sorted(shared.items())}
+    rows = "".join(f"| `{name}` | {text} |\n" for name, text in escaped.items())
+    table = f"| Shared argument | Meaning |\n|---|---|\n{rows}\n" if rows else ""
+    return f"## {title}\n\n{table}" + "".join(f"{entry(names[x], x, shared)}\n" for x in items)
+
+
+def sections() -> Iterator[str]:
+    for name in sorted((*public.MODULES, *public.INNER_MODULES)):
+        module = importlib.import_module(name)
+        inspect.getmembers(module)  # This loads the names that wait for their first use.
+        if exports := list(public.exports(module)):
+            yield section(name, exports)
+    listed: set[Any] = set()
+    for owner in WITH_METHODS.split():
+        found = {}
+        for cls in reversed(docstrings.own_lineage(operator.attrgetter(owner)(keraslite))):
+            found |= {name: x for name, x in docstrings.methods(cls) if x.__doc__}
+        methods = [(name, method) for name, method in found.items() if method not in listed]
+        listed |= set(found.values())
+        yield section(f"Methods of {owner}", methods)
 
 
 def page() -> str:
-    sections, listed = [INTRODUCTION], set()
-    root = importlib.import_module("keraslite")
-    datasets = importlib.import_module("keraslite.datasets")
-    loaders = [
-        f"keraslite.datasets.{name}"
-        for name, item in vars(datasets).items()
-        if hasattr(item, "load_data")
-    ]
-    for module in (*MODULES, "keraslite.applications.imagenet_utils", *loaders):
-        exports = list(public(importlib.import_module(module)))
-        exported = getattr(importlib.import_module(module), "__all__", None)
-        is_package = hasattr(importlib.import_module(module), "__path__")
-        lines = [
-            entry(name, item)
-            for name, item in exports
-            if (name in exported if exported else is_package or item.__module__ == module)
-        ]
-        if lines:
-            sections.append(f"## {module}\n\n" + "\n".join(lines) + "\n")
-    for owner in WITH_METHODS:
-        methods = [
-            (name, item)
-            for name, item in public(getattr(root, owner))
-            if item not in listed and item.__doc__
-        ]
-        listed |= {item for _, item in methods}
-        sections.append(
-            f"## Methods of {owner}\n\n" + "\n".join(entry(*pair) for pair in methods) + "\n"
-        )
-    return "\n".join(sections)
+    return "\n".join([INTRODUCTION, *sections()])
 
 
 if __name__ == "__main__":

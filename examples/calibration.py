@@ -38,7 +38,7 @@ raw = np.quantile(samples, [0.05, 0.95], axis=0)
 model.calibrate(x[held_out], y[held_out], verbose=0)
 calibrated = model.predict_interval(x[test], coverage=0.9, verbose=0)
 for name, label, ends in ("a", "90% of the samples", raw), ("b", "predict_interval", calibrated):
-    keras.utils.plot_intervals(y[test], *ends, x=x[test], ax=axes[name])
+    keras.utils.plot_intervals(y[test], ends[0], ends[1], x=x[test], ax=axes[name])
     axes[name].set_ylabel(label)
 
 # A classifier of noisy digits, which learns its training rows by heart.

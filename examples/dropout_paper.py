@@ -39,7 +39,8 @@ options = parser.parse_args()
 
 train, test = keras.datasets.mnist.load_data(folder=options.folder)
 if options.validate:
-    train, test = [part[:-10_000] for part in train], [part[-10_000:] for part in train]
+    x, y = train
+    train, test = (x[:-10_000], y[:-10_000]), (x[-10_000:], y[-10_000:])
 (x_train, y_train), (x_test, y_test) = (
     (x[: options.images].reshape(-1, 784).astype("float32") / 255, y[: options.images])
     for x, y in (train, test)

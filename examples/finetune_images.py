@@ -19,7 +19,7 @@ splits = keras.datasets.fashion_mnist.load_data(options.folder)
     for (x, y), count in zip(splits, (options.train, options.test), strict=True)
 )
 keras.utils.set_random_seed(0)
-accuracies = {}
+accuracies: dict[str, float] = {}
 
 
 def fit(name, model, learning_rate, epochs, prepare=lambda x: x):

@@ -22,7 +22,7 @@ labels = np.repeat(range(len(classes)), [len(lines) for lines in classes])
 order = np.random.default_rng(0).permutation(len(texts))
 train, test = order[: options.train], order[options.train :][: options.test]
 keras.utils.set_random_seed(0)
-accuracies = {}
+accuracies: dict[str, float] = {}
 
 
 def fit(name, model, x, learning_rate, epochs):

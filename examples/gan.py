@@ -15,7 +15,7 @@ parser.add_argument("--images", type=int, help="use only this many")
 parser.add_argument("--picture", default="gan.png")
 options = parser.parse_args()
 
-(images, _), _ = keras.datasets.mnist.load_data(folder=options.folder)
+images = keras.datasets.mnist.load_data(folder=options.folder)[0][0]
 images = images[: options.images].reshape(-1, 784).astype("float32") / 255
 
 NOISE, CRITIC_STEPS, PENALTY = 32, 3, 10
@@ -47,16 +47,16 @@ class GAN(keras.Model):
     def generator_loss(self, count):
         return -ops.mean(self.critic(self.imagine(count)))
 
-    def train_step(self, real):
-        weights = self.critic.trainable_weights
+    def train_step(self, data):
+        weights, distance = self.critic.trainable_weights, 0.0
         for _ in range(CRITIC_STEPS):
             (_, distance), gradients = keras.value_and_grad(
                 self.critic_loss, weights, has_aux=True
-            )(real)
+            )(data)
             self.critic_optimizer.apply(gradients, weights)
 
         weights = self.generator.trainable_weights
-        _, gradients = keras.value_and_grad(self.generator_loss, weights)(len(real))
+        _, gradients = keras.value_and_grad(self.generator_loss, weights)(len(data))
         self.generator_optimizer.apply(gradients, weights)
 
         self.distance.update_state(distance)

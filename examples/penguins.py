@@ -43,7 +43,7 @@ def make_model(training, classes):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser = argparse.ArgumentParser(description=str(__doc__).splitlines()[0])
     parser.add_argument("csv", help="the path of penguins.csv")
     parser.add_argument("--output", default="penguins.keras")
     parser.add_argument("--epochs", type=int, default=30)

@@ -14,7 +14,7 @@ parser.add_argument("--images", type=int, help="use only this many")
 parser.add_argument("--picture", default="vae.png")
 options = parser.parse_args()
 
-(images, _), _ = keras.datasets.mnist.load_data(folder=options.folder)
+images = keras.datasets.mnist.load_data(folder=options.folder)[0][0]
 images = images[: options.images].reshape(-1, 784).astype("float32") / 255
 
 

@@ -10,6 +10,7 @@ Common arguments:
 from typing import Any
 
 from keraslite import ops
+from keraslite.hints import Tensors
 from keraslite.serialization import lookup_functions
 
 _get, serialize, deserialize = lookup_functions("activations")
@@ -31,7 +32,7 @@ def linear(x: Any) -> Any:
 
 def relu(
     x: Any, negative_slope: float = 0.0, max_value: float | None = None, threshold: float = 0.0
-) -> Any:
+) -> Tensors:
     """x above `threshold`, capped at `max_value`; below, negative_slope * (x - threshold).
 
     Args:
@@ -51,42 +52,42 @@ def relu(
     return result
 
 
-def exponential(x: Any) -> Any:
+def exponential(x: Any) -> Tensors:
     """e ** x."""
     return ops.exp(x)
 
 
-def mish(x: Any) -> Any:
+def mish(x: Any) -> Tensors:
     """x * tanh(softplus(x))."""
     return ops.multiply(x, ops.tanh(ops.softplus(x)))
 
 
-def elu(x: Any, alpha: float = 1.0) -> Any:
+def elu(x: Any, alpha: float = 1.0) -> Tensors:
     """x above 0, else alpha * (exp(x) - 1)."""
     return ops.elu(x, alpha)
 
 
-def celu(x: Any, alpha: float = 1.0) -> Any:
+def celu(x: Any, alpha: float = 1.0) -> Tensors:
     """x above 0, else alpha * (exp(x / alpha) - 1)."""
     return ops.celu(x, alpha)
 
 
-def selu(x: Any) -> Any:
+def selu(x: Any) -> Tensors:
     """`elu`, scaled so that it keeps a mean of 0 and a variance of 1."""
     return ops.selu(x)
 
 
-def leaky_relu(x: Any, negative_slope: float = 0.2) -> Any:
+def leaky_relu(x: Any, negative_slope: float = 0.2) -> Tensors:
     """x, times `negative_slope` below 0."""
     return ops.leaky_relu(x, negative_slope)
 
 
-def relu6(x: Any) -> Any:
+def relu6(x: Any) -> Tensors:
     """min(max(x, 0), 6)."""
     return ops.relu6(x)
 
 
-def gelu(x: Any, approximate: bool = False) -> Any:
+def gelu(x: Any, approximate: bool = False) -> Tensors:
     """x * P(N(0, 1) <= x), or its approximation by tanh.
 
     Args:
@@ -95,7 +96,7 @@ def gelu(x: Any, approximate: bool = False) -> Any:
     return ops.gelu(x, approximate)
 
 
-def glu(x: Any, axis: int = -1) -> Any:
+def glu(x: Any, axis: int = -1) -> Tensors:
     """The first half of `x` along `axis`, times the sigmoid of the second half.
 
     Args:
@@ -104,57 +105,57 @@ def glu(x: Any, axis: int = -1) -> Any:
     return ops.glu(x, axis)
 
 
-def sigmoid(x: Any) -> Any:
+def sigmoid(x: Any) -> Tensors:
     """1 / (1 + exp(-x))."""
     return ops.sigmoid(x)
 
 
-def hard_sigmoid(x: Any) -> Any:
+def hard_sigmoid(x: Any) -> Tensors:
     """x / 6 + 0.5, limited to the range from 0 to 1."""
     return ops.hard_sigmoid(x)
 
 
-def log_sigmoid(x: Any) -> Any:
+def log_sigmoid(x: Any) -> Tensors:
     """log(sigmoid(x)), without underflow."""
     return ops.log_sigmoid(x)
 
 
-def silu(x: Any) -> Any:
+def silu(x: Any) -> Tensors:
     """x * sigmoid(x)."""
     return ops.silu(x)
 
 
-def hard_silu(x: Any) -> Any:
+def hard_silu(x: Any) -> Tensors:
     """x * hard_sigmoid(x)."""
     return ops.hard_silu(x)
 
 
-def softmax(x: Any, axis: Any = -1) -> Any:
+def softmax(x: Any, axis: Any = -1) -> Tensors:
     """exp(x) / sum(exp(x)) along `axis`."""
     return ops.softmax(x, axis)
 
 
-def log_softmax(x: Any, axis: Any = -1) -> Any:
+def log_softmax(x: Any, axis: Any = -1) -> Tensors:
     """log(softmax(x)), without underflow."""
     return ops.log_softmax(x, axis)
 
 
-def softplus(x: Any) -> Any:
+def softplus(x: Any) -> Tensors:
     """log(1 + exp(x))."""
     return ops.softplus(x)
 
 
-def softsign(x: Any) -> Any:
+def softsign(x: Any) -> Tensors:
     """x / (1 + |x|)."""
     return ops.softsign(x)
 
 
-def tanh(x: Any) -> Any:
+def tanh(x: Any) -> Tensors:
     """The hyperbolic tangent."""
     return ops.tanh(x)
 
 
-def hard_tanh(x: Any) -> Any:
+def hard_tanh(x: Any) -> Tensors:
     """x, limited to the range from -1 to 1."""
     return ops.hard_tanh(x)
 

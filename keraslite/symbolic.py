@@ -97,7 +97,11 @@ class KerasTensor(Operators):
             "keraslite.ops on it, or wrap other code in a layer's `call`."
         )
 
-    __array__ = __bool__ = __float__ = __int__ = numpy = _refuse
+    __array__ = __bool__ = __float__ = __int__ = _refuse
+
+    def numpy(self) -> Any:
+        """An error, since a symbolic tensor has no value."""
+        return self._refuse()
 
     def __repr__(self) -> str:
         return f"<KerasTensor shape={self.shape}, dtype={self.dtype}, name={self.name}>"

@@ -27,6 +27,11 @@ def undescribed(item):
     return [name for name in docstrings.argument_names(item) if name not in described]
 
 
+def without_docstring():
+    """What has no docstring, not even that of a method which it overrides."""
+    return sorted(item.__qualname__ for item in public_items() if not inspect.getdoc(item))
+
+
 def report():
     return sorted(
         f"{item.__module__.replace('.', '/')}: {item.__qualname__}({', '.join(names)})"

@@ -1,7 +1,7 @@
 """The JAX backend: a thin mapping of the contract onto jax.numpy, lax and jit."""
 
 try:
-    from keraslite_jax.backend import JaxBackend
+    from keraslite_jax.backend import JaxBackend as JaxBackend
 except ModuleNotFoundError as error:
     if error.name not in ("jax", "jaxlib"):
         raise

@@ -3,19 +3,21 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from keraslite.hints import Tensors
+
 # Filled by `keraslite.ops`, which is built on this package and so cannot be imported by it.
 OPERATIONS: dict[str, Callable[..., Any]] = {}
 
 
-def _method(name: str) -> Callable[..., Any]:
+def _method(name: str) -> Callable[..., Tensors]:
     return lambda self, *args, **kwargs: OPERATIONS[name](self, *args, **kwargs)
 
 
-def _both_ways(name: str) -> tuple[Callable[..., Any], Callable[..., Any]]:
+def _both_ways(name: str) -> tuple[Callable[..., Tensors], Callable[..., Tensors]]:
     return _method(name), lambda self, other: OPERATIONS[name](other, self)
 
 
-def _on_flags(name: str) -> Callable[..., Any]:
+def _on_flags(name: str) -> Callable[..., Tensors]:
     """A logical operator. NumPy's are bitwise, which is the same only for 0 and 1."""
     return lambda *operands: OPERATIONS[name](*map(OPERATIONS["as_flags"], operands))
 
@@ -28,7 +30,7 @@ def _equality(name: str) -> Callable[..., Any]:
     return compare
 
 
-def _numpy_reduction(name: str) -> Callable[..., Any]:
+def _numpy_reduction(name: str) -> Callable[..., Tensors]:
     """A method that `np.sum(x)` and its kin can call, which pass `dtype` and `out`."""
 
     def reduce(
@@ -68,7 +70,7 @@ class Operators:
         return len(self.shape)
 
     @property
-    def T(self) -> Any:
+    def T(self) -> Tensors:
         return OPERATIONS["transpose"](self)
 
     def __len__(self) -> int:
@@ -79,7 +81,7 @@ class Operators:
     def __iter__(self) -> Iterator[Any]:
         return (self[row] for row in range(len(self)))
 
-    def reshape(self, *shape: Any) -> Any:
+    def reshape(self, *shape: Any) -> Tensors:
         """The same elements in another shape.
 
         Args:
@@ -87,13 +89,37 @@ class Operators:
         """
         return OPERATIONS["reshape"](self, shape[0] if len(shape) == 1 else shape)
 
-    def transpose(self, *axes: Any) -> Any:
+    def transpose(self, *axes: Any) -> Tensors:
         """The same elements with the axes in another order.
 
         Args:
             *axes: The axes in their new order, one by one or as a tuple. By default, reversed.
         """
         return OPERATIONS["transpose"](self, axes[0] if len(axes) == 1 else axes or None)
+
+    def astype(self, dtype: Any) -> Tensors:
+        """The values in another dtype.
+
+        Args:
+            dtype: The new dtype, or its name.
+        """
+        return OPERATIONS["cast"](self, dtype)
+
+    def squeeze(self, axis: Any = None) -> Tensors:
+        """The same elements without axes of size 1.
+
+        Args:
+            axis: The axis or axes to remove. None means all that have size 1.
+        """
+        return OPERATIONS["squeeze"](self, axis)
+
+    def ravel(self) -> Tensors:
+        """The same elements along one axis."""
+        return OPERATIONS["ravel"](self)
+
+    def copy(self) -> Tensors:
+        """A tensor of the present values."""
+        return OPERATIONS["copy"](self)
 
     __add__, __radd__ = _both_ways("add")
     __sub__, __rsub__ = _both_ways("subtract")
@@ -114,8 +140,7 @@ class Operators:
     __neg__, __pos__, __abs__ = _method("negative"), _method("copy"), _method("absolute")
     __getitem__ = _method("get_item")
 
-    astype, squeeze, copy = _method("cast"), _method("squeeze"), _method("copy")
-    flatten = ravel = _method("ravel")
+    flatten = ravel
     sum, prod, mean = _numpy_reduction("sum"), _numpy_reduction("prod"), _numpy_reduction("mean")
     max, min = _numpy_reduction("max"), _numpy_reduction("min")
     std, var = _numpy_reduction("std"), _numpy_reduction("var")

@@ -49,9 +49,11 @@ class HasValue(Operators):
         return np.array(self.value.host())
 
     def item(self) -> Any:
+        """The only element, as a Python number."""
         return self.value.host().item()
 
     def tolist(self) -> Any:
+        """The values as nested lists of Python numbers."""
         return self.value.host().tolist()
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:

@@ -4,7 +4,7 @@ import functools
 import math
 import os
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -36,7 +36,7 @@ class History(Callback):
         if self.model is not None:
             self.model.history = self
 
-    def plot(self, to_file: Any = None, metrics: Sequence[str] | None = None) -> Any:
+    def plot(self, to_file: Any = None, metrics: Sequence[str] | None = None) -> "Figure":
         """Draw a panel for each metric, training beside validation, and return the figure.
 
         Args:
@@ -85,7 +85,7 @@ class History(Callback):
         axes.legend()
 
 
-def _new_figure(through_pyplot: bool, **options: Any) -> Any:
+def _new_figure(through_pyplot: bool, **options: Any) -> "Figure":
     try:
         from matplotlib import figure, pyplot
     except ImportError as error:
@@ -93,7 +93,7 @@ def _new_figure(through_pyplot: bool, **options: Any) -> Any:
     make: Any = pyplot.figure if through_pyplot else figure.Figure
     made = make(layout="constrained", **options)
     made._repr_mimebundle_ = functools.partial(_before_display, made)
-    return made
+    return cast("Figure", made)
 
 
 def _before_display(figure: "Figure", **_: object) -> None:

@@ -11,6 +11,7 @@ from keraslite.backend.interruptions import isolated
 from keraslite.backend.tensor import Tensor
 from keraslite.backend.tracebacks import filtered
 from keraslite.backend.trials import capped, current_trial, without_symbols
+from keraslite.hints import any_signature
 from keraslite.layers import calls
 from keraslite.layers.declared_outputs import fill_in_sizes
 from keraslite.layers.input_spec import check_inputs
@@ -125,6 +126,7 @@ class Buildable(WeightOwner):
             cls.build = _tracked_build(cls.build)  # type: ignore[method-assign]
 
     @_tracked_build
+    @any_signature
     def build(self, input_shape: Any) -> None:
         """Create the weights that depend on the input's shape."""
 
@@ -157,6 +159,7 @@ class Buildable(WeightOwner):
         _build_with_either(self.build, arguments(calls.shapes_of), arguments(_capped_shapes_of))
 
     @filtered
+    @any_signature
     def compute_output_shape(self, input_shape: Any, *others: Any) -> Any:
         """The output's shape, found by running `call` on shapes alone.
 

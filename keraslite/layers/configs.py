@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from keraslite.hints import AnyLayer
 from keraslite.layers.layer import Layer
 from keraslite.serialization import deserialize_keras_object, serialize_keras_object
 
@@ -17,7 +18,9 @@ def serialize(layer: Layer) -> dict[str, Any]:
     return config
 
 
-def deserialize(config: dict[str, Any], custom_objects: Mapping[str, Any] | None = None) -> Layer:
+def deserialize(
+    config: dict[str, Any], custom_objects: Mapping[str, Any] | None = None
+) -> AnyLayer:
     """The inverse of `serialize`: a layer with new weights.
 
     Args:

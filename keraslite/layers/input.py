@@ -15,6 +15,7 @@ from typing import Any
 
 from keraslite import arguments
 from keraslite.backend import dtypes
+from keraslite.hints import Symbolic
 from keraslite.layers.layer import Layer
 from keraslite.symbolic import KerasTensor, Node
 
@@ -81,7 +82,7 @@ def Input(
     name: str | None = None,
     tensor: Any = None,
     optional: bool = False,
-) -> Any:
+) -> Symbolic:
     """A symbolic tensor that stands for a model's input. `shape` leaves out the batch axis.
 
     >>> Input((28, 28)).shape

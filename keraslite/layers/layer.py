@@ -19,6 +19,7 @@ from keraslite.backend.stateless import State
 from keraslite.backend.tracebacks import filtered, hide_frames
 from keraslite.backend.user_code import is_built_in
 from keraslite.backend.watching import members
+from keraslite.hints import Tensors, any_signature
 from keraslite.layers import calls, nesting, running, settings, tf_graphs
 from keraslite.layers.added_losses import LossOwner
 from keraslite.layers.building import Buildable
@@ -147,6 +148,7 @@ class Layer(Buildable, LossOwner):
         """Compute the output."""
         raise NotImplementedError(f"{type(self).__name__} must implement `call`.")
 
+    @any_signature
     def compute_mask(self, inputs: Any, previous_mask: Any) -> Any:
         """The output's mask, given that of the first argument.
 
@@ -156,7 +158,7 @@ class Layer(Buildable, LossOwner):
         """
         return previous_mask if self.supports_masking else None
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, *args: Any, **kwargs: Any) -> Tensors:
         """Build the layer if it is new, and run `call`. On symbolic tensors, record the call."""
         if "_inbound_nodes" not in vars(self):
             raise RuntimeError(f"{type(self).__name__}.__init__ must call super().__init__().")

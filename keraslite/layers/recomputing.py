@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar, overload
 
 from keraslite.backend.recomputing import recomputed
 from keraslite.layers.core.wrapper import Wrapper
@@ -33,7 +33,15 @@ class Remat(Wrapper):
         return outputs
 
 
-def remat(f: Callable[P, T]) -> Callable[P, T]:
+@overload
+def remat(f: Layer) -> Remat: ...
+
+
+@overload
+def remat(f: Callable[P, T]) -> Callable[P, T]: ...
+
+
+def remat(f: Layer | Callable[P, T]) -> Remat | Callable[P, T]:
     """Make training keep only the arguments of `f`, and run it again to find its gradient.
 
     Wrapping each block of a deep model holds one block's activations at a time, for the price of

@@ -9,6 +9,7 @@ Common arguments:
     delta: The size of error at which the loss turns from quadratic to linear.
 """
 
+from keraslite import serialization
 from keraslite.losses.classification import (
     CategoricalHinge as CategoricalHinge,
     Dice as Dice,
@@ -61,7 +62,6 @@ from keraslite.losses.regression import (
     poisson as poisson,
 )
 from keraslite.losses.transcription import CTC as CTC, ctc as ctc
-from keraslite.serialization import lookup_functions
 
 bce = BCE = binary_crossentropy
 gaussian_nll = gaussian_negative_log_likelihood
@@ -71,4 +71,4 @@ mape = MAPE = mean_absolute_percentage_error
 mse = MSE = mean_squared_error
 msle = MSLE = mean_squared_logarithmic_error
 
-get, serialize, deserialize = lookup_functions("losses")
+get, serialize, deserialize = serialization.lookup_functions("losses")

@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 from keraslite import ops
 from keraslite.backend import settings
 from keraslite.backend.tensor import Tensor
+from keraslite.backend.variables import Variable
 from keraslite.losses import options
 from keraslite.losses.loss import DEFAULT_REDUCTION, LossFunctionWrapper
 from keraslite.losses.targets import matched, one_hot_pair
@@ -54,7 +55,11 @@ def dice(y_true: Any, y_pred: Any, axis: Any = None) -> Tensor:
 
 
 def tversky(
-    y_true: Any, y_pred: Any, alpha: float = 0.5, beta: float = 0.5, axis: Any = None
+    y_true: Any,
+    y_pred: Any,
+    alpha: float | Variable = 0.5,
+    beta: float | Variable = 0.5,
+    axis: Any = None,
 ) -> Tensor:
     """1 - hits / (hits + alpha * false alarms + beta * misses). With 0.5 for both, it is `dice`.
 
@@ -67,7 +72,9 @@ def tversky(
 
 
 @fused
-def _tversky(y_true: Tensor, y_pred: Tensor, alpha: float, beta: float, axis: Any) -> Tensor:
+def _tversky(
+    y_true: Tensor, y_pred: Tensor, alpha: float | Variable, beta: float | Variable, axis: Any
+) -> Tensor:
     hits = ops.sum(y_true * y_pred, axis)
     errors = ops.sum(alpha * (1 - y_true) * y_pred + beta * y_true * (1 - y_pred), axis)
     return ops.subtract(1, hits / (hits + errors + settings.epsilon()))
@@ -147,8 +154,8 @@ class Tversky(LossFunctionWrapper):
 
     def __init__(
         self,
-        alpha: float = 0.5,
-        beta: float = 0.5,
+        alpha: float | Variable = 0.5,
+        beta: float | Variable = 0.5,
         reduction: str | None = DEFAULT_REDUCTION,
         name: str | None = "tversky",
         axis: Any = None,

@@ -42,13 +42,13 @@ def _smoothed(y_true: Tensor, share: float | Variable, classes: int) -> Tensor:
     return ops.add(y_true * (1 - share), share / classes) if _is_smoothed(share) else y_true
 
 
-def _focus(miss: Tensor, gamma: float) -> Tensor:
+def _focus(miss: Tensor, gamma: float | Variable) -> Tensor:
     """miss ** gamma, kept off 0, where its slope is infinite for a gamma below 1."""
     return ops.power(ops.maximum(miss, settings.epsilon()), gamma)
 
 
 def _binary_inputs(
-    owner: str, y_true: Any, y_pred: Any, from_logits: bool, label_smoothing: float
+    owner: str, y_true: Any, y_pred: Any, from_logits: bool, label_smoothing: float | Variable
 ) -> tuple[Tensor, Tensor, bool]:
     y_true, y_pred = targets.matched(owner, y_true, y_pred)
     targets.require_binary(owner, y_true, y_pred)
@@ -64,7 +64,7 @@ def binary_crossentropy(
     y_true: Any,
     y_pred: Any,
     from_logits: bool = False,
-    label_smoothing: float = 0.0,
+    label_smoothing: float | Variable = 0.0,
     axis: int = -1,
 ) -> Tensor:
     """The mean over `axis` of -(y * log(p) + (1 - y) * log(1 - p))."""
@@ -77,10 +77,10 @@ def binary_focal_crossentropy(
     y_true: Any,
     y_pred: Any,
     apply_class_balancing: bool = False,
-    alpha: float = 0.25,
-    gamma: float = 2.0,
+    alpha: float | Variable = 0.25,
+    gamma: float | Variable = 2.0,
     from_logits: bool = False,
-    label_smoothing: float = 0.0,
+    label_smoothing: float | Variable = 0.0,
     axis: int = -1,
 ) -> Tensor:
     """`binary_crossentropy` with each term scaled by (1 - p of the true class) ** gamma."""
@@ -99,7 +99,7 @@ def categorical_crossentropy(
     y_true: Any,
     y_pred: Any,
     from_logits: bool = False,
-    label_smoothing: float = 0.0,
+    label_smoothing: float | Variable = 0.0,
     axis: int = -1,
 ) -> Tensor:
     """-sum(y * log(p)) over the classes on `axis`, for one-hot targets."""
@@ -116,9 +116,9 @@ def categorical_focal_crossentropy(
     y_true: Any,
     y_pred: Any,
     alpha: Any = 0.25,
-    gamma: float = 2.0,
+    gamma: float | Variable = 2.0,
     from_logits: bool = False,
-    label_smoothing: float = 0.0,
+    label_smoothing: float | Variable = 0.0,
     axis: int = -1,
 ) -> Tensor:
     """-sum(alpha * (1 - p) ** gamma * y * log(p)). `alpha` may hold one weight for each class."""
@@ -141,7 +141,7 @@ def sparse_categorical_crossentropy(
     from_logits: bool = False,
     ignore_class: int | None = None,
     axis: int = -1,
-    label_smoothing: float = 0.0,
+    label_smoothing: float | Variable = 0.0,
 ) -> Tensor:
     """-log(p[label]), for integer labels. The result is masked where they equal `ignore_class`.
 
@@ -167,7 +167,7 @@ class BinaryCrossentropy(LossFunctionWrapper):
     def __init__(
         self,
         from_logits: bool = False,
-        label_smoothing: float = 0.0,
+        label_smoothing: float | Variable = 0.0,
         axis: int = -1,
         reduction: str | None = DEFAULT_REDUCTION,
         name: str | None = "binary_crossentropy",
@@ -190,10 +190,10 @@ class BinaryFocalCrossentropy(LossFunctionWrapper):
     def __init__(
         self,
         apply_class_balancing: bool = False,
-        alpha: float = 0.25,
-        gamma: float = 2.0,
+        alpha: float | Variable = 0.25,
+        gamma: float | Variable = 2.0,
         from_logits: bool = False,
-        label_smoothing: float = 0.0,
+        label_smoothing: float | Variable = 0.0,
         axis: int = -1,
         reduction: str | None = DEFAULT_REDUCTION,
         name: str | None = "binary_focal_crossentropy",
@@ -219,7 +219,7 @@ class CategoricalCrossentropy(LossFunctionWrapper):
     def __init__(
         self,
         from_logits: bool = False,
-        label_smoothing: float = 0.0,
+        label_smoothing: float | Variable = 0.0,
         axis: int = -1,
         reduction: str | None = DEFAULT_REDUCTION,
         name: str | None = "categorical_crossentropy",
@@ -242,9 +242,9 @@ class CategoricalFocalCrossentropy(LossFunctionWrapper):
     def __init__(
         self,
         alpha: Any = 0.25,
-        gamma: float = 2.0,
+        gamma: float | Variable = 2.0,
         from_logits: bool = False,
-        label_smoothing: float = 0.0,
+        label_smoothing: float | Variable = 0.0,
         axis: int = -1,
         reduction: str | None = DEFAULT_REDUCTION,
         name: str | None = "categorical_focal_crossentropy",
@@ -275,7 +275,7 @@ class SparseCategoricalCrossentropy(LossFunctionWrapper):
         ignore_class: int | None = None,
         reduction: str | None = DEFAULT_REDUCTION,
         axis: int = -1,
-        label_smoothing: float = 0.0,
+        label_smoothing: float | Variable = 0.0,
         name: str | None = "sparse_categorical_crossentropy",
         dtype: Any = None,
     ) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 from keraslite import ops
 from keraslite.backend import settings
 from keraslite.backend.tensor import Tensor
+from keraslite.backend.variables import Variable
 from keraslite.losses.loss import DEFAULT_REDUCTION, LossFunctionWrapper
 from keraslite.losses.targets import matched
 
@@ -38,7 +39,7 @@ def mean_squared_logarithmic_error(y_true: Any, y_pred: Any) -> Tensor:
     return mean_squared_error(*(ops.log1p(ops.maximum(y, settings.epsilon())) for y in pair))
 
 
-def huber(y_true: Any, y_pred: Any, delta: float = 1.0) -> Tensor:
+def huber(y_true: Any, y_pred: Any, delta: float | Variable = 1.0) -> Tensor:
     """The mean of error ** 2 / 2 up to `delta`, and of its tangent beyond."""
     y_true, y_pred = matched("huber", y_true, y_pred)
     distance = ops.abs(y_pred - y_true)
@@ -142,7 +143,7 @@ class Huber(LossFunctionWrapper):
 
     def __init__(
         self,
-        delta: float = 1.0,
+        delta: float | Variable = 1.0,
         reduction: str | None = DEFAULT_REDUCTION,
         name: str | None = "huber_loss",
         dtype: Any = None,

@@ -27,6 +27,7 @@ from keraslite.backend.tracebacks import filtered
 from keraslite.backend.user_code import built_in_arguments
 from keraslite.backend.variables import Variable, transaction
 from keraslite.backend.watching import members
+from keraslite.hints import Tensors
 from keraslite.losses import targets
 from keraslite.losses.custom import custom_pair
 from keraslite.losses.loss import is_nested
@@ -260,7 +261,7 @@ class Metric(CheckedOptions):
         state = stateless.State("metric_variables", self.variables, self.variables)
         return stateless.run(self.reset_state, [state])[1][0]
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, *args: Any, **kwargs: Any) -> Tensors:
         """Take in one batch, and return the result so far."""
         self.update_state(*args, **kwargs)
         return self.result()

@@ -6,6 +6,7 @@ from typing import Any
 from keraslite import arguments
 from keraslite.backend import tree
 from keraslite.backend.interruptions import isolated
+from keraslite.hints import AnyModel
 from keraslite.layers.input import Input, InputLayer
 from keraslite.layers.layer import Layer
 from keraslite.models import feeding
@@ -24,7 +25,7 @@ def clone_model(
     call_function: Callable[..., Any] | None = None,
     recursive: bool = False,
     **kwargs: Any,
-) -> Any:
+) -> AnyModel:
     """A model of the same structure with new layers, and so new weights; compiled if `model` is.
 
     Args:

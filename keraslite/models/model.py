@@ -12,6 +12,7 @@ from keraslite.backend import tree
 from keraslite.backend.copies import copied, refuse_edit
 from keraslite.backend.interruptions import isolated
 from keraslite.filesystem import FilePath
+from keraslite.hints import AnyLayer, any_signature
 from keraslite.layers import calls, running
 from keraslite.layers.layer import Layer
 from keraslite.layers.shared_seeds import SeedCheck
@@ -108,6 +109,7 @@ class Model(UncertaintyMethods):
         if trainable is not None and not trainable:
             self.trainable = False
 
+    @any_signature
     def build(self, input_shape: Any) -> None:
         """Create the weights of all layers for inputs of this shape, batch axis included."""
         with self._keras_all_or_none_built():
@@ -151,6 +153,7 @@ class Model(UncertaintyMethods):
         if first_call:
             SeedCheck().add(self.layers)
 
+    @any_signature
     def call(self, inputs: Any, training: Any = None, mask: Any = None) -> Any:
         """Run the graph. A model without one overrides this.
 
@@ -205,6 +208,7 @@ class Model(UncertaintyMethods):
         outputs = self._keras_run_plan(plan, self._keras_feed(_first(args, kwargs)), _infer_call)
         return tree.map_structure(lambda x: x.like() if isinstance(x, KerasTensor) else x, outputs)
 
+    @any_signature
     def compute_output_shape(self, input_shape: Any, *others: Any) -> Any:
         if self._keras_graph is None:
             return super().compute_output_shape(input_shape, *others)
@@ -237,7 +241,7 @@ class Model(UncertaintyMethods):
 
     @property
     @copied
-    def layers(self) -> list[Layer]:
+    def layers(self) -> list[AnyLayer]:
         """The layers directly within the model, in the order of Keras's weight files."""
         if self._keras_graph is not None:
             return list(self._keras_graph.layers)
@@ -247,7 +251,7 @@ class Model(UncertaintyMethods):
     def layers(self, _: Any) -> None:
         raise AttributeError("A model's `layers` cannot be set. Give your attribute another name.")
 
-    def get_layer(self, name: str | None = None, index: int | None = None) -> Layer:
+    def get_layer(self, name: str | None = None, index: int | None = None) -> AnyLayer:
         """One of `layers`, by its name or by its index.
 
         Args:

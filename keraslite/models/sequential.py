@@ -12,6 +12,7 @@ from keraslite.backend.copies import copied
 from keraslite.backend.interruptions import isolated
 from keraslite.backend.tensor import TracingError
 from keraslite.backend.tracebacks import filtered
+from keraslite.hints import AnyLayer
 from keraslite.layers import calls
 from keraslite.layers.input import Input, InputLayer
 from keraslite.layers.layer import Layer
@@ -159,7 +160,7 @@ class Sequential(Model):
 
     @property  # type: ignore[misc]
     @copied
-    def layers(self) -> list[Layer]:
+    def layers(self) -> list[AnyLayer]:
         """The layers in order, without the Input."""
         return list(self._keras_stack)
 

@@ -17,6 +17,7 @@ from keraslite.backend import dtypes
 from keraslite.backend.contract import Shape
 from keraslite.backend.contract.sizes import all_known, larger
 from keraslite.backend.tensor import HasValue, Tensor, as_tensor, promote, tabulate
+from keraslite.hints import Tensors
 from keraslite.ops.elementwise import floor, greater_equal, where
 from keraslite.ops.shaping import broadcast_to, moveaxis, reshape
 from keraslite.symbolic import KerasTensor, operation
@@ -177,7 +178,7 @@ def linspace(
     retstep: bool = False,
     dtype: Any = None,
     axis: int = 0,
-) -> Any:
+) -> Tensors:
     """`num` evenly spaced values from `start` to `stop`, along a new `axis`.
 
     Args:

@@ -151,7 +151,7 @@ def _erfinv(x: Tensor) -> Tensor:
     middle, coefficients = _ERFINV[x.dtype.name]
     root = sqrt(_ERFINV_SHIFT - log((1 - x) * (1 + x)))
     ratio = root * _polynomial(coefficients, 1 / root - middle)
-    return x * where(abs(x) == 1, math.inf, ratio)  # type: ignore[no-any-return]
+    return x * where(abs(x) == 1, math.inf, ratio)
 
 
 @operation

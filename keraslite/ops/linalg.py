@@ -20,6 +20,7 @@ from keraslite.backend import checks
 from keraslite.backend.contract import DType, shapes
 from keraslite.backend.contract.sizes import estimate, fits
 from keraslite.backend.tensor import Tensor, as_float, as_tensor, promote
+from keraslite.hints import Tensors
 from keraslite.ops import factorizations, reductions
 from keraslite.ops.elementwise import equal, widened
 from keraslite.ops.factorizations import transposed
@@ -200,7 +201,7 @@ def qr(x: Any, mode: str = "reduced") -> tuple[Tensor, Tensor]:
 
 @operation
 @fused
-def svd(x: Any, full_matrices: bool = True, compute_uv: bool = True) -> Any:
+def svd(x: Any, full_matrices: bool = True, compute_uv: bool = True) -> Tensors:
     """The singular value decomposition (U, S, Vh), with S in descending order.
 
     Args:

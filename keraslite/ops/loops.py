@@ -12,6 +12,7 @@ from keraslite.backend import checks
 from keraslite.backend.frames import Mode, mode
 from keraslite.backend.packing import numbers_to_tensors
 from keraslite.backend.tensor import as_tensor
+from keraslite.hints import Tensors
 from keraslite.ops.creation import arange
 from keraslite.ops.transforms import cond as choose
 from keraslite.ops.transforms import scan
@@ -19,7 +20,9 @@ from keraslite.symbolic import operation
 
 
 @operation
-def fori_loop(lower: Any, upper: Any, body_fun: Callable[[Any, Any], Any], init_val: Any) -> Any:
+def fori_loop(
+    lower: Any, upper: Any, body_fun: Callable[[Any, Any], Any], init_val: Any
+) -> Tensors:
     """`value = body_fun(i, value)` for i from `lower` up to `upper`, which must not be traced.
 
     Args:
@@ -37,7 +40,7 @@ def while_loop(
     body: Callable[..., Any],
     loop_vars: Any,
     maximum_iterations: int | None = None,
-) -> Any:
+) -> Tensors:
     """`loop_vars = body(*loop_vars)` while `cond(*loop_vars)` holds.
 
     Compiled code needs `maximum_iterations`.
@@ -70,19 +73,19 @@ def while_loop(
 
 
 @operation
-def map(f: Callable[[Any], Any], xs: Any) -> Any:
+def map(f: Callable[[Any], Any], xs: Any) -> Tensors:
     """`f` of each row of `xs`, stacked. `xs` and the results may be nested."""
     return scan(lambda _, row: (None, f(row)), None, xs)[1]
 
 
 @operation
-def vectorized_map(function: Callable[[Any], Any], elements: Any) -> Any:
+def vectorized_map(function: Callable[[Any], Any], elements: Any) -> Tensors:
     """The same as `map`: the rows are computed one after another."""
     return map(function, elements)
 
 
 @operation
-def switch(index: Any, branches: Sequence[Callable[..., Any]], *operands: Any) -> Any:
+def switch(index: Any, branches: Sequence[Callable[..., Any]], *operands: Any) -> Tensors:
     """`branches[index](*operands)`, for an index that may be traced.
 
     Args:

@@ -8,6 +8,7 @@ from keraslite.backend import control_flow, gradients, tree
 from keraslite.backend.contract.sizes import fits
 from keraslite.backend.packing import numbers_to_tensors
 from keraslite.backend.tensor import Tensor, as_tensor, primitive
+from keraslite.hints import Tensors
 from keraslite.ops.creation import zeros
 from keraslite.ops.reductions import sum
 from keraslite.symbolic import Operation, has_symbolic, operation
@@ -78,7 +79,7 @@ def custom_gradient(f: Callable[..., tuple[Any, Callable[..., Any]]]) -> Callabl
 
 
 @operation
-def cond(pred: Any, true_fn: Callable[[], Any], false_fn: Callable[[], Any]) -> Any:
+def cond(pred: Any, true_fn: Callable[[], Any], false_fn: Callable[[], Any]) -> Tensors:
     """`true_fn()` if the scalar `pred` holds, else `false_fn()`. Only that one takes effect.
 
     Args:

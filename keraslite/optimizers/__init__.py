@@ -13,6 +13,7 @@ Common arguments:
     rho: The share of the running means that each step keeps.
 """
 
+from keraslite import serialization
 from keraslite.optimizers import schedules as schedules
 from keraslite.optimizers.adafactor import Adafactor as Adafactor
 from keraslite.optimizers.adam import (
@@ -31,6 +32,5 @@ from keraslite.optimizers.loss_scaling import LossScaleOptimizer as LossScaleOpt
 from keraslite.optimizers.momentum import SGD as SGD, Lion as Lion
 from keraslite.optimizers.muon import Muon as Muon
 from keraslite.optimizers.optimizer import Optimizer as Optimizer
-from keraslite.serialization import lookup_functions
 
-get, serialize, deserialize = lookup_functions("optimizers")
+get, serialize, deserialize = serialization.lookup_functions("optimizers")

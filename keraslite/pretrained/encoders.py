@@ -11,6 +11,7 @@ from keraslite.pretrained.tensors import Tensors
 from keraslite.pretrained.text_layers import PaddingMask, SubwordTokenizer, TokenPooling
 from keraslite.pretrained.transformer import BlockModules, Transformer
 from keraslite.symbolic import KerasTensor
+from typing import Any
 
 # The family of each `model_type`. It is also the prefix of the encoder's tensors.
 FAMILIES = {
@@ -85,7 +86,7 @@ def build(
     modules = _DISTILBERT_MODULES if family == "distilbert" else _BERT_MODULES
     stack = Transformer(config, tensors, modules, drops_attention_output=family != "distilbert")
     texts = layers.Input((), dtype="string", name="texts")
-    tokens = _tokenizer(repository, config, family, tokenizing or {})(texts)
+    tokens: Any = _tokenizer(repository, config, family, tokenizing or {})(texts)
     states = stack.blocks(_embedded(tokens, stack, family))
     return Network(texts, states, _head(stack, family), _HEAD_MODULES)
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from keraslite import arguments, filesystem
 from keraslite.backend.variables import detached
+from keraslite.hints import AnyModel
 from keraslite.serialization import custom_object_scope, serialize_keras_object
 from keraslite.serialization.reading import refuse_unsafe
 from keraslite.serialization.writing import recording
@@ -80,7 +81,7 @@ def load_model(
     custom_objects: Mapping[str, Any] | None = None,
     compile: bool = True,
     safe_mode: bool = True,
-) -> Any:
+) -> AnyModel:
     """The model in a `.keras` file, or in a whole-model `.h5` file, compiled if it was saved so.
 
     No code from the file is run.
@@ -160,7 +161,7 @@ def load_weights(
 
 
 @detached
-def model_from_json(json_string: str, custom_objects: Mapping[str, Any] | None = None) -> Any:
+def model_from_json(json_string: str, custom_objects: Mapping[str, Any] | None = None) -> AnyModel:
     """A model with new weights from the text of `to_json`, also that of Keras 2.
 
     Args:

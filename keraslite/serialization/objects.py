@@ -196,7 +196,11 @@ def resolve(identifier: Any, family: str, custom_objects: Mapping[str, Any] | No
 def lookup_functions(
     family: str,
 ) -> tuple[Callable[..., Any], Callable[..., Any], Callable[..., Any]]:
-    """The `get`, `serialize` and `deserialize` of a family's module."""
+    """The `get`, `serialize` and `deserialize` of a family's module.
+
+    Args:
+        family: The module's name, such as "losses".
+    """
 
     def get(identifier: Any) -> Any:
         """The object for a name, a config or a class; an object itself is passed through.

@@ -12,6 +12,7 @@ from keraslite.backend.gradients import value_and_grad
 from keraslite.backend.interruptions import interruptible
 from keraslite.backend.tracebacks import filtered
 from keraslite.callbacks import History
+from keraslite.hints import Predictions, Scores
 from keraslite.layers.layer import Layer
 from keraslite.metrics.metric import results_of
 from keraslite.serialization import deserialize_keras_object, serialize_keras_object
@@ -22,7 +23,6 @@ from keraslite.training.data.triples import unpack_x_y_sample_weight
 from keraslite.training.data.validation import sources_for_fit, validated_epochs
 from keraslite.training.engine import Engine, Mode
 from keraslite.training.objectives.attributes import CompileArgument
-from keraslite.training.results import Predictions, Scores
 
 
 class Interface(Protocol):
@@ -301,7 +301,7 @@ class Trainer(Layer):
         sample_weight: Any = None,
         class_weight: Any = None,
         return_dict: bool = False,
-    ) -> Any:
+    ) -> Scores:
         """Take one step, exactly as `fit` would, and return this batch's loss and metrics.
 
         Args:
@@ -315,7 +315,7 @@ class Trainer(Layer):
     @interruptible
     def test_on_batch(
         self, x: Any, y: Any = None, sample_weight: Any = None, return_dict: bool = False
-    ) -> Any:
+    ) -> Scores:
         """The loss and metrics of one batch."""
         engine = self._keras_engine.compiled_for("test_on_batch")
         logs = loops.on_batch(engine, "test", (x, y, sample_weight))

@@ -6,6 +6,7 @@ from typing import Any
 from keraslite import arguments
 from keraslite.backend import seeds
 from keraslite.backend.tracebacks import filtered
+from keraslite.hints import Predictions
 from keraslite.saving.api import is_built
 from keraslite.training.data.blocks import map_arrays
 from keraslite.training.trainer import Trainer
@@ -69,7 +70,7 @@ class UncertaintyMethods(Trainer):
         verbose: Any = "auto",
         steps: int | None = None,
         seed: int | None = None,
-    ) -> Any:
+    ) -> Predictions:
         """Predictions with dropout on: arrays of shape (samples, N, ...), nested like the outputs.
 
         BatchNormalization and augmentation stay as in inference. No weight or statistic changes,
@@ -194,7 +195,7 @@ class UncertaintyMethods(Trainer):
         verbose: Any = "auto",
         steps: int | None = None,
         allow_empty: bool = True,
-    ) -> Any:
+    ) -> Predictions:
         """The classes that each row may belong to, as booleans of (N, classes), after `calibrate`.
 
         They are nested like the outputs, with None for a regression. One sigmoid unit gives two

@@ -1,5 +1,6 @@
 """Utilities."""
 
+from keraslite.backend.dtypes import standardize_dtype as standardize_dtype
 from keraslite.backend.naming import clear_session as clear_session
 from keraslite.console import (
     disable_interactive_logging as disable_interactive_logging,

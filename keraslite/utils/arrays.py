@@ -9,6 +9,7 @@ from keraslite import arguments, ops
 from keraslite.backend import checks, dtypes
 from keraslite.backend.contract import is_float
 from keraslite.backend.tensor import HasValue, as_tensor
+from keraslite.hints import Predictions
 from keraslite.symbolic import KerasTensor
 
 
@@ -21,7 +22,7 @@ def is_keras_tensor(x: object) -> bool:
     return isinstance(x, KerasTensor)
 
 
-def to_categorical(x: Any, num_classes: int | None = None) -> Any:
+def to_categorical(x: Any, num_classes: int | None = None) -> Predictions:
     """One-hot vectors for class numbers. A last axis of size 1 is replaced.
 
     A tensor gives a tensor, and anything else a float64 array.
@@ -64,7 +65,7 @@ def _numeric(values: Any) -> NDArray[Any]:
         ) from None
 
 
-def normalize(x: Any, axis: int | None = -1, order: Any = 2) -> Any:
+def normalize(x: Any, axis: int | None = -1, order: Any = 2) -> Predictions:
     """`x` divided by its `order`-norm along `axis`. Zero vectors stay zero.
 
     Args:

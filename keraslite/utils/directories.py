@@ -23,6 +23,7 @@ from numpy.typing import NDArray
 
 from keraslite import arguments
 from keraslite.backend.settings import standardize_data_format
+from keraslite.hints import Datasets
 from keraslite.utils import decoding, images, resizing
 from keraslite.utils.folders import find_examples
 from keraslite.utils.image_batches import read_batch
@@ -49,7 +50,7 @@ def image_dataset_from_directory(
     data_format: str | None = None,
     format: str = "tf",
     verbose: bool = True,
-) -> Any:
+) -> Datasets:
     """Batches `(images, labels)` from a folder that has a subfolder for each class.
 
     Images are float32 from 0 to 255, where 16-bit ones keep their finer steps as fractions. Images
@@ -102,7 +103,7 @@ def text_dataset_from_directory(
     follow_links: bool = False,
     format: str = "tf",
     verbose: bool = True,
-) -> Any:
+) -> Datasets:
     """Batches `(texts, labels)` from the UTF-8 .txt files in a subfolder for each class.
 
     Texts are arrays of `str`.

@@ -33,7 +33,7 @@ def load_img(
     target_size: Any = None,
     interpolation: str = "nearest",
     keep_aspect_ratio: bool = False,
-) -> Any:
+) -> "Image":
     """A Pillow image from a file.
 
     Pillow's colour modes have 8 bits a channel, so a 16-bit image is scaled to them. In
@@ -88,7 +88,7 @@ def img_to_array(img: Any, data_format: str | None = None, dtype: Any = None) ->
 
 def array_to_img(
     x: Any, data_format: str | None = None, scale: bool = True, dtype: Any = None
-) -> Any:
+) -> "Image":
     """An array with 1, 3 or 4 channels as a Pillow image.
 
     Args:
@@ -119,9 +119,12 @@ def array_to_img(
         array = array - float(array.min())
         array = array / (array.max() or 1) * 255
     if array.shape[-1] > 1:
-        return pillow().fromarray(array.clip(0, 255).astype(np.uint8))
-    grey = array[..., 0].astype(np.float64).clip(0, np.iinfo(np.int32).max)
-    return pillow().fromarray(grey.astype(np.int32 if grey.max() >= 256 else np.uint8))
+        pixels = array.clip(0, 255).astype(np.uint8)
+    else:
+        grey = array[..., 0].astype(np.float64).clip(0, np.iinfo(np.int32).max)
+        pixels = grey.astype(np.int32 if grey.max() >= 256 else np.uint8)
+    image: Image = pillow().fromarray(pixels)
+    return image
 
 
 def save_img(

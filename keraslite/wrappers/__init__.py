@@ -3,10 +3,10 @@
 import importlib.util
 from typing import TYPE_CHECKING
 
-from keraslite.backend.imports import keeping_random_states
+from keraslite.backend import imports
 
 if TYPE_CHECKING or importlib.util.find_spec("sklearn"):
-    with keeping_random_states():
+    with imports.keeping_random_states():
         from keraslite.wrappers.classifier import SKLearnClassifier as SKLearnClassifier
         from keraslite.wrappers.estimators import (
             SKLearnRegressor as SKLearnRegressor,

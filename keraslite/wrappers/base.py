@@ -142,7 +142,7 @@ class Wrapper(BaseEstimator):  # type: ignore[misc]
                     "Give a function that makes it from those arguments."
                 )
             return self.model if self.warm_start else self._copy_of(self.model)
-        made = self.model
+        made: Any = self.model
         if callable(made):
             made = _called(made, X, targets, self.model_kwargs or {})
         if not isinstance(made, Model):

@@ -16,6 +16,7 @@ from typing import Any
 from keraslite import ops
 from keraslite.backend.contract.sizes import fits
 from keraslite.backend.tensor import Tensor
+from keraslite.hints import Tensors
 from keraslite.layers import rules
 from keraslite.layers.core.merging import Merge
 from keraslite.layers.core.options import axis_argument
@@ -100,11 +101,11 @@ class Dot(Merge):
         return None
 
 
-def concatenate(inputs: Any, axis: int = -1, **kwargs: Any) -> Any:
+def concatenate(inputs: Any, axis: int = -1, **kwargs: Any) -> Tensors:
     """`Concatenate(axis, **kwargs)(inputs)`."""
     return Concatenate(axis, **kwargs)(inputs)
 
 
-def dot(inputs: Any, axes: Any = -1, **kwargs: Any) -> Any:
+def dot(inputs: Any, axes: Any = -1, **kwargs: Any) -> Tensors:
     """`Dot(axes, **kwargs)(inputs)`."""
     return Dot(axes, **kwargs)(inputs)

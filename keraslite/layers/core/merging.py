@@ -10,6 +10,7 @@ from typing import Any
 
 from keraslite import ops
 from keraslite.backend.tensor import Tensor
+from keraslite.hints import Tensors
 from keraslite.layers import calls, rules
 from keraslite.layers.core.masks import aligned_mask, finite_where_masked
 from keraslite.layers.layer import Layer
@@ -160,31 +161,31 @@ class Minimum(Elementwise):
         return _fold_unmasked(ops.minimum, inputs, masks)[0]
 
 
-def add(inputs: Any, **kwargs: Any) -> Any:
+def add(inputs: Any, **kwargs: Any) -> Tensors:
     """`Add(**kwargs)(inputs)`."""
     return Add(**kwargs)(inputs)
 
 
-def subtract(inputs: Any, **kwargs: Any) -> Any:
+def subtract(inputs: Any, **kwargs: Any) -> Tensors:
     """`Subtract(**kwargs)(inputs)`."""
     return Subtract(**kwargs)(inputs)
 
 
-def average(inputs: Any, **kwargs: Any) -> Any:
+def average(inputs: Any, **kwargs: Any) -> Tensors:
     """`Average(**kwargs)(inputs)`."""
     return Average(**kwargs)(inputs)
 
 
-def multiply(inputs: Any, **kwargs: Any) -> Any:
+def multiply(inputs: Any, **kwargs: Any) -> Tensors:
     """`Multiply(**kwargs)(inputs)`."""
     return Multiply(**kwargs)(inputs)
 
 
-def maximum(inputs: Any, **kwargs: Any) -> Any:
+def maximum(inputs: Any, **kwargs: Any) -> Tensors:
     """`Maximum(**kwargs)(inputs)`."""
     return Maximum(**kwargs)(inputs)
 
 
-def minimum(inputs: Any, **kwargs: Any) -> Any:
+def minimum(inputs: Any, **kwargs: Any) -> Tensors:
     """`Minimum(**kwargs)(inputs)`."""
     return Minimum(**kwargs)(inputs)

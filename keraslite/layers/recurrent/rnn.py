@@ -9,6 +9,7 @@ from keraslite.backend.frames import Frame, Mode, outside_frames
 from keraslite.backend.interruptions import isolated
 from keraslite.backend.tensor import Tensor, as_tensor
 from keraslite.backend.variables import Variable, assign_together, commit
+from keraslite.hints import Tensors
 from keraslite.layers import rules
 from keraslite.layers.core.masks import finite_where_masked
 from keraslite.layers.input_spec import InputSpec
@@ -27,7 +28,7 @@ from keraslite.layers.recurrent.stacking import (
 class Recurrent(Layer):
     """A layer that also takes its initial states in its first argument: `layer([x, h, c])`."""
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, *args: Any, **kwargs: Any) -> Tensors:
         given = args[0] if args else None
         if isinstance(given, list | tuple) and given and getattr(given[0], "ndim", 0) >= 3:
             if given[1:]:
@@ -38,6 +39,7 @@ class Recurrent(Layer):
         return super().__call__(*args, **kwargs)
 
     def reset_state(self) -> None:
+        """Make a stateful layer start afresh."""
         raise NotImplementedError
 
     def reset_states(self) -> None:
