@@ -1,14 +1,13 @@
 """The record of a training run."""
 
-import functools
 import math
 import os
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from keraslite import filesystem
+from keraslite import figures, filesystem
 from keraslite.callbacks.callback import Callback, Logs
 from keraslite.console import printable
 
@@ -49,7 +48,7 @@ class History(Callback):
         panels = self._panels([metrics] if isinstance(metrics, str) else metrics)
         columns = min(len(panels), 3)
         rows = math.ceil(len(panels) / columns)
-        figure = _new_figure(to_file is None, figsize=(4.5 * columns, 3.4 * rows))
+        figure = figures.new_figure((4.5 * columns, 3.4 * rows), through_pyplot=to_file is None)
         for position, metric in enumerate(panels, start=1):
             self._draw(figure.add_subplot(rows, columns, position), metric)
         if to_file is not None:
@@ -83,25 +82,3 @@ class History(Callback):
         axes.locator_params(axis="x", integer=True, min_n_ticks=1)
         axes.grid(alpha=0.3)
         axes.legend()
-
-
-def _new_figure(through_pyplot: bool, **options: Any) -> "Figure":
-    try:
-        from matplotlib import figure, pyplot
-    except ImportError as error:
-        raise ImportError("Plotting needs Matplotlib: pip install 'keraslite[plot]'.") from error
-    make: Any = pyplot.figure if through_pyplot else figure.Figure
-    made = make(layout="constrained", **options)
-    made._repr_mimebundle_ = functools.partial(_before_display, made)
-    return cast("Figure", made)
-
-
-def _before_display(figure: "Figure", **_: object) -> None:
-    """A notebook calls this before it shows the figure as a cell's value.
-
-    It also shows all of pyplot's open figures when the cell ends, which would be a second time.
-    """
-    from matplotlib import pyplot
-
-    if pyplot.get_backend().endswith("inline"):
-        pyplot.close(figure)

@@ -2,7 +2,8 @@
 
 Common arguments:
     to_file: Where to save the picture, as a .png, .svg or .pdf file. None saves nothing.
-    ax: The Matplotlib axes to draw on. By default there is a new figure, unknown to pyplot.
+    ax: The Matplotlib axes to draw on. By default there is a new figure which, without `to_file`,
+        becomes pyplot's current one.
 """
 
 from typing import TYPE_CHECKING
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
-from keraslite import filesystem, metrics
+from keraslite import figures, filesystem, metrics
 from keraslite.filesystem import FilePath
 
 if TYPE_CHECKING:
@@ -46,7 +47,7 @@ def plot_reliability(
     used = error.counts.numpy() > 0
     counts, confidences, outcomes = (variable.numpy()[used] for variable in error.variables)
     points = confidences / counts, outcomes / counts
-    ax = ax or _new_axes((4.6, 4.6))
+    ax = ax or figures.new_figure((4.6, 4.6), through_pyplot=to_file is None).subplots()
     name = f"{_literal(label)}: " if label else ""
     (curve,) = ax.plot(*points, linewidth=1.2, label=f"{name}error {float(error.result()):.3f}")
     ax.scatter(*points, 6 + 300 * counts / counts.sum(), color=curve.get_color(), clip_on=False)
@@ -88,7 +89,7 @@ def plot_intervals(
     y, low, high = y[order], low[order], high[order]
     along = place[0][order] if place else np.arange(len(y))
     inside = (low <= y) & (y <= high)
-    ax = ax or _new_axes((7, 3.8))
+    ax = ax or figures.new_figure((7, 3.8), through_pyplot=to_file is None).subplots()
     width = f"mean width {np.mean(high - low):.3g}"
     ax.fill_between(along, low, high, alpha=0.3, linewidth=0, label=width)
     for rows, name, style in (inside, "inside", "k."), (~inside, "outside", "rx"):
@@ -104,16 +105,8 @@ def _literal(text: str) -> str:
     return " " * text.startswith("_") + text.replace("$", r"\$")
 
 
-def _new_axes(size: tuple[float, float]) -> "Axes":
-    try:
-        from matplotlib.figure import Figure
-    except ImportError as error:
-        raise ImportError("Plots need Matplotlib: pip install 'keraslite[plot]'.") from error
-    return Figure(size, layout="constrained").subplots()
-
-
 def _finished(ax: "Axes", to_file: FilePath | None) -> "Figure":
     figure: Figure = ax.figure.figure  # The axes may be in a subfigure.
     if to_file is not None:
         figure.savefig(filesystem.local_path(to_file))
-    return figure
+    return figures.shown_once(figure)

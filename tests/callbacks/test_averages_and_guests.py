@@ -93,18 +93,3 @@ def test_the_callbacks_of_keras_act_as_ours_do(backend):
     assert quiet.steps_until_needed("train", 0) > 1
     with pytest.raises(TypeError, match="instances"):
         callbacks.CallbackList([keras.callbacks.EarlyStopping])
-
-
-@pytest.mark.parametrize("is_inline", [True, False])
-def test_a_plot_that_a_notebook_has_shown_is_not_left_for_it_to_show_again(is_inline, monkeypatch):
-    from matplotlib import pyplot
-
-    history = callbacks.History()
-    history.on_epoch_end(0, {"loss": 1.0})
-    figure = history.plot()
-    if is_inline:
-        monkeypatch.setattr(pyplot, "get_backend", lambda: "inline")
-    assert pyplot.fignum_exists(figure.number)
-    assert figure._repr_mimebundle_(include=None, exclude=None) is None
-    assert pyplot.fignum_exists(figure.number) != is_inline
-    pyplot.close(figure)

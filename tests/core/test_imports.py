@@ -5,8 +5,8 @@ import ast
 from tests.support import ROOT, run_python
 
 # Each part may import those before it.
-ORDER = """arguments columns docstrings filesystem hints tree workers public backend console
-    symbolic serialization mixed_precision ops config random activations initializers
+ORDER = """arguments columns docstrings figures filesystem hints tree workers public backend
+    console symbolic serialization mixed_precision ops config random activations initializers
     regularizers constraints losses metrics optimizers layers saving callbacks training uncertainty
     exporting models data utils distribution datasets preprocessing applications pretrained wrappers
     __init__ __main__""".split()  # noqa: SIM905
