@@ -14,14 +14,14 @@ from keraslite import docstrings, public
 
 PAGE = Path(__file__).with_name("api.md")
 WITH_METHODS = """Layer Model Sequential Variable optimizers.Optimizer metrics.Metric
-    callbacks.History data.Dataset utils.FeatureSpace"""
+    callbacks.Callback callbacks.History data.Dataset utils.FeatureSpace"""
 # An argument that so many entries of a section describe alike is shown once, at its start.
 FEWEST_SHARING = 3
 INTRODUCTION = """# API reference
 
 Generated from the docstrings by `python docs/generate_api.py`. An entry gives the first paragraph
-and the arguments; `help()` has the rest. An argument that an entry leaves out is in the table at the
-start of its section.
+and the arguments; `help()` has the rest. An argument that an entry leaves out is in the table at
+the start of its section.
 """
 
 
@@ -73,12 +73,31 @@ def section(title: str, members: list[tuple[str, Any]]) -> str:
     return f"## {title}\n\n{table}" + "".join(f"{entry(names[x], x, shared)}\n" for x in items)
 
 
-def sections() -> Iterator[str]:
+def module_sections() -> Iterator[str]:
+    """What several modules offer is described in the one nearest to its source."""
+    exports = {}
     for name in sorted((*public.MODULES, *public.INNER_MODULES)):
         module = importlib.import_module(name)
         inspect.getmembers(module)  # This loads the names that wait for their first use.
-        if exports := list(public.exports(module)):
-            yield section(name, exports)
+        exports[name] = dict(public.exports(module))
+
+    def home(item: Any) -> str:
+        offering = [name for name in exports if item in exports[name].values()]
+        return max(offering, key=lambda name: len(name) * item.__module__.startswith(name))
+
+    for name, members in exports.items():
+        own, others = [], collections.defaultdict(list)
+        for member, item in sorted(members.items()):
+            if home(item) == name:
+                own.append((member, item))
+            else:
+                others[home(item)].append(f"`{member}`")
+        notes = [f"\nAlso here, from `{x}`: {', '.join(others[x])}.\n" for x in sorted(others)]
+        if members:
+            yield (section(name, own) + "".join(notes)).replace("\n\n\n", "\n\n")
+
+
+def method_sections() -> Iterator[str]:
     listed: set[Any] = set()
     for owner in WITH_METHODS.split():
         found = {}
@@ -90,7 +109,7 @@ def sections() -> Iterator[str]:
 
 
 def page() -> str:
-    return "\n".join([INTRODUCTION, *sections()])
+    return "\n".join([INTRODUCTION, *module_sections(), *method_sections()])
 
 
 if __name__ == "__main__":

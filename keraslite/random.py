@@ -26,13 +26,26 @@ from keraslite import arguments, ops
 from keraslite.backend import checks, dropping, dtypes
 from keraslite.backend.contract import DType, Shape, is_float, shapes
 from keraslite.backend.contract.sizes import none_negative
-from keraslite.backend.seeds import Seed, by_row, random_bits
-from keraslite.backend.seeds import SeedGenerator as SeedGenerator
+from keraslite.backend.seeds import Seed, SeedGenerator, by_row, random_bits
 from keraslite.backend.tensor import Tensor, as_float, as_tensor, primitive
 from keraslite.ops import rejection
 from keraslite.ops.axes import one_axis, sizes
 from keraslite.ops.fusing import fused
 from keraslite.ops.shaping import gather, narrow
+
+__all__ = [
+    "SeedGenerator",
+    "beta",
+    "binomial",
+    "categorical",
+    "dropout",
+    "gamma",
+    "normal",
+    "randint",
+    "shuffle",
+    "truncated_normal",
+    "uniform",
+]
 
 _FLOAT64 = np.dtype("float64")
 

@@ -39,8 +39,11 @@ def fresh_seed() -> int:
 class SeedGenerator:
     """Gives a new key for each random draw, inside compiled functions too.
 
-    Its `state` is the key plus a fixed odd step for each draw so far. With no `seed`, the key
-    comes from the global sequence at construction.
+    Its `state` is the key plus a fixed odd step for each draw so far.
+
+    Args:
+        seed: An integer that decides the draws. By default they follow the global seed.
+        name: A label for your own use.
     """
 
     def __init__(self, seed: int | None = None, name: str | None = None) -> None:
@@ -57,10 +60,16 @@ class SeedGenerator:
         return key
 
     def get_config(self) -> dict[str, Any]:
+        """The arguments that make a generator which starts as this one did."""
         return {"seed": self.seed, "name": self.name}
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
+        """The inverse of `get_config`.
+
+        Args:
+            config: What `get_config` gave.
+        """
         return cls(**config)
 
 

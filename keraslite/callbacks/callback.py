@@ -23,7 +23,8 @@ class Callback:
     Common arguments:
         epoch: The number of the epoch, from 0.
         batch: The number of the batch within its epoch or pass, from 0.
-        logs: The value of each metric so far, by name.
+        logs: At the end of a batch, epoch or run, the value of each metric so far, by name. After a
+            batch of `predict` it has the "outputs". At a beginning it is empty.
     """
 
     # Class attributes, for subclasses that do not call `super().__init__()`.

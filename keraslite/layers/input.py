@@ -21,7 +21,11 @@ from keraslite.symbolic import KerasTensor, Node
 
 
 class InputLayer(Layer):
-    """The source of a symbolic input. `Input` makes one and returns its output."""
+    """The source of a symbolic input. `Input` makes one and returns its output.
+
+    Args:
+        dtype: The dtype that the data is cast to, or "string". By default, floatx.
+    """
 
     def __init__(
         self,

@@ -234,6 +234,8 @@ def conv_transpose(
 
     Args:
         kernel: Shape (*window, filters, channels).
+        strides: How far apart neighbouring inputs land: one number, or one for each spatial axis.
+        padding: "valid" keeps all that the windows reach. "same" trims it to size * stride.
         output_padding: How much to add at the end of each spatial axis, less than the stride. It
             chooses among the sizes that `conv` maps to one.
     """

@@ -41,7 +41,7 @@ class Optimizer(SlotOwner):
     Args:
         learning_rate: A number, a scalar Variable that each step reads, a schedule, or a
             function of no arguments that is compiled into the step.
-        weight_decay: Each step shrinks each variable by this share of the learning rate.
+        weight_decay: Each step multiplies each variable by `1 - weight_decay * learning_rate`.
         clipnorm: The largest norm of each gradient. Give at most one of the three limits.
         clipvalue: The largest magnitude of each element of a gradient.
         global_clipnorm: The largest joint norm of all gradients.

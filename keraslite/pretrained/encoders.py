@@ -1,6 +1,7 @@
 """Text encoders: BERT (Devlin et al., 2019), DistilBERT and RoBERTa."""
 
 import functools
+from typing import Any
 
 from keraslite import layers, ops
 from keraslite.backend.tensor import Tensor
@@ -11,7 +12,6 @@ from keraslite.pretrained.tensors import Tensors
 from keraslite.pretrained.text_layers import PaddingMask, SubwordTokenizer, TokenPooling
 from keraslite.pretrained.transformer import BlockModules, Transformer
 from keraslite.symbolic import KerasTensor
-from typing import Any
 
 # The family of each `model_type`. It is also the prefix of the encoder's tensors.
 FAMILIES = {
