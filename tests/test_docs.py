@@ -1,5 +1,6 @@
 """The manual's Python blocks run, and its links lead somewhere."""
 
+import importlib
 import re
 import runpy
 
@@ -29,6 +30,15 @@ def test_links_lead_to_files(page):
     prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text("utf-8"), flags=re.DOTALL)
     targets = re.findall(r"\]\((?!https?:)([^)#]+)", prose)
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_names_that_are_said_to_be_missing_are():
+    table = (ROOT / "docs" / "differences.md").read_text("utf-8").split("| Missing names |")[1]
+    rows = [re.findall(r"`([\w.]+)`", row) for row in table.splitlines() if row.startswith("| `")]
+    assert rows
+    for module, *names in rows:
+        owner = importlib.import_module(f"keraslite.{module}".removesuffix(".keraslite"))
+        assert [name for name in names if hasattr(owner, name)] == [], module
 
 
 def test_the_api_reference_is_current():
