@@ -58,17 +58,22 @@ def _timed(call: Callable[[], T]) -> tuple[T, float | None]:
     return result, seconds if state == _global_random_state() else None
 
 
-def in_parallel(calls: Iterable[Callable[[], T]], threads: int) -> Iterator[T]:
-    """The result of each call. With AUTOTUNE, threads are used if the first calls are slow."""
+def in_parallel(
+    calls: Iterable[Callable[[], T]], threads: int, is_safe: Callable[[], bool] = lambda: True
+) -> Iterator[T]:
+    """The result of each call. With AUTOTUNE, threads are used if the first calls are slow.
+
+    `is_safe` is asked after the first two calls whether others may run side by side.
+    """
     calls, is_automatic = iter(calls), threads == AUTOTUNE
     threads = core_count() if is_automatic else threads
-    # The first call runs alone in any case, since it may build layers.
-    for call in itertools.islice(calls, (threads > 1) * (_TIMED_CALLS if is_automatic else 1)):
+    # The first calls run alone in any case, since they may build layers.
+    for call in itertools.islice(calls, (threads > 1) * (_TIMED_CALLS if is_automatic else 2)):
         result, seconds = _timed(call)
         if seconds is None or (is_automatic and seconds < _SHORTEST_SECONDS):
             threads = 1
         yield result
-    if threads == 1:
+    if threads == 1 or not is_safe():
         yield from (call() for call in calls)
     else:
         with contextlib.closing(Threads(threads)) as pool:

@@ -6,15 +6,16 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from keraslite.backend import processes
+from keraslite.backend import processes, tree
 from keraslite.data import background
 from keraslite.data.passes import Pass
 from keraslite.data.stage import Stage
 from keraslite.data.values import Element
 from keraslite.training.data.adapter import Adapter
+from keraslite.training.data.arrays import Table
 from keraslite.training.data.blocks import Batch, Pace, grouped
 from keraslite.training.data.sources import NO_BATCH, NO_END, Blocks, Epoch, Source, warn_short
-from keraslite.training.data.triples import Triple
+from keraslite.training.data.triples import Triple, unpack_x_y_sample_weight
 from keraslite.training.placement import Sharding
 
 
@@ -62,6 +63,8 @@ class DatasetSource(Source):
             raise ValueError(NO_END.format("Dataset"))
         if not self._stage.length:
             raise ValueError(NO_BATCH)
+        if any(type(x) is Table for x in tree.flatten(stage.sliced_from)):
+            adapter.check_columns(unpack_x_y_sample_weight(stage.sliced_from))
         self.steps = limit or (self._stage.length if self._stage.length > 0 else None)
         self._positions = self._stage.everything[: None if carries_on else limit]
         self._key: int | None = None

@@ -15,6 +15,7 @@ from keraslite.data import background, elements, passes, specs
 from keraslite.data.passes import Order, Pass
 from keraslite.data.stage import Failure, OneToOne, Positions, Stage, attempt, numbers
 from keraslite.data.values import Element, for_users
+from keraslite.training.data import buffers
 
 
 class Calling(Stage):
@@ -35,7 +36,13 @@ class Calling(Stage):
             raise RuntimeError(f"{self._function!r} raised StopIteration.") from error
 
 
+def _as_element(result: Any) -> Element:
+    return elements.owned(tuple(result) if isinstance(result, list) else result)
+
+
 class Map(Calling, OneToOne):
+    transforms = True
+
     def __init__(self, source: Stage, function: Callable[..., Any], threads: int) -> None:
         super().__init__(source)
         self._hold(function, "map_func")
@@ -43,12 +50,25 @@ class Map(Calling, OneToOne):
 
     def read(self, this_pass: Pass, positions: Positions) -> Iterator[Element]:
         pairs = zip(numbers(positions), self.source.read(this_pass, positions), strict=False)
-        calls = (functools.partial(attempt, this_pass, self._mapped, this_pass, *x) for x in pairs)
-        return background.in_parallel(calls, self._threads)
+        # The memory of the first two results. A function that refills a buffer gets no threads.
+        memories: list[buffers.Memory] = []
+
+        def mapped(position: int, element: Element) -> Element:
+            if self._threads == 1 or len(memories) >= 2:
+                return self._mapped(this_pass, position, element)
+            call = functools.partial(self._call, this_pass, position, element)
+            result, memory = buffers.examined(call, _as_element)
+            memories.append(memory)
+            return result
+
+        def is_safe() -> bool:
+            return len(memories) < 2 or not memories[0].overlaps(memories[1])
+
+        calls = (functools.partial(attempt, this_pass, mapped, *x) for x in pairs)
+        return background.in_parallel(calls, self._threads, is_safe)
 
     def _mapped(self, this_pass: Pass, position: int, element: Element) -> Element:
-        result = self._call(this_pass, position, element)
-        return elements.owned(tuple(result) if isinstance(result, list) else result)
+        return _as_element(self._call(this_pass, position, element))
 
     def spec(self) -> Element:
         """That of the first result, in which a size varies if it is one that varies before."""
@@ -96,6 +116,8 @@ class Filter(Calling):
 
 class Interleave(Calling):
     """Takes `block` elements in turn from each of `cycle` datasets, which the function makes."""
+
+    transforms = True
 
     def __init__(
         self, source: Stage, function: Callable[..., Any], cycle: int, block: int, parallel: bool

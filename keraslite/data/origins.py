@@ -57,7 +57,9 @@ class Rows(Stage):
 def sliced(tensors: Any) -> Rows:
     """The rows of arrays, which are not copied until they are read."""
     arrays = _readable(tensors)
-    return Rows(elements.row_count(arrays), functools.partial(elements.rows_of, arrays))
+    rows = Rows(elements.row_count(arrays), functools.partial(elements.rows_of, arrays))
+    rows.sliced_from = arrays
+    return rows
 
 
 def _readable(value: Any) -> Element:

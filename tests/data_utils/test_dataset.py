@@ -248,11 +248,22 @@ def test_equal_seeds_stay_aligned_and_one_layer_gives_two_views():
 
 def test_threads_work_ahead_and_at_once():
     together, made = threading.Barrier(3, timeout=60), threading.Event()
-    dataset = Dataset.range(7).map(lambda x: (x, bool(x and together.wait() >= 0)), 3)
-    assert values(dataset) == [(x, x > 0) for x in range(7)]
+    dataset = Dataset.range(8).map(lambda x: (x, bool(x > 1 and together.wait() >= 0)), 3)
+    assert values(dataset) == [(x, x > 1) for x in range(8)]
     iterator = iter(Dataset.range(9).map(lambda x: (x, x == 4 and made.set())).prefetch(4))
     next(iterator)
     assert made.wait(60)
+
+
+def test_a_function_that_refills_a_buffer_gets_no_threads():
+    buffer = np.zeros(1)
+
+    def fill(x):
+        buffer[:] = x
+        time.sleep(0.002)
+        return buffer
+
+    assert [x.item() for x in Dataset.range(9).map(fill, 3)] == list(range(9))
 
 
 @pytest.mark.parametrize("threads", [None, 3, AUTOTUNE])

@@ -1,6 +1,7 @@
 """`fit`, `evaluate` and `predict` on a `data.Dataset`, and on no rows or unequal rows."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import keraslite as keras
@@ -152,3 +153,14 @@ def test_one_batch_may_have_inputs_of_unequal_rows(backend):
     assert (doubled.tolist(), halved.tolist()) == ((X[:3] * 2).tolist(), (X[:7] / 2).tolist())
     with pytest.raises(ValueError, match="same number of samples"):
         keras.Model([a, b], a * 2 + b).predict([X[:3], X[:7]])
+
+
+def test_the_columns_of_a_sliced_frame_are_held_to_those_of_training():
+    frame, model = pd.DataFrame(X, columns=list("abc")), regressor()
+    model.fit(Dataset.from_tensor_slices((frame, Y)).shuffle().batch(11), verbose=0)
+    backwards = Dataset.from_tensor_slices(frame[list("cba")]).batch(11)
+    for swapped in (frame[list("cba")], backwards):
+        with pytest.raises(ValueError, match="another order"):
+            model.predict(swapped, verbose=0)
+    restored = model.predict(backwards.map(lambda x: x[:, ::-1]), verbose=0)
+    np.testing.assert_allclose(restored, model.predict(frame, verbose=0), atol=1e-6)

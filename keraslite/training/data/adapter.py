@@ -73,7 +73,7 @@ class Adapter:
             if not (self.needs.reads_text and name.startswith("x")):
                 require_numbers(array, name)
         if any(type(array) is Table for _, array in arrays):
-            self._check_columns(data)
+            self.check_columns(data)
         return data
 
     def _read_inputs(self, x: Any, y: Any) -> Any:
@@ -98,7 +98,7 @@ class Adapter:
                 x = x if is_column else _stacked(self.needs.to_one_size(x), "x")
         return as_arrays(x, "x")
 
-    def _check_columns(self, data: Triple) -> None:
+    def check_columns(self, data: Triple) -> None:
         given = [x.names if isinstance(x, Table) else None for x in tree.flatten(data[:2])]
         self.columns[:] = self.columns or given
         require_same(given, self.columns)
