@@ -24,7 +24,9 @@ R = TypeVar("R")
 _INT64 = np.dtype("int64")
 _PAIRWISE = ("add", "subtract", "multiply", "matmul")
 # The ops whose integer results may wrap, with the number of their operands.
-_OPERANDS = dict.fromkeys((*_PAIRWISE, "power"), 2) | {"sum": 1, "prod": 1, "cumsum": 1}
+_OPERANDS = dict.fromkeys((*_PAIRWISE, "power"), 2) | dict.fromkeys(
+    ("sum", "prod", "cumsum", "cumprod"), 1
+)
 
 # Whether a step of fit, evaluate or predict is running.
 in_step: ContextVar[bool] = ContextVar("in_step", default=False)

@@ -103,6 +103,17 @@ def of_array(array: NDArray[Any]) -> list[Probe]:
     return [shape, of_summary(partial(_Contents, array))._replace(is_bulk=True)]
 
 
+def is_torch_tensor(value: object) -> bool:
+    """Whether this is a tensor of PyTorch's or of a library like it, which can be edited."""
+    return all(hasattr(type(value), name) for name in ("detach", "cpu", "numpy", "__setitem__"))
+
+
+def of_torch_tensor(tensor: Any) -> list[Probe]:
+    """Probes of the shape and of every value of such a tensor."""
+    values = of_summary(lambda: _Contents(tensor.detach().cpu().numpy()))
+    return [of_summary(partial(getattr, tensor, "shape")), values._replace(is_bulk=True)]
+
+
 def is_frame(value: object) -> bool:
     """Whether this is a data frame or a column that can be edited, as those of pandas can."""
     return all(hasattr(type(value), name) for name in ("equals", "shape", "__setitem__"))

@@ -1,6 +1,7 @@
 """Whether anything that a trace depends on was edited after the trace was made."""
 
 import array
+import contextlib
 import functools
 import itertools
 import types
@@ -196,6 +197,9 @@ class _Survey:
         elif probes.is_frame(item):
             self.probes.append(probes.of_frame(lambda: item))
             self._visit_object(item)
+        elif probes.is_torch_tensor(item):
+            with contextlib.suppress(TypeError):  # No step can read what NumPy cannot hold.
+                self.probes += probes.of_torch_tensor(item)
         elif isinstance(item, bytearray | array.array):
             self.probes.append(probes.of_summary(partial(bytes, item)))
         elif isinstance(item, types.FunctionType):

@@ -158,3 +158,30 @@ def test_any_other_read_of_a_table_counts_too(name):
     assert predicted(model, ids) == 1
     table[-1] = 7
     assert predicted(model, ids) == 7
+
+
+def test_an_edit_of_a_torch_tensor_takes_effect():
+    class TorchLike:
+        """Has the methods by which a tensor of PyTorch's is known, which is slow to import."""
+
+        shape, dtype = (1,), np.dtype("float32")
+
+        def __init__(self):
+            values = np.ones(1, "float32")
+            self.fill, self._values = values.fill, lambda: values
+
+        def __setitem__(self, index, value):
+            self.fill(value)
+
+        def __array__(self, dtype=None, copy=None):
+            return self._values()
+
+        detach = cpu = lambda self: self
+        numpy = __array__
+
+    TorchLike.__module__ = "numpy"  # The inside of a user's own class would be followed anyway.
+    scale = TorchLike()
+    model = Applies(lambda x: x * np.asarray(scale))
+    assert predicted(model, X) == 1
+    scale[0] = 7
+    assert predicted(model, X) == 7

@@ -84,7 +84,12 @@ def test_predict_takes_what_a_call_takes(dtype):
 
 @pytest.mark.parametrize(
     "function",
-    [lambda x: x**4, lambda x: x**9, lambda x: ops.sum(ops.tile(x * 2**30 * 2**15, (1, 9)), 1)],
+    [
+        lambda x: x**4,
+        lambda x: x**9,
+        lambda x: ops.sum(ops.tile(x * 2**30 * 2**15, (1, 9)), 1),
+        lambda x: ops.cumprod(ops.tile(x, (1, 4)), 1),
+    ],
 )
 def test_a_result_beyond_int64_is_an_error(function):
     model = functional("int32", function)
