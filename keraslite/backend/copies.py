@@ -19,7 +19,7 @@ T = TypeVar("T")
 
 _EDITING_METHODS = frozenset({
     "append", "extend", "insert", "pop", "remove", "clear", "sort", "reverse", "__setitem__",
-    "__delitem__", "__iadd__", "__imul__",
+    "__delitem__", "__iadd__", "__imul__", "setdefault", "update",
 })  # fmt: skip
 # Instructions that edit a list, with the number of values that then lie above it on the stack.
 _EDITING_STEPS = {("STORE_SUBSCR", 1), ("DELETE_SUBSCR", 1), ("STORE_SLICE", 2)}
@@ -62,6 +62,16 @@ def refuse_edit(name: str, getter: FrameType | None) -> None:
             f"`{name}` is a new list each time that it is read, so this edit would change "
             f"nothing. {remedy}"
         )
+
+
+def edits_attribute(code: CodeType, name: str) -> bool:
+    """Whether `code` edits the list or dict in an attribute `name`, as `x.name[key] = y` does."""
+    return any(
+        step.opname in bytecode.ATTRIBUTE_LOADS
+        and step.argval == name
+        and _edits_result(code, step.offset)
+        for step in bytecode.instructions(code)
+    )
 
 
 @functools.lru_cache(maxsize=1024)

@@ -39,15 +39,6 @@ _FIXED_BESIDE = {
 }
 # What a wrapper such as Bidirectional copies from the layer that it is given.
 _COPIED_BY_WRAPPERS = frozenset({"return_sequences", "return_state", "stateful"})
-# Settings of other layers, of the optimizer or of Keras 2 that users expect to find, and what to
-# set in their place.
-_MISTAKEN = {
-    **dict.fromkeys(("lr", "learning_rate"), "`model.optimizer.learning_rate`"),
-    **dict.fromkeys(("dropout", "recurrent_dropout", "rate"), "it on a layer that has one"),
-    "alpha": "`negative_slope`, if this is a LeakyReLU",
-    "compiled_loss": "`model.loss`",
-    "compiled_metrics": "`metrics` in `compile`",
-}
 
 
 def checked(layer: "Layer", name: str, value: Any) -> Any:
@@ -91,15 +82,10 @@ def checked(layer: "Layer", name: str, value: Any) -> Any:
 
 
 def _refuse_if_lost(layer: "Layer", name: str, value: Any) -> None:
-    """On a built-in layer, refuse a setting that it lacks, and anything but a weight for one."""
+    """On a built-in layer, refuse anything but a weight in the place of one."""
     if not user_code.is_built_in(type(layer)):
         return
     old = vars(layer).get(name)
-    if name in _MISTAKEN and not hasattr(layer, name):
-        raise AttributeError(
-            f"Layer {layer.name!r} ({type(layer).__name__}) has no `{name}`, so setting one would "
-            f"do nothing. Set {_MISTAKEN[name]}."
-        )
     if (
         isinstance(old, Variable)
         and old in layer._keras_adopted

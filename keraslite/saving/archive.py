@@ -26,6 +26,12 @@ def write(
         "date_saved": time.strftime("%Y-%m-%d@%H:%M:%S"),
         "keraslite_format_version": guards.FORMAT_VERSION,
     }
+    if len(config) > guards.MAX_CONFIG_BYTES:
+        raise ValueError(
+            f"The model's config has {len(config):,} bytes, and a file with more than "
+            f"{guards.MAX_CONFIG_BYTES:,} could not be loaded. Keep large arrays in weights, and "
+            "not in arguments or attributes. `save_weights` still works."
+        )
     with zipfile.ZipFile(stream, "w", strict_timestamps=False) as archive:
         archive.writestr(METADATA, json.dumps(metadata))
         archive.writestr(CONFIG, config)

@@ -9,6 +9,7 @@ import functools
 import inspect
 import zlib
 from collections.abc import Callable, Iterator
+from types import FrameType
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -16,15 +17,17 @@ import numpy as np
 from keraslite.backend import probes, user_code, watching
 from keraslite.backend.frames import current_frame
 from keraslite.backend.passes import current_layer
+from keraslite.backend.tensor import Tensor
 from keraslite.backend.watching import CONTAINERS, Watched
 
 # An attribute's name or, for a field of an options object that it holds, the names that lead there.
 Route: TypeAlias = tuple[str, ...]
 
 # What a layer keeps for this module and for `edits`.
-RECORDS = frozenset(
-    {"_keras_changed_routes", "_keras_before_build", "_keras_outlines", "_keras_after_build"}
-)
+RECORDS = frozenset({
+    "_keras_changed_routes", "_keras_originals", "_keras_before_build", "_keras_outlines",
+    "_keras_after_build",
+})  # fmt: skip
 
 
 def is_layer(item: object) -> bool:
@@ -54,17 +57,50 @@ def note(owner: Watched, *routes: Route) -> None:
     state["_keras_changed_routes"] = state.get("_keras_changed_routes", frozenset()).union(routes)
 
 
-def note_assignment(owner: Watched, name: str) -> None:
-    """From `__setattr__`, record `name` unless keraslite, or a layer's own code, is setting it."""
-    if current_layer.get() is not None or current_frame.get() is not None:
-        return
-    caller = (frame := inspect.currentframe()) and frame.f_back
+def user_who_assigns() -> FrameType | None:
+    """Within `__setattr__`, the frame that makes the assignment. None if it is keraslite's."""
+    caller = inspect.currentframe()
+    while caller is not None and caller.f_code.co_name != "__setattr__":
+        caller = caller.f_back
     while caller is not None and caller.f_code.co_name == "__setattr__":
         caller = caller.f_back
     if caller is None or str(caller.f_globals.get("__name__")).startswith("keraslite."):
+        return None
+    return caller
+
+
+def note_assignment(owner: Watched, name: str, old: object) -> None:
+    """From `__setattr__`, record `name` unless keraslite, or a layer's own code, is setting it."""
+    route, state = (name,), vars(owner)
+    if current_layer.get() is not None or current_frame.get() is not None:
+        # The user may have emptied a cache, which the layer now fills again.
+        if old is None and isinstance(state.get(name), np.ndarray | Tensor):
+            _forget(owner, route)
         return
-    if not any(x is owner or is_layer(x) for x in running("__init__")):
-        note(owner, (name,))
+    if user_who_assigns() is None or any(x is owner or is_layer(x) for x in running("__init__")):
+        return
+    if _is_repeated_on_loading(owner):
+        return
+    originals = state.get("_keras_originals", {})
+    if route not in assigned(owner):
+        note(owner, route)
+        # Large values are not kept alive, and a file can hold those anyway.
+        if old is not probes.MISSING and (inspect.isroutine(old) or is_options(old)):
+            state["_keras_originals"] = originals | {name: old}
+    elif name in originals and originals[name] is state.get(name):
+        _forget(owner, route)
+
+
+def _forget(owner: Watched, route: Route) -> None:
+    """A change was undone. It stays on record if `build` may have seen it."""
+    if route in assigned(owner) and route not in vars(owner).get("_keras_before_build", ()):
+        vars(owner)["_keras_changed_routes"] = assigned(owner) - {route}
+
+
+def _is_repeated_on_loading(owner: Watched) -> bool:
+    """Whether a method is under way that the class's own `from_config` calls, such as a `setup`."""
+    methods = user_code.names_in_methods(type(owner), ["from_config", "build_from_config"])
+    return any(x is owner for x in running(*methods))
 
 
 def running(*methods: str) -> Iterator[object]:

@@ -4,16 +4,19 @@ An edit in a config has the `path` from the layer to an object within it, as att
 positions in containers, the `name` of that object's attribute, and its `value`.
 """
 
+import copy
 import functools
 import inspect
-from collections import deque
+import io
+import logging
+from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Iterator
 from types import FunctionType, MethodType
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from keraslite.backend import probes, snapshots, user_code, watching
+from keraslite.backend import copies, probes, snapshots, user_code, watching
 from keraslite.backend.contract.sizes import Size
 from keraslite.backend.tensor import Tensor, as_tensor
 from keraslite.backend.variables import Variable
@@ -38,6 +41,12 @@ _SAVING_METHODS = (
 _KINDS: dict[str, Any] = {kind.__name__: kind for kind in CONTAINERS if kind is not dict}
 # The values of a larger array, as text, would near the limit on the size of a config.
 _MOST_VALUES = 1 << 21
+# A larger array, in a container that `call` edits, is taken for a cache and not for a setting.
+_MOST_CACHED = 1 << 12
+
+
+class _Left:
+    """Stands for an entry of a dict that is left as the constructor makes it."""
 
 
 class Writer:
@@ -74,6 +83,7 @@ class Writer:
                 whole = sorted(x for x in routes if not any(x[:n] in routes for n in range(len(x))))
                 if item is self._root and user_code.is_built_in(type(item)):
                     whole = [route for route in whole if _is_beyond_config(item, route[0])]
+                whole.sort(key=functools.partial(_position_of_weight, item))
                 self._changed += [(item, route) for route in whole]
                 settings = _settings_of(item)
                 pending += [
@@ -103,30 +113,61 @@ class Writer:
         # A method that was replaced for a while, and then put back, is no edit.
         if value is probes.MISSING or _is_own_method(owner, name, value):
             return
+        if isinstance(value, dict) and probes.all_plain(value):  # It may hold settings and logs.
+            value = {k: _Left if _is_scratch(owner, route, x) else x for k, x in value.items()}
+            if value and all(x is _Left for x in value.values()):
+                return
+        elif _is_scratch(owner, route, value):
+            return
         is_needed = is_setting or self._is_read(owner, route, value, surely=True)
-        if not (is_needed or self._is_read(owner, route, value, surely=False)):
+        is_handled = route[0] in user_code.names_in_methods(type(owner), _SAVING_METHODS)
+        # The file has these weights even if nothing reads them, so loading needs their place.
+        has_weights = not is_handled and self._adds_weights(route, value)
+        if not (is_needed or has_weights or self._is_read(owner, route, value, surely=False)):
             return
         start = len(self._met)
         try:
-            encoded = self._encoded(value.name if name == "dtype_policy" else value, ())
+            if isinstance(value, Variable) and route == (name,) and id(value) not in self._paths:
+                encoded = self._new_weight(owner, value)
+                self._paths[id(value)] = (*path, name)
+            else:
+                encoded = self._encoded(value.name if name == "dtype_policy" else value, ())
             if shared := [x for x in self._met[start:] if is_layer(x) and id(x) in self._paths]:
                 raise TypeError(f"it shares the layer {shared[0].name!r} with another attribute")
         except (TypeError, NotImplementedError) as error:
-            is_handled = route[0] in user_code.names_in_methods(type(owner), _SAVING_METHODS)
             # What else cannot be saved, in a container that was not assigned, is from `call` too.
             is_users = route in changes.assigned(owner) or _holds_parts(value)
-            if is_needed and is_users and not is_handled:
+            if (is_needed or has_weights) and is_users and not is_handled:
                 raise self._refusal((*path, name), str(error).rstrip(".")) from None
         else:
             yield {"path": list(path), "name": name, "value": encoded}
+
+    def _adds_weights(self, route: Route, value: Any) -> bool:
+        new = [x for x in watching.search(value, Watched) if id(x) not in self._paths]
+        if not new or len(route) > 1:
+            return False
+        # A layer may also keep a reference to the model around it.
+        inner = [x for x in new if is_layer(x) and self._root not in x._flatten_layers()]
+        held = [*new, *(weight for layer in inner for weight in layer.weights)]
+        weights = {id(x) for x in held if isinstance(x, Variable)} - self._paths.keys()
+        layers = [x for x in self._met if id(x) in self._in_config and is_layer(x)]
+        return bool(weights - {id(w) for x in layers for w in x.weights})
+
+    def _new_weight(self, owner: Any, weight: Variable) -> Any:
+        """A file lists a layer's weights by position, which is sure only if all came later."""
+        later = {id(_found(owner, route)) for route in changes.assigned(owner)}
+        if not later.issuperset(map(id, owner._keras_own_weights())):
+            raise TypeError("it is a weight beside those that the constructor or `build` creates")
+        if weight.regularizer or weight.constraint:
+            raise TypeError("it is a new weight with a regularizer or a constraint")
+        options = [weight.read(), owner._keras_adopted[weight], weight.name]
+        return {"weight": [self._encoded(x, ()) for x in options]}
 
     def _is_read(self, owner: Any, route: Route, value: Any, surely: bool) -> bool:
         if route[0] in owner._keras_unwatched | _KEPT_ELSEWHERE or route[0].startswith("_keras_"):
             return False
         if user_code.is_built_in(type(owner)):
             return isinstance(value, Variable) or route[0] in self._reads.names
-        if route not in changes.assigned(owner) and _is_log(value):
-            return False
         if "layers" in self._reads.names and any(map(is_layer, watching.search(value, Watched))):
             return True
         if self._reads.names.issuperset(route):
@@ -138,6 +179,11 @@ class Writer:
 
     def _encoded(self, value: Any, enclosing: tuple[int, ...]) -> Any:
         """As plain data in which, unlike in JSON, tuples, sets and keys keep their types."""
+        arrays = () if enclosing else watching.search(value, np.ndarray | Tensor)
+        if sum(array.size for array in arrays) > _MOST_VALUES:
+            raise TypeError("its arrays are too large for a config; use a weight")
+        if value is _Left:
+            return {"left": None}
         if isinstance(value, Watched) and id(value) in self._paths:
             return {"at": list(self._paths[id(value)])}
         if isinstance(value, CONTAINERS):
@@ -148,8 +194,6 @@ class Writer:
             return {kind.__name__: [self._encoded(x, (*enclosing, id(value))) for x in items]}
         if isinstance(value, Variable):
             raise TypeError("it holds a weight that the constructor and `build` do not create")
-        if isinstance(value, np.ndarray | Tensor) and value.size > _MOST_VALUES:
-            raise TypeError("it holds an array that is too large for a config; use a weight")
         if changes.is_options(value) and not hasattr(value, "get_config"):
             raise TypeError(f"its class, {type(value).__name__}, has no `get_config`")
         config = self._serialize(value)
@@ -173,7 +217,16 @@ def _is_part(value: object) -> bool:
 
 def _is_beyond_config(layer: Watched, name: str) -> bool:
     """Whether this attribute of a built-in layer matters, although its config leaves it out."""
-    return name in _METHODS or isinstance(getattr(layer, name, None), Variable)
+    value = getattr(layer, name, None)
+    is_attached = is_layer(value) and name not in user_code.built_in_arguments(type(layer))
+    return name in _METHODS or is_attached or isinstance(value, Variable)
+
+
+def _position_of_weight(owner: Any, route: Route) -> int:
+    """Where the weight in this place is among those of `owner`. -1 if it holds none."""
+    value = _found(owner, route)
+    weights = owner._keras_own_weights() if isinstance(value, Variable) and is_layer(owner) else []
+    return next((i for i, weight in enumerate(weights) if weight is value), -1)
 
 
 def _is_own_method(owner: Watched, name: str, value: object) -> bool:
@@ -181,9 +234,20 @@ def _is_own_method(owner: Watched, name: str, value: object) -> bool:
     return inspect.ismethod(value) and value.__self__ is owner and value.__func__ is function
 
 
-def _is_log(container: object) -> bool:
-    """Whether it holds tensors or sizes, which `call` must have put there."""
-    return any(True for _ in watching.search(container, Tensor | KerasTensor | Size))
+def _is_scratch(owner: Watched, route: Route, value: object) -> bool:
+    """Whether this is a log or a cache, which the `call` of a loaded layer fills again."""
+    if isinstance(value, logging.Logger | io.IOBase):
+        return True
+    tensors = list(watching.search(value, Tensor | KerasTensor | Size))
+    if not all(isinstance(x, Tensor) and x.is_known for x in tensors):
+        return True
+    if not tensors and all(x.size <= _MOST_CACHED for x in watching.search(value, np.ndarray)):
+        return False
+    called = {"call", *user_code.names_in_methods(type(owner), ["call"])}
+    return any(
+        name in called and copies.edits_attribute(method.__code__, route[-1])
+        for name, method in user_code.methods(type(owner))
+    )
 
 
 def _holds_parts(container: object) -> bool:
@@ -251,20 +315,38 @@ class _Edit(NamedTuple):
         has_layers = any(map(is_layer, watching.search(self.value, Watched)))
         if not is_ready or (will_build and has_layers and isinstance(self.value, dict)):
             return
+        value = self._decoded(self.value, changes.fields_of(target).get(self.name))
         if isinstance(target, Watched):
-            setattr(target, self.name, self._decoded(self.value))
+            setattr(target, self.name, value)
+            if isinstance(value, Variable):
+                layer._keras_own_weights()  # This gives it the next position.
             changes.note(target, (self.name,))
         else:
-            object.__setattr__(target, self.name, self._decoded(self.value))
+            object.__setattr__(target, self.name, value)
             changes.note(layer, (*map(str, self.path[depth:]), self.name))
 
-    def _decoded(self, value: Any) -> Any:
+    def _decoded(self, value: Any, old: Any = None) -> Any:
+        """In place of a defaultdict, a Counter or a bounded deque, it is again one of those."""
         if isinstance(value, _Reference):
             return _found(self.root, value.path)
         if not isinstance(value, dict):
             return value
         ((kind, items),) = value.items()
-        return (dict if kind == "dict" else _KINDS[kind])(map(self._decoded, items))
+        if kind == "deque" and isinstance(old, deque):
+            return deque(map(self._decoded, items), old.maxlen)
+        if kind != "dict":
+            return _KINDS[kind](map(self._decoded, items))
+        old = old if isinstance(old, dict) else {}
+        new = copy.copy(old)
+        new.clear()
+        make_default = old.default_factory if isinstance(old, defaultdict) else None
+        for pair in items:
+            key, item = pair["tuple"]
+            key = self._decoded(key)
+            like = make_default() if make_default and key not in old else old.get(key)
+            if item is not _Left or key in old:
+                new[key] = like if item is _Left else self._decoded(item, like)
+        return new
 
 
 def replay(root: Any, edits: list[dict[str, Any]], deserialize: Callable[[Any], Any]) -> None:
@@ -274,11 +356,16 @@ def replay(root: Any, edits: list[dict[str, Any]], deserialize: Callable[[Any], 
         if not isinstance(value, dict):
             return value
         ((kind, inner),) = value.items()
+        if kind == "left":
+            return _Left
         if kind == "at":
             return _Reference(tuple(inner))
         if kind in ("object", "tensor"):
             obj = deserialize(inner)
             return as_tensor(obj, obj.dtype) if kind == "tensor" else obj
+        if kind == "weight":
+            initial, trainable, name = map(made, inner)
+            return Variable(initial, dtype=initial.dtype, trainable=trainable, name=name)
         return {kind: list(map(made, inner))}
 
     for edit in edits:

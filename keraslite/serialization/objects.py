@@ -8,10 +8,10 @@ from typing import Any, ClassVar, Self, TypeVar
 from keraslite.backend import tree
 from keraslite.backend.bytecode import instructions
 from keraslite.backend.interruptions import isolated
-from keraslite.backend.probes import same
+from keraslite.backend.probes import MISSING, same
 from keraslite.backend.user_code import is_built_in, methods
 from keraslite.backend.watching import Watched
-from keraslite.serialization import changes, edits, reading, registry, releases
+from keraslite.serialization import changes, edits, mistaken, reading, registry, releases
 from keraslite.serialization.reading import deserialize_keras_object
 from keraslite.serialization.writing import config_with_edits, recording, serialize_keras_object
 
@@ -56,16 +56,21 @@ class Configurable(Watched):
         return instance
 
     def __setattr__(self, name: str, value: Any) -> None:
+        old = self.__dict__.get(name, MISSING)
         if self._keras_is_built_in:
+            if name in mistaken.NAMES:
+                mistaken.refuse(self, name)
             # Its constructor sets each attribute once, so most assignments end here.
-            may_be_edit = name[0] != "_" and (name in self.__dict__ or hasattr(type(self), name))
+            may_be_edit = name[0] != "_" and (
+                old is not MISSING or hasattr(type(self), name) or isinstance(value, Watched)
+            )
         else:
             may_be_edit = not name.startswith("_keras_")
-            if name in self.__dict__:
+            if old is not MISSING:
                 _update_argument(self, name, value)
         super().__setattr__(name, value)
         if may_be_edit:
-            changes.note_assignment(self, name)
+            changes.note_assignment(self, name, old)
 
     def get_config(self) -> dict[str, Any]:
         """The arguments that make an equal object, without its weights."""

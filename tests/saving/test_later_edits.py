@@ -1,9 +1,11 @@
 """What is changed within a subclassed model after its constructor is saved, or saving refuses."""
 
+import collections
 import copy
 import dataclasses
 import io
 import json
+import logging
 
 import numpy as np
 import pytest
@@ -81,6 +83,7 @@ EDITS = [
     "m.body.pop()",
     "m.body.add(layers.Dense(3))",
     "m.power = 2",
+    "m.power, m.gain = keras.Variable(2.0), keras.Variable(3.0)",
     "m.scales[0] = (3.0,)",
     "m.mask[0] = 0",
     "m.options.shift = 1.0",
@@ -143,7 +146,7 @@ def test_what_prediction_does_not_read_is_neither_saved_nor_refused():
     [
         ("m.dense.activation = lambda x: x", "names of functions"),
         ("m.options = Options(1.0)", "`options` was changed"),
-        ("m.power = keras.Variable(2.0)", "`power` was changed"),
+        ("m.dense.extra = keras.Variable(2.0)", "`dense.extra` was changed"),
         ("m.finish = keras.Sequential([m.head])", "shares the layer"),
     ],
 )
@@ -175,3 +178,90 @@ def test_weights_that_are_tied_later_stay_tied_or_are_refused():
     stack.layers[1].kernel = stack.layers[0].kernel
     with pytest.raises(ValueError, match="`kernel` was changed"):
         reloaded(stack)
+
+
+class Caching(keras.Model):
+    """Keeps counts, caches and its last scores, and is finished by a `setup` method."""
+
+    def __init__(self, **kwargs):
+        super().__init__(**kwargs)
+        self.masks, self.table, self.scores, self.logger = {}, None, None, logging.getLogger("a")
+        self.state, self.offsets = {"gain": 1.0, "seen": []}, []
+        self.calls = collections.defaultdict(collections.Counter)
+        self.shift, self.twice = collections.deque([0.0], maxlen=1), lambda x: 2 * x
+
+    def setup(self):
+        self.dense, self.finish = layers.Dense(2), lambda x: x + 1
+        return self
+
+    @classmethod
+    def from_config(cls, config):
+        return cls(**config).setup()
+
+    def call(self, x):
+        self.logger.debug("called")
+        self.calls["all"][sum(self.calls["all"].values())] += 1
+        self.shift.append(1.0)
+        if 100 not in self.masks:
+            self.masks[100] = np.tri(100, dtype="float32")
+        if self.table is None:
+            self.table = np.ones((100, 100), "float32")
+        self.scores = self.dense(x @ self.masks[100][:3, :3] + self.table[0, 0])
+        self.state["seen"].append(x)
+        outputs = self.twice(self.finish(self.scores)) * self.state["gain"]
+        return outputs + sum(self.shift) + sum(self.offsets)
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        "m.masks, m.table, m.scores = {}, None, None",
+        "m.scores = 0",
+        "m.state['gain'] = 3.0",
+        "m.offsets.append(ops.ones(2))",
+        "m.logger = logging.getLogger('b')",
+        "old = m.twice; m.twice = ops.abs; m.twice = old",
+        "m.teacher = keras.Sequential([keras.Input((3,)), layers.Dense(1)])",
+        "m.view = keras.Sequential([m.dense])",
+    ],
+)
+def test_caches_logs_and_changes_that_were_undone_do_not_stop_a_save(edit):
+    model = Caching().setup()
+    model(X)
+    exec(edit, globals(), {"m": model})
+    expected = model.predict(X, verbose=0)
+    assert len(model.to_json()) < 10_000
+    model.save(file := io.BytesIO())
+    loaded = keras.models.load_model(file, {"Caching": Caching})
+    assert_array_equal(loaded.predict(X, verbose=0), expected)
+    assert len(loaded.weights) == len(model.weights)
+
+
+def test_a_variable_attached_to_a_built_in_model_is_loaded():
+    model = keras.Sequential([keras.Input((3,)), layers.Dense(1)])
+    model.epoch = keras.Variable(7, trainable=False)
+    loaded = reloaded(model)
+    assert (int(loaded.epoch), loaded.epoch.dtype, loaded.epoch.trainable) == (7, "int32", False)
+
+
+def test_a_subclassed_model_that_looks_up_its_own_tokens_is_loaded():
+    class Classifier(keras.Model):
+        def __init__(self, **kwargs):
+            super().__init__(**kwargs)
+            self.tokens, self.embed = layers.TextVectorization(), layers.Embedding(8, 2)
+
+        def call(self, texts):
+            return ops.sum(self.embed(self.tokens(texts)), 1)
+
+    model, texts = Classifier(), np.array(["a b", "c d a"])
+    model.tokens.adapt(texts)
+    expected = model(texts)
+    model.save(file := io.BytesIO())
+    assert_array_equal(keras.models.load_model(file, {"Classifier": Classifier})(texts), expected)
+
+
+def test_a_config_too_large_to_load_is_not_written(monkeypatch, tmp_path):
+    monkeypatch.setattr("keraslite.saving.guards.MAX_CONFIG_BYTES", 100)
+    with pytest.raises(ValueError, match="could not be loaded"):
+        built().save(tmp_path / "model.keras")
+    assert not list(tmp_path.iterdir())

@@ -130,3 +130,24 @@ def test_a_setting_that_would_be_ignored_or_lost_is_refused(make, name, value):
     layer(X[None])
     with pytest.raises(AttributeError, match=name):
         setattr(layer, name, value)
+
+
+@pytest.mark.parametrize(
+    ("make", "name"),
+    [
+        (keras.optimizers.Adam, "decay"),
+        (keras.optimizers.Adam, "momentum"),
+        (lambda: keras.optimizers.schedules.CosineDecay(0.1, 5), "learning_rate"),
+        (keras.losses.MeanSquaredError, "from_logits"),
+        (keras.metrics.BinaryAccuracy, "thresholds"),
+        (keras.regularizers.L2, "l1"),
+        (lambda: keras.Sequential([keras.Input((1,))]), "input_shape"),
+        (keras.Sequential, "class_weight"),
+        (lambda: keras.layers.Dense(1), "training"),
+    ],
+)
+def test_a_familiar_setting_that_an_object_lacks_is_refused(make, name):
+    obj = make()
+    with pytest.raises(AttributeError, match=f"no `{name}`"):
+        setattr(obj, name, 0.5)
+    obj.note = "allowed"

@@ -7,9 +7,10 @@ from numpy.typing import NDArray
 
 from keraslite import backend as K
 from keraslite.backend.recording import replaceable
-from keraslite.backend.tensor import HasValue, TracingError
+from keraslite.backend.tensor import HasValue, Tensor, TracingError
+from keraslite.backend.trials import current_trial
 from keraslite.layers.layer import Layer
-from keraslite.symbolic import KerasTensor, symbolic_leaves
+from keraslite.symbolic import KerasTensor, abstract_tensor, symbolic_leaves
 
 
 class HostLayer(Layer):
@@ -31,6 +32,11 @@ class HostLayer(Layer):
 
     @replaceable
     def _keras_run(self, inputs: Any, **kwargs: Any) -> Any:
+        # A subclassed model around this layer is built on shapes alone when it is loaded.
+        if (trial := current_trial.get()) and isinstance(inputs, Tensor) and not inputs.is_known:
+            shape = self.compute_output_shape(inputs.shape)
+            sizes = tuple(trial.unknown() if size is None else size for size in shape)
+            return abstract_tensor(sizes, self._output_dtype)
         return super()._keras_run(self._keras_host_inputs(inputs), **kwargs)
 
     def _keras_host_inputs(self, inputs: Any) -> Any:
