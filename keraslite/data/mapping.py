@@ -40,6 +40,32 @@ def _as_element(result: Any) -> Element:
     return elements.owned(tuple(result) if isinstance(result, list) else result)
 
 
+class _BufferWatch:
+    """Tells from a function's first two calls whether it returns memory that it fills again."""
+
+    def __init__(self) -> None:
+        self.has_decided = self.has_found_buffer = False
+        self._first: buffers.Witness | None = None
+
+    def run(self, function: Callable[[Element], Any], element: Element) -> Element:
+        result, memory = buffers.examined(lambda: function(element), _as_element)
+        given = [x for x in elements.leaves_of(element) if isinstance(x, np.ndarray)]
+        # The function may edit its argument and return it.
+        memory.owners = {
+            key: owner
+            for key, owner in memory.owners.items()
+            if not any(np.may_share_memory(owner, x) for x in given)
+        }
+        # It keeps a whole array that it returned, which may be one of several buffers.
+        self.has_found_buffer |= any(x.shape in memory.shapes for x in memory.owners.values())
+        if self._first is None:
+            self._first = buffers.Witness(None, 0, memory)
+        else:
+            self.has_found_buffer |= self._first.was_overwritten_by(memory)
+            self.has_decided, self._first = True, None
+        return result
+
+
 class Map(Calling, OneToOne):
     transforms = True
 
@@ -50,22 +76,15 @@ class Map(Calling, OneToOne):
 
     def read(self, this_pass: Pass, positions: Positions) -> Iterator[Element]:
         pairs = zip(numbers(positions), self.source.read(this_pass, positions), strict=False)
-        # The memory of the first two results. A function that refills a buffer gets no threads.
-        memories: list[buffers.Memory] = []
+        watch = _BufferWatch()
 
         def mapped(position: int, element: Element) -> Element:
-            if self._threads == 1 or len(memories) >= 2:
+            if self._threads == 1 or watch.has_decided:
                 return self._mapped(this_pass, position, element)
-            call = functools.partial(self._call, this_pass, position, element)
-            result, memory = buffers.examined(call, _as_element)
-            memories.append(memory)
-            return result
-
-        def is_safe() -> bool:
-            return len(memories) < 2 or not memories[0].overlaps(memories[1])
+            return watch.run(functools.partial(self._call, this_pass, position), element)
 
         calls = (functools.partial(attempt, this_pass, mapped, *x) for x in pairs)
-        return background.in_parallel(calls, self._threads, is_safe)
+        return background.in_parallel(calls, self._threads, lambda: not watch.has_found_buffer)
 
     def _mapped(self, this_pass: Pass, position: int, element: Element) -> Element:
         return _as_element(self._call(this_pass, position, element))

@@ -255,10 +255,10 @@ def test_threads_work_ahead_and_at_once():
     assert made.wait(60)
 
 
-def test_a_function_that_refills_a_buffer_gets_no_threads():
-    buffer = np.zeros(1)
-
+@pytest.mark.parametrize("buffers", [[np.zeros(1)], [np.zeros(1), np.zeros(1)], np.zeros((2, 1))])
+def test_a_function_that_refills_a_buffer_gets_no_threads(buffers):
     def fill(x):
+        buffer = buffers[x % len(buffers)]
         buffer[:] = x
         time.sleep(0.002)
         return buffer
