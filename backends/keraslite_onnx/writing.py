@@ -12,6 +12,7 @@ from onnx import helper, numpy_helper
 from keraslite.backend.contract.program import ExportError, Program
 from keraslite_onnx.blocks import translate
 from keraslite_onnx.graph import File, Graph, element_type, stored
+from keraslite_onnx.guards import Unguarded
 from keraslite_onnx.layout import ChannelsFirst
 from keraslite_onnx.precision import HalvesInFloat32, Widener
 from keraslite_onnx.simplify import Finisher, Simplifier
@@ -25,7 +26,7 @@ _FEWEST_EXTERNAL_BYTES = 1024
 # Runtimes map external tensors into memory if they start on a page, which is this large on Windows.
 _ALIGNMENT = 1 << 16
 # The second simplification knows which values the first left with a single use.
-_PASSES = (Simplifier, Simplifier, ChannelsFirst, Finisher, Widener)
+_PASSES = (Simplifier, Unguarded, Simplifier, ChannelsFirst, Finisher, Widener)
 
 
 def write(

@@ -89,8 +89,8 @@ def signature_of(model: "Model", given: Any, fixed_batch: bool = False) -> Signa
 
 def _declared(model: "Model") -> Any:
     """The Inputs of the model's graph, if it has one. An Ensemble has its first member's."""
-    if members := getattr(model, "_keras_members", None):
-        return _declared(members[0])
+    if (member := getattr(model, "_keras_first_member", None)) is not None:
+        return _declared(member)
     return None if model._keras_graph is None else model._keras_graph.input
 
 

@@ -90,6 +90,10 @@ def running_layer() -> str:
     return "" if layer is None else f"{layer.name!r} ({type(layer).__name__})"
 
 
+def _culprit() -> str:
+    return f"Layer {running_layer()}" if running_layer() else "The model"
+
+
 def _sign(value: float) -> int:
     return (value > 0) - (value < 0)
 
@@ -99,6 +103,8 @@ class ExportScope(Scope):
 
     def __init__(self) -> None:
         super().__init__()
+        # Who compared sizes last, for an error's message.
+        self.comparer = ""
         self.start({})
 
     def start(self, signs: Signs) -> None:
@@ -115,12 +121,11 @@ class ExportScope(Scope):
         return algebra.text(size.expression)
 
     def look(self, expression: Expression) -> int:
-        who = f"Layer {running_layer()}" if running_layer() else "The model"
         self.refuse(
-            f"{who} needs the size `{algebra.text(expression)}` as a Python number, as `len`, "
-            "`range`, `float` and NumPy do, so the file would be right for only one size. Use "
-            "`ops.shape(x)[i]` with ops, `ops.scan` for a loop, and `ops.convert_to_tensor` on a "
-            "NumPy table before you slice it, or fix that size with "
+            f"{_culprit()} needs the size `{algebra.text(expression)}` as a Python number, as "
+            "`len`, `range`, `float` and NumPy do, so the file would be right for only one size. "
+            "Use `ops.shape(x)[i]` with ops, `ops.scan` for a loop, and `ops.convert_to_tensor` on "
+            "a NumPy table before you slice it, or fix that size with "
             f"`input_signature=[InputSpec(shape=..., dtype=...)]`.{_users_line()}"
         )
 
@@ -130,6 +135,7 @@ class ExportScope(Scope):
         difference = algebra.scaled(difference, side)
         signs = self.conditions.signs
         if difference not in signs:
+            self.comparer = _culprit()
             signs[difference] = _sign(self.at_examples(difference))
         return side * signs[difference]
 

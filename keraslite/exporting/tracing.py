@@ -107,10 +107,11 @@ def record(model: "Model", signature: Signature, scope: ExportScope) -> Recordin
         pending += other_paths(scope.conditions.signs, len(signs))
         if len(pending) > _MOST_PATHS:
             names = sorted(set[str]().union(*map(names_in, pending[-1])))
+            is_pretrained = hasattr(model, "numeric_part")
+            way_round = "Export `model.numeric_part()`" if is_pretrained else "Use `ops.scan`"
             raise ExportError(
-                f"The model's Python code compares the sizes {names} too often to record each "
-                "outcome, as a `while` loop does. Use `ops.scan`, or fix those sizes with "
-                "`input_signature`."
+                f"{scope.comparer} compares the sizes {names} too often to record each outcome, "
+                f"as a `while` loop does. {way_round}, or fix those sizes with `input_signature`."
             )
     if not paths:
         raise failures[0][1]

@@ -46,7 +46,7 @@ REFUSED = {
     r"'mine' \(Lambda\) needs the size `batch` as a Python number.*x \* len\(x\)": lambda: around(
         swallowing
     ),
-    r"compares the sizes \['batch'\] too often": lambda: around(counting),
+    r"'mine' \(Lambda\) compares the sizes \['batch'\] too often": lambda: around(counting),
     r"(?s)needs the values of its tensors.*'mine'": lambda: around(lambda x: x * float(x[0, 0])),
     r"'memory' \(GRU\) is stateful.*initial_state": lambda: Sequential(
         [Input((3, 2), batch_size=2), layers.GRU(2, stateful=True, name="memory")]

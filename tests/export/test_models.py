@@ -65,6 +65,20 @@ def test_recurrent_layers_stay_loops(masked, tmp_path):
     file.assert_predicts_like(model, tokens(1, 1), tokens(4, 11))
 
 
+@pytest.mark.parametrize("divides", [False, True])
+def test_masked_steps_are_guarded_only_where_they_may_be_nan(divides, tmp_path):
+    inputs = Input((None,), dtype="int32")
+    x = layers.Embedding(6, 8, mask_zero=True)(inputs)
+    if divides:
+        ratio = layers.Lambda(lambda xs: xs[0] / xs[1][..., None], mask=lambda _, masks: masks[0])
+        x = ratio([x, inputs])
+    for _ in range(2):
+        x = layers.LayerNormalization()(x + layers.MultiHeadAttention(2, 4)(x, x))
+    file = exported(model := randomized(Model(inputs, x)), tmp_path)
+    assert ("Abs" in file.operators) == divides
+    file.assert_predicts_like(model, np.int32([[1, 2, 0], [3, 0, 0]]))
+
+
 def test_names_come_from_dicts_lists_and_signatures(tmp_path, capsys):
     a, b = Input((2,), name="left"), Input((2,), name="right")
     total, gap = layers.Add(name="total")([a, b]), layers.Subtract(name="gap")([a, b])
