@@ -57,6 +57,11 @@ class Ensemble(Model):
             super().compile(None, given[0].loss, weights)
 
     @property
+    def _keras_first_member(self) -> Model:
+        """An export takes its Inputs for the ensemble's."""
+        return self.members[0]
+
+    @property
     def output_names(self) -> list[str]:
         """Those of the first member, by which a dict of losses or targets may name the outputs."""
         names: list[str] = self.members[0].output_names
