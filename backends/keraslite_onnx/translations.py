@@ -53,6 +53,15 @@ def _sign(graph: Graph, node: Node, x: Operand) -> str:
     return graph.op("Where", graph.op("IsNaN", x), x, sign) if is_float(node.dtype) else sign
 
 
+def _cos(graph: Graph, node: Node, x: Operand) -> str:
+    """In float64, all but the newest releases of ONNX Runtime have only the sine."""
+    if node.dtype != np.float64:
+        return graph.op("Cos", x)
+    sine = graph.op("Sin", x)
+    ratio = graph.op("Div", graph.op("Sin", graph.op("Add", x, x)), graph.op("Add", sine, sine))
+    return graph.op("Where", graph.op("Equal", sine, _number(0, node)), _number(1, node), ratio)
+
+
 def _expm1(graph: Graph, node: Node, x: Operand) -> str:
     """Near 0, the error of `exp(x) - 1` cancels against that of `log(exp(x))` (Kahan)."""
     power, one = graph.op("Exp", x), _number(1, node)
@@ -199,7 +208,7 @@ def _lookup(graph: Graph, node: Node, x: Operand) -> Operand:
 
 _SAME_OPERANDS = {
     **{name: name.capitalize() for name in ("abs", "floor", "round", "exp", "log", "sqrt", "sin")},
-    **{name: name.capitalize() for name in ("cos", "tanh", "erf", "sigmoid", "add", "less")},
+    **{name: name.capitalize() for name in ("tanh", "erf", "sigmoid", "add", "less")},
     **{name: name.capitalize() for name in ("where", "clip", "softplus")},
     "negative": "Neg",
     "arccos": "Acos",
@@ -224,6 +233,7 @@ TRANSLATIONS: dict[str, Translation] = {
     "cast": lambda graph, node, x: graph.cast(x, node.dtype),
     "relu": _relu,
     "sign": _sign,
+    "cos": _cos,
     "expm1": _expm1,
     "log1p": _log1p,
     "floor_divide": lambda graph, node, x, y: graph.floor_divide(x, y),

@@ -7,6 +7,7 @@ import pytest
 
 import keraslite
 from keraslite.backend import tree
+from keraslite.backend.contract.program import ExportError
 from tests.export.support import exported, randomized
 from tests.layer_table import rows, varied_cases
 
@@ -53,10 +54,12 @@ def most_dynamic(case):
     for free in (range(1, rank - 1), range(2, rank), range(1, min(rank, 2))):
         try:
             model = model_of(case, free)
-            model.predict([resized(x, free) for x in arrays], verbose=0)
+            longer = model.predict([resized(x, free) for x in arrays], verbose=0)
         except (ValueError, TypeError):
             continue
-        if free:
+        # One-hot encoding drops an axis of size 1, which a file cannot do with an unknown one.
+        outputs = zip(*map(tree.flatten, (longer, model.predict(arrays, verbose=0))), strict=True)
+        if free and all(a.ndim == b.ndim for a, b in outputs):
             return model, free
     return model_of(case, ()), ()
 
@@ -68,6 +71,10 @@ def test_the_file_predicts_like_the_layer(name, tmp_path):
         print(case)  # Shown if it fails.
         # In a larger image, the table's RandomCrop would have room to choose at random.
         model, free = (model_of(case, ()), ()) if name == "RandomCrop" else most_dynamic(case)
+        if name == "SpectralNormalization" and case.call.get("training"):
+            with pytest.raises(ExportError, match="is stateful"):
+                exported(model, tmp_path)
+            continue
         before = model.get_weights()
         file, arrays = exported(model, tmp_path), arrays_of(case)
         # A BatchNormalization that is called with `training=True` moves its averages in `predict`.
