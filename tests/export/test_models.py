@@ -281,6 +281,14 @@ def test_random_draws_stay_random_and_the_model_keeps_its_seeds(tmp_path):
     np.testing.assert_array_equal(model.predict(ones, verbose=0), make().predict(ones, verbose=0))
 
 
+def test_blocks_are_dropped_from_images_of_any_size(tmp_path):
+    inputs = Input((None, None, 50))
+    file = exported(Model(inputs, layers.DropBlock2D(0.5, 3)(inputs, training=True)), tmp_path)
+    # An image that is smaller than a block is dropped whole.
+    (channels,) = file(np.ones((4, 2, 2, 50), "float32"))
+    assert set(np.count_nonzero(channels, (1, 2)).flat) == {0, 4}
+
+
 @pytest.mark.parametrize("policy", ["mixed_float16", "mixed_bfloat16", "float64"])
 def test_other_precisions(policy, tmp_path):
     keraslite.config.set_dtype_policy(policy)

@@ -59,10 +59,11 @@ class DropBlock2D(RateLayer):
         gamma = (1 - self._kept_share()) * coverage
         threshold = ops.cast(ops.minimum(gamma * 2**32, 2**32 - 1), "uint32")
         starts = K.random_bits((batch, rows, columns, channels), self.seed_generator) < threshold
-        covered = ops.pad(
-            ops.cast(starts, "uint8"), ((0, 0), (tall - 1,) * 2, (wide - 1,) * 2, (0, 0))
-        )
+        # The window keeps its full size in a smaller image, since an export needs a fixed one.
+        down, across = self.block_size
+        margins = (0, 0), (down - 1, tall - 1), (across - 1, wide - 1), (0, 0)
+        covered = ops.pad(ops.cast(starts, "uint8"), margins)
         # One axis at a time costs h + w passes instead of h * w.
-        for window in ((tall, 1), (1, wide)):
+        for window in ((down, 1), (1, across)):
             covered = primitive("max_pool", covered, window=window, strides=(1, 1))
         return ops.equal(covered, 0)
