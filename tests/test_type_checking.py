@@ -52,6 +52,11 @@ def test_mypy_accepts_the_readme_the_examples_and_every_public_name(tmp_path):
     files = {
         "mypy.ini": SETTINGS,
         "readme.py": "\n".join(python_blocks(ROOT / "README.md")),
+        # The block that needs a download is not run by the tests of the docs, but is checked here.
+        "downloading.py": (ROOT / "README.md")
+        .read_text("utf-8")
+        .split("```")[1]
+        .removeprefix("py"),
         "tour.py": "\n".join(python_blocks(ROOT / "docs" / "tour.md")),
         "names.py": "\n".join(every_public_name()),
         "results.py": RESULTS,
