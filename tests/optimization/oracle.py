@@ -62,5 +62,6 @@ def targets_and_outputs(kind, rng, shape):
         "binary": (bits, sigmoid),
         "one_hot": (np.eye(shape[-1], dtype="float32")[labels], softmax),
         "sparse": (labels, softmax),
+        "one_real": (logits.mean(-1, keepdims=True), logits),
         "ids": (labels, softmax.argmax(-1)),
     }[kind]

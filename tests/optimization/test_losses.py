@@ -43,6 +43,17 @@ TABLE = {
         {**LOGITS, "ignore_class": [1, None], "axis": [1, -1]},
     ),
 }
+# Keras lacks these. Each has its options, and its terms from two blocks of units.
+OURS = {
+    "GaussianNegativeLogLikelihood": (
+        {},
+        lambda y, mean, s: -jax.scipy.stats.norm.logpdf(y, mean, jax.numpy.exp(s / 2)),
+    ),
+    "Quantile": (
+        {"quantiles": (0.1, 0.7)},
+        lambda y, low, high: ((y - low) * (0.1 - (y < low)) + (y - high) * (0.7 - (y < high))) / 2,
+    ),
+}
 REDUCTIONS = ["sum_over_batch_size", "mean_with_sample_weight", "sum", "none", "mean"]
 
 
@@ -51,7 +62,7 @@ def masked(y_pred, mask):
 
 
 def test_every_loss_has_a_row():
-    assert oracle.public(losses, losses.LossFunctionWrapper) == {*TABLE, "CTC"}
+    assert oracle.public(losses, losses.LossFunctionWrapper) == {*TABLE, *OURS, "CTC"}
 
 
 @pytest.mark.parametrize("name", TABLE)
@@ -87,6 +98,24 @@ def test_config_makes_the_round_trip_through_keras(name):
     options = {key: values[0] for key, values in TABLE[name][1].items()}
     loss = getattr(losses, name)(**options, reduction="sum", name="mine", dtype="float16")
     oracle.assert_round_trip(loss, losses, keras.losses)
+
+
+@pytest.mark.parametrize("name", OURS)
+def test_values_and_gradients_of_our_own_losses_equal_their_formulas(name, backend):
+    (options, terms), rng = OURS[name], np.random.default_rng(0)
+    y_true, y_pred = (rng.normal(size=(5, 3, units)).astype("float32") for units in (2, 4))
+    weights, mask = rng.uniform(0.1, 2, (5, 3)).astype("float32"), rng.random((5, 3)) < 0.7
+    loss = getattr(losses, name)(**options, reduction="sum")
+    loss = losses.deserialize(losses.serialize(loss))
+
+    def reference(outputs):
+        return (terms(y_true, outputs[..., :2], outputs[..., 2:]).mean(-1) * weights * mask).sum()
+
+    def ours(outputs):
+        return loss(y_true, masked(outputs, mask), weights)
+
+    expected = jax.jit(jax.value_and_grad(reference))(y_pred)
+    assert_close(keraslite.jit(lambda y: (ours(y), ops.grad(ours)(y)))(y_pred), expected)
 
 
 def test_ctc_equals_that_of_keras_and_skips_masked_frames():

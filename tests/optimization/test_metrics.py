@@ -76,16 +76,24 @@ TABLE = {
     "SpecificityAtSensitivity": ("binary", {"sensitivity": [0.5]}),
     "BinaryIoU": ("binary", {"target_class_ids": [[1]], "threshold": [0.4], "dtype": ["float32"]}),
 }
+# Keras lacks these. tests/uncertainty/test_scores.py compares their values with SciPy's.
+OURS = {
+    "BrierScore": ("one_hot", {"multi_label": [True]}),
+    "ExpectedCalibrationError": ("sparse", {"num_bins": [4]}),
+    "IntervalCoverage": ("one_real", {}),
+    "IntervalWidth": ("one_real", {}),
+}
+ROWS = TABLE | OURS
 # The others have too few arguments for a second example to tell much.
 VARIED = ["Precision", "Recall", "AUC", "F1Score", "FBetaScore", "R2Score"]
 
 
 def first_options(name):
-    return {key: values[0] for key, values in TABLE[name][1].items()}
+    return {key: values[0] for key, values in ROWS[name][1].items()}
 
 
 def test_every_metric_has_a_row():
-    assert oracle.public(metrics, metrics.Metric) == {*TABLE, "Mean", "Sum", "MeanMetricWrapper"}
+    assert oracle.public(metrics, metrics.Metric) == {*ROWS, "Mean", "Sum", "MeanMetricWrapper"}
 
 
 def compare_with_keras(name, options, rng, weighted):
@@ -128,11 +136,11 @@ def test_config_makes_the_round_trip_through_keras(name):
     oracle.assert_round_trip(metric, metrics, keras.metrics)
 
 
-@pytest.mark.parametrize("name", TABLE)
+@pytest.mark.parametrize("name", ROWS)
 def test_masked_batches_give_the_result_of_the_kept_steps(name):
     options = {key: x for key, x in first_options(name).items() if key != "axis"}
     rng = np.random.default_rng(1)
-    y_true, y_pred = oracle.targets_and_outputs(TABLE[name][0], rng, (7, 5, 3))
+    y_true, y_pred = oracle.targets_and_outputs(ROWS[name][0], rng, (7, 5, 3))
     mask, weights = rng.random((7, 5)) < 0.7, rng.uniform(0.1, 2, 7)
     whole, batched = (getattr(metrics, name)(**options) for _ in range(2))
     whole.update_state(y_true[mask], y_pred[mask], np.repeat(weights, mask.sum(1)))
@@ -142,7 +150,7 @@ def test_masked_batches_give_the_result_of_the_kept_steps(name):
     assert_close(batched.result(), whole.result())
 
 
-@pytest.mark.parametrize("name", TABLE)
+@pytest.mark.parametrize("name", ROWS)
 def test_result_before_any_batch_is_zero(name):
     options = {key: x for key, x in first_options(name).items() if key != "num_regressors"}
     assert not np.any(np.asarray(getattr(metrics, name)(**options).result()))
