@@ -50,6 +50,8 @@ class Noise(NamedTuple):
     exists: bool
     # None if its draws cannot be divided into rows.
     axes: RowAxes | None
+    # Whether `predict` draws too, as it does where a Dropout is called with `training=True`.
+    in_predict: bool = False
 
 
 class SampleStep(Step):
@@ -69,17 +71,22 @@ class SampleStep(Step):
         count, draws = length_of(data), None
         try:
             draws = self._draws(data, count)
-            return Noise(bool(draws), RowAxes.compare(draws, self._draws(data, count + 1), count))
+            others = self._draws(data, count + 1)
+            if len(draws) != len(others):  # The first run built layers, which calls them once more.
+                draws = self._draws(data, count)
+            in_predict = bool(draws and self._draws(data, count, sampling=False))
+            return Noise(bool(draws), RowAxes.compare(draws, others, count), in_predict)
         except Exception:  # The batch's size may be fixed. The real step raises a true error again.
             return Noise(draws != [], None)
 
-    def _draws(self, data: Triple, count: int) -> list[Draw]:
+    def _draws(self, data: Triple, count: int, sampling: bool = True) -> list[Draw]:
         found: list[Draw] = []
 
+        def note(seed: seeds.Seed, shape: Shape) -> None:
+            found.append((origin_of(seed), shape))
+
         def run(batch: Triple) -> None:
-            self._sampled(
-                batch, lambda seed, shape: found.append((origin_of(seed), shape)), _NO_SALT
-            )
+            self._predicted(batch, note, _NO_SALT, sampling)
 
         if not self.is_eager(data):
             rows.abstractly(run, data, count)

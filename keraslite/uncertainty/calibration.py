@@ -32,7 +32,10 @@ class Interval(NamedTuple):
 
 
 class _Reading:
-    """What the model says of one batch. Each part is computed when it is first needed."""
+    """What the model says of one batch. Each part is computed when it is first needed.
+
+    Where `predict` is itself one random sample, the mean of the samples stands in for it.
+    """
 
     def __init__(self, batch: Batch, heads: Sequence[Head | None]) -> None:
         self._batch, self.heads = batch, heads
@@ -40,7 +43,8 @@ class _Reading:
 
     @functools.cached_property
     def _summary(self) -> list[list[NDArray[Any]]]:
-        summary = self._batch.read(readouts.summary, salts=self._batch.salts_that_differ)
+        tempered, salts = [(head, 1.0) for head in self.heads], self._batch.salts_that_differ
+        summary = self._batch.read(readouts.summary, False, tempered, salts=salts)
         return [tree.flatten(summary.mean), tree.flatten(summary.std)]
 
     def _with_columns(self, position: int, array: NDArray[Any]) -> Floats:
@@ -49,12 +53,16 @@ class _Reading:
         return held_out.with_columns(head, self.outputs[position], array)
 
     def values(self, position: int) -> Floats:
+        if self._batch.noise.in_predict:
+            return self.mean_and_std(position)[0]
         return self._with_columns(position, self.outputs[position].values)
 
     def mean_and_std(self, position: int) -> list[Floats]:
         return [self._with_columns(position, part[position]) for part in self._summary]
 
     def logits(self, position: int) -> Floats:
+        if (head := self.heads[position]) and self._batch.noise.in_predict:
+            return sets.logits_of(head, self.values(position))
         return self._with_columns(position, self.outputs[position].logits)
 
     def sampled_logits(self, picks: dict[int, held_out.Picks]) -> dict[int, Floats]:

@@ -25,6 +25,14 @@ def _log_sum_exp(x: Floats, axis: int) -> Floats:
     return total
 
 
+def logits_of(head: Head, p: Floats) -> Floats:
+    """The logits that give the probabilities `p`."""
+    tiny = np.finfo(p.dtype).tiny
+    against = np.log(np.maximum(1 - p, tiny)) if head.kind == "labels" else 0
+    logits: Floats = np.log(np.maximum(p, tiny)) - against
+    return logits
+
+
 def log_odds(head: Head, logits: Floats) -> Floats:
     """log(p / (1 - p)) for each class along the last axis. One label stands for two classes.
 

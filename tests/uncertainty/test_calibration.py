@@ -97,6 +97,21 @@ def test_predicted_noise_gives_even_coverage_in_quiet_and_noisy_rows(loss):
     assert_allclose(model.predict_uncertainty(x[:99]).total_std, std[:99], rtol=0.1)
 
 
+@pytest.mark.parametrize("loss", ["mse", losses.BinaryCrossentropy(from_logits=True)])
+def test_dropout_that_is_always_on_is_averaged_out(loss):
+    inputs = keras.Input((3,))
+    copies = layers.Dropout(0.7)(layers.RepeatVector(4)(inputs), training=True)
+    model = keras.Model(inputs, keras.ops.mean(keras.ops.sum(copies, -1), 1, keepdims=True))
+    model.compile(loss=loss)
+    y = X.sum(1, keepdims=True)
+    model.calibrate(X[HELD], y[HELD] if loss == "mse" else y[HELD] > 0, samples=300, **QUIET)
+    # One thinned network is off by about 1, and has the wrong sign for a fifth of the rows.
+    if loss == "mse":
+        assert abs(np.mean(model.predict_interval(X[NEW], **QUIET), 0) - y[NEW]).mean() < 0.15
+    else:
+        assert model.predict_set(X[NEW], 0.95, **QUIET).sum(1).mean() < 1.05
+
+
 def test_tied_errors_stay_inside_their_intervals():
     x = (np.arange(90) % 9 / 7 + 100)[:, None]
     model = identity((1,), "mae")

@@ -45,6 +45,12 @@ def test_seeded_samples_do_not_depend_on_the_batch_size(name):
     assert_allclose(streamed, expected, atol=1e-5)
 
 
+def test_a_first_call_that_builds_the_model_gives_each_row_its_noise_too():
+    model = keras.Sequential([layers.Dense(4), layers.Dropout(0.5)])
+    first = model.predict_samples(X, 3, seed=1)
+    assert_allclose(model.predict_samples(X, 3, 4, verbose=0, seed=1), first, atol=1e-5)
+
+
 def test_padding_leaves_the_noise_of_a_sequence_alone():
     model = keras.Sequential([keras.Input((None, 3)), layers.Dropout(0.5)])
     short, long = (model.predict_samples(x, 3, seed=1) for x in (X[:, :2], X))
