@@ -16,7 +16,7 @@ from keraslite.uncertainty.fingerprints import Fingerprint
 from keraslite.uncertainty.passes import Batch, Feed, Pass
 from keraslite.uncertainty.readouts import Uncertainty
 
-_STALE = "The weights, layers or dropout rates of model {!r} have changed since it was calibrated"
+_STALE = "The weights, layers or settings of model {!r} have changed since it was calibrated"
 _REMEDY = "Call `calibrate(x, y)` on rows that it was not trained on."
 
 
@@ -31,7 +31,7 @@ class _Keeper:
     def current(self, model: Trainer) -> Calibration | None:
         """The calibration, unless there is none or it is for other weights."""
         state, made = self.state, self._made
-        if state is None or state["fingerprint"] != self.fingerprint.of(model):
+        if state is None or not self.fingerprint.matches(model, state["fingerprint"]):
             return None
         if made is None or made.state is not state:
             made = self._made = Calibration(state)

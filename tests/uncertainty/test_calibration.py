@@ -256,6 +256,29 @@ def test_a_layer_without_weights_makes_it_stale_too():
         model.predict_interval(X[:4])
 
 
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda model: model.layers[0].adapt(X + 1),
+        lambda model: setattr(model.layers[1], "scale", 3.0),
+        lambda model: setattr(model.layers[2].layer, "activation", keras.activations.relu),
+    ],
+)
+def test_a_changed_setting_makes_it_stale_but_one_of_training_does_not(edit):
+    bins = layers.Discretization(num_bins=4)
+    bins.adapt(X)
+    model = keras.Sequential([keras.Input((3, 1)), bins, layers.Rescaling(np.float32(0.1))])
+    model.add(layers.TimeDistributed(layers.Dense(1)))
+    model.compile(loss="mse")
+    model.calibrate(X[:16, :, None], X[:16])
+    model = copy.deepcopy(model)
+    model.layers[2].layer.kernel_regularizer = keras.regularizers.L2()
+    assert model.predict_interval(X[:4, :, None]).lower.shape == (4, 3, 1)
+    edit(model)
+    with pytest.raises(ValueError, match="have changed since"):
+        model.predict_interval(X[:4, :, None])
+
+
 def test_mistakes_are_named_and_keep_the_last_calibration():
     model = network(1, "mse")
     with pytest.raises(ValueError, match=r"not calibrated\. Call `calibrate"):
