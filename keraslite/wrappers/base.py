@@ -122,6 +122,8 @@ class Wrapper(BaseEstimator):  # type: ignore[misc]
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
         targets = self._encoded(y, reset=not resumes)
+        if isinstance(sample_weight, numbers.Real):
+            sample_weight = np.full(np.shape(X)[0], sample_weight)
         if sample_weight is not None:
             options["sample_weight"] = _checked_weights(sample_weight)
         check_consistent_length(X, targets, options.get("sample_weight"))
@@ -202,9 +204,12 @@ def output_width(model: Model, X: Any) -> int:
     """The number of values that the model gives for a sample."""
     shape: Any = model.outputs[0].shape if model._keras_graph else (None, None)
     if None in shape[1:]:
-        first = X.head(1) if hasattr(X, "head") else X[:1]
-        shape = tree.flatten(model.predict(first, verbose=0))[0].shape
+        shape = tree.flatten(model.predict(first_row(X), verbose=0))[0].shape
     return int(math.prod(shape[1:]))
+
+
+def first_row(X: Any) -> Any:
+    return X.head(1) if hasattr(X, "head") else X[:1]
 
 
 def _called(function: Callable[..., Any], X: Any, y: Any, options: Mapping[str, Any]) -> Any:
@@ -222,6 +227,13 @@ def loss_of(model: Model) -> Any:
     with contextlib.suppress(ValueError):  # Such as "crossentropy".
         loss = losses.get(loss)
     return loss
+
+
+def loss_name(model: Model) -> str:
+    """The name of that loss's function or class, in lower case."""
+    loss = loss_of(model)
+    name = loss if isinstance(loss, str) else getattr(loss, "__name__", type(loss).__name__)
+    return name.lower()
 
 
 def _seeded(random_state: Any) -> contextlib.AbstractContextManager[None]:

@@ -9,9 +9,14 @@ from sklearn.utils import Tags, check_array, column_or_1d, compute_sample_weight
 from sklearn.utils.multiclass import check_classification_targets, is_multilabel
 
 from keraslite import layers
+from keraslite.backend.user_code import is_built_in
 from keraslite.callbacks import History
 from keraslite.models import Ensemble, Model
-from keraslite.wrappers.base import Wrapper, loss_of, output_width
+from keraslite.serialization import registry
+from keraslite.uncertainty import readouts
+from keraslite.uncertainty.passes import Feed, Pass
+from keraslite.utils.feature_space.missing import gaps_in
+from keraslite.wrappers.base import Wrapper, first_row, loss_name, loss_of, output_width
 
 # Outputs that these losses train are estimates of the targets, and so of probabilities.
 _ON_PROBABILITIES = ("crossentropy", "error", "huber", "divergence")
@@ -69,16 +74,16 @@ class SKLearnClassifier(ClassifierMixin, Wrapper):  # type: ignore[misc]
     @property
     def _is_multi_label(self) -> bool:
         """Whether `y` had columns of 0 and 1, and the model judges each of them on its own."""
-        if self._label_dtype is None or "categorical" in _loss_of(self.model_)[1]:
+        if self._label_dtype is None or "categorical" in loss_name(self.model_):
             return False
-        return _last_activation(self.model_) != "softmax"
+        return self._activation != "softmax"
 
     def _logits(self, X: Any) -> NDArray[Any]:
         """A column for each class, also where the model has one output for two classes."""
         outputs = self._outputs(X)
         outputs = outputs.reshape(len(outputs), -1).astype(np.result_type(outputs, np.float32))
         is_softmax = not self._is_multi_label and outputs.shape[1] > 1
-        if not _gives_logits(self.model_, is_softmax):
+        if not _gives_logits(self.model_, self._activation, is_softmax):
             tiny = np.finfo(outputs.dtype).tiny
             against = 0 if is_softmax else np.log(np.maximum(1 - outputs, tiny))
             outputs = np.log(np.maximum(outputs, tiny)) - against
@@ -87,9 +92,9 @@ class SKLearnClassifier(ClassifierMixin, Wrapper):  # type: ignore[misc]
         return outputs
 
     def _encoded(self, y: Any, reset: bool) -> NDArray[Any]:
-        y = check_array(y, ensure_2d=False, dtype=None, input_name="y", estimator=self)
-        if y.dtype == object and any(label is None for label in y.flat):
+        if (given := np.asarray(y)).dtype == object and gaps_in(given).any():
             raise ValueError("`y` has missing labels. Leave out those samples.")
+        y = check_array(y, ensure_2d=False, dtype=None, input_name="y", estimator=self)
         check_classification_targets(y)
         if reset:
             # For a multi-label `y` its dtype, which predictions get too; otherwise None.
@@ -122,7 +127,7 @@ class SKLearnClassifier(ClassifierMixin, Wrapper):  # type: ignore[misc]
                 f"The model has {width} outputs, but `y` has {count} classes. In the model's "
                 "function, end it with Dense(y.shape[1])."
             )
-        return targets.argmax(axis=1) if "sparse" in _loss_of(model)[1] else targets
+        return targets.argmax(axis=1) if "sparse" in loss_name(model) else targets
 
     def _train(
         self, model: Model, X: Any, targets: NDArray[Any] | None, options: dict[str, Any]
@@ -132,33 +137,37 @@ class SKLearnClassifier(ClassifierMixin, Wrapper):  # type: ignore[misc]
             labels = self.classes_[targets.argmax(axis=1)]
             weights = compute_sample_weight(options.pop("class_weight"), labels)
             options["sample_weight"] = weights * options.get("sample_weight", 1)
-        return super()._train(model, X, targets, options)
+        history = super()._train(model, X, targets, options)
+        self._activation = _last_activation(model, X)
+        return history
 
 
-def _loss_of(model: Model) -> tuple[Any, str]:
-    """The model's loss, and its names in lower case."""
-    loss = loss_of(model)
-    name = loss if isinstance(loss, str) else getattr(loss, "__name__", type(loss).__name__)
-    return loss, name.lower()
-
-
-def _last_activation(model: Model) -> str | None:
-    """The name of the last layer's activation, if the model's graph shows one."""
+def _last_activation(model: Model, X: Any) -> str | None:
+    """The name of the activation that the outputs come from, if that can be told."""
     last: Any = model.members[0] if isinstance(model, Ensemble) else model
     while graph := getattr(last, "_keras_graph", None):
         last = graph.origin(graph.outputs[0]).node.operation
     if isinstance(last, layers.Softmax):
         return "softmax"
-    return getattr(getattr(last, "activation", None), "__name__", None)
+    activation = getattr(last, "activation", None)
+    if is_built_in(type(last)) and registry.family_of(activation) is not None:
+        return getattr(activation, "__name__", None)
+    # The graph does not show what a user's code does, but a softmax or a sigmoid marks its result.
+    found: list[Any] = []
+    Pass(model._keras_engine, 1, 0).predict(
+        Feed(first_row(X), None, 0, None),
+        lambda batch: found.extend(batch.read(readouts.plain, [])[1]),
+    )
+    name: str | None = found[0].activation
+    return name
 
 
-def _gives_logits(model: Model, is_softmax: bool) -> bool:
+def _gives_logits(model: Model, activation: str | None, is_softmax: bool) -> bool:
     """Whether the outputs are unbounded scores. The loss tells, or else the last activation."""
-    loss, name = _loss_of(model)
-    if getattr(loss, "from_logits", False):
+    if getattr(loss_of(model), "from_logits", False):
         return True
-    if (activation := _last_activation(model)) in ("softmax", "sigmoid"):
+    if activation in ("softmax", "sigmoid"):
         return False
     if is_softmax and activation is not None:
         return True
-    return not any(word in name for word in _ON_PROBABILITIES)
+    return not any(word in loss_name(model) for word in _ON_PROBABILITIES)

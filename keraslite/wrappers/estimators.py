@@ -1,6 +1,7 @@
 """The estimators whose results are the model's outputs themselves."""
 
 import copy
+import math
 from typing import Any, Self
 
 import numpy as np
@@ -12,7 +13,10 @@ from sklearn.utils.validation import check_is_fitted
 from keraslite.callbacks import History
 from keraslite.models import Model
 from keraslite.uncertainty.heads import regression_head
-from keraslite.wrappers.base import Wrapper, is_text, loss_of, output_width
+from keraslite.wrappers.base import Wrapper, is_text, loss_name, loss_of, output_width
+
+# Words in the names of the losses that need a target for each output.
+_ELEMENTWISE = ("error", "huber", "cosh", "binary")
 
 
 class SKLearnRegressor(RegressorMixin, Wrapper):  # type: ignore[misc]
@@ -54,7 +58,8 @@ class SKLearnTransformer(TransformerMixin, Wrapper):  # type: ignore[misc]
     """A model as a scikit-learn transformer, whose features are the model's outputs.
 
     A model that is not compiled, such as a pretrained encoder, keeps its weights and is not
-    trained. A compiled one learns to give `y` or, without `y`, to reproduce `X`.
+    trained. A compiled one learns to give `y`. It learns to reproduce `X` if there is no `y`, or
+    if its outputs fit `X` and not `y`.
     """
 
     def __sklearn_tags__(self) -> Tags:
@@ -94,7 +99,13 @@ class SKLearnTransformer(TransformerMixin, Wrapper):  # type: ignore[misc]
         return np.asarray(y) if is_text(y) else super()._encoded(y, reset)
 
     def _for_loss(self, model: Model, X: Any, targets: NDArray[Any] | None) -> Any:
-        return X if targets is None and model.loss is not None else targets
+        if model.loss is None:
+            return targets
+        if targets is None:
+            return X
+        # A pipeline gives an autoencoder the last step's labels, which it has no outputs for.
+        is_like_x = output_width(model, X) == math.prod(np.shape(X)[1:]) != np.size(targets[0])
+        return X if is_like_x and any(x in loss_name(model) for x in _ELEMENTWISE) else targets
 
     def _train(
         self, model: Model, X: Any, targets: NDArray[Any] | None, options: dict[str, Any]

@@ -158,6 +158,45 @@ def test_a_model_that_is_not_compiled_transforms_with_its_own_weights():
     assert features.columns[2] == "sklearntransformer2"
 
 
+@pytest.mark.parametrize(
+    ("units", "last"), [(3, keraslite.ops.softmax), (1, keraslite.ops.sigmoid)]
+)
+def test_probabilities_from_a_users_own_model_and_loss_are_kept(units, last):
+    class Own(keraslite.Model):
+        def __init__(self):
+            super().__init__()
+            self.dense, self.activation = layers.Dense(units), keraslite.activations.relu
+
+        def call(self, x):
+            return last(self.dense(self.activation(x)))
+
+    def make(X, y):
+        model = Own()
+        model.compile("sgd", lambda y, p: keraslite.ops.mean(keraslite.ops.square(y - p), -1))
+        return model
+
+    x = np.arange(12.0).reshape(6, 2) / 6
+    fitted = SKLearnClassifier(make).fit(x, np.arange(6) % max(units, 2), sample_weight=2.0)
+    np.testing.assert_allclose(
+        fitted.predict_proba(x)[:, -units:], fitted.model_.predict(x, verbose=0), 1e-5
+    )
+
+
+def test_an_autoencoder_ignores_the_labels_of_a_pipeline():
+    model = keraslite.Sequential([keraslite.Input((2,)), layers.Dense(2)])
+    model.compile("sgd", "mse")
+    x, transformer = np.arange(8.0).reshape(4, 2), SKLearnTransformer(model, random_state=0)
+    expected = transformer.fit_transform(x)
+    for y in ([0, 1, 0, 1], ["a", "b", "a", "b"]):
+        np.testing.assert_allclose(transformer.fit_transform(x, y), expected)
+
+
+@pytest.mark.parametrize("dtype", [object, "string", "category"])
+def test_missing_labels_are_named(dtype):
+    with pytest.raises(ValueError, match="missing labels"):
+        SKLearnClassifier(None).fit(np.ones((3, 1)), pd.Series(["a", None, "b"], dtype=dtype))
+
+
 def test_sample_weights_are_routed():
     seen = []
 

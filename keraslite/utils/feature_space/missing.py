@@ -96,14 +96,19 @@ def layer_name(column: str) -> str:
     return column.replace("/", "_")
 
 
-def _filled(array: NDArray[Any], token: object) -> NDArray[Any]:
-    """A copy as objects, with `token` for each missing value."""
+def gaps_in(array: NDArray[Any]) -> NDArray[np.bool_]:
+    """Where the array has None, NaN or pandas's null."""
     # If pandas has not been imported, none of its nulls can be here.
     null = getattr(sys.modules.get("pandas"), "NA", None)
     items = array.ravel().tolist()
     gaps = [x is None or x is null or (isinstance(x, _FLOATS) and x != x) for x in items]
+    return np.array(gaps, bool).reshape(array.shape)
+
+
+def _filled(array: NDArray[Any], token: object) -> NDArray[Any]:
+    """A copy as objects, with `token` for each missing value."""
     filled = array.astype(object)
-    filled[np.array(gaps, bool).reshape(array.shape)] = token
+    filled[gaps_in(array)] = token
     return filled
 
 
