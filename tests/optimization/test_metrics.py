@@ -278,3 +278,17 @@ def test_trials_leave_no_trace_in_a_metric_that_collects():
 
 def test_half_precision_outputs_do_not_round_the_targets():
     assert_close(metrics.MeanAbsoluteError()([[2049.0]], ops.array([[2048.0]], "float16")), 1)
+
+
+def test_a_constant_row_has_no_correlation_and_a_finite_gradient():
+    y = np.array([[1, 2, 6], [5, 5, 5], [1, 2, 6]], "float32")
+    outputs = np.array([[0.1, 0.1, 0.1], [1, 2, 3], [3, 5, 13]], "float32")
+    for _ in oracle.each_backend():
+        assert_close(metrics.pearson_correlation(y, outputs), np.array([0.0, 0, 1]))
+        weight = keraslite.Variable(outputs)
+        total = lambda: ops.sum(metrics.pearson_correlation(y, weight))  # noqa: B023, E731
+        _, (gradient,) = keraslite.value_and_grad(total, [weight])()
+        assert_close(gradient[:2], np.array([[-2, -1, 3], [0, 0, 0]]) / 14**0.5)
+        assert np.isnan(metrics.pearson_correlation(y, outputs * np.nan)).all()
+    with pytest.raises(ValueError, match="axis=0"):
+        metrics.pearson_correlation(y[:, :1], outputs[:, :1])
