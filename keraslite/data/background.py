@@ -58,12 +58,10 @@ def _timed(call: Callable[[], T]) -> tuple[T, float | None]:
     return result, seconds if state == _global_random_state() else None
 
 
-def in_parallel(
-    calls: Iterable[Callable[[], T]], threads: int, is_safe: Callable[[], bool] = lambda: True
-) -> Iterator[T]:
+def in_parallel(calls: Iterable[Callable[..., T]], threads: int) -> Iterator[T]:
     """The result of each call. With AUTOTUNE, threads are used if the first calls are slow.
 
-    `is_safe` is asked after the first two calls whether others may run side by side.
+    Once it is settled that no threads are used, each call gets `is_alone=True`.
     """
     calls, is_automatic = iter(calls), threads == AUTOTUNE
     threads = core_count() if is_automatic else threads
@@ -73,8 +71,8 @@ def in_parallel(
         if seconds is None or (is_automatic and seconds < _SHORTEST_SECONDS):
             threads = 1
         yield result
-    if threads == 1 or not is_safe():
-        yield from (call() for call in calls)
+    if threads == 1:
+        yield from (call(is_alone=True) for call in calls)
     else:
         with contextlib.closing(Threads(threads)) as pool:
             yield from _pooled(calls, pool, 2 * threads)

@@ -30,6 +30,8 @@ class Zip(Stage):
         super().__init__(*sources)
         self._structure, self.length = structure, shortest(x.length for x in sources)
         self.is_indexed = all(source.is_indexed for source in sources)
+        origins = itertools.zip_longest(*(source.sliced_from for source in sources))
+        self.sliced_from = [self._nested(*parts) for parts in origins]
 
     def _nested(self, *parts: Element) -> Element:
         return tree.join(self._structure, parts)

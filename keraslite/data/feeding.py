@@ -15,7 +15,7 @@ from keraslite.training.data.adapter import Adapter
 from keraslite.training.data.arrays import Table
 from keraslite.training.data.blocks import Batch, Pace, grouped
 from keraslite.training.data.sources import NO_BATCH, NO_END, Blocks, Epoch, Source, warn_short
-from keraslite.training.data.triples import Triple, unpack_x_y_sample_weight
+from keraslite.training.data.triples import Triple
 from keraslite.training.placement import Sharding
 
 
@@ -63,8 +63,7 @@ class DatasetSource(Source):
             raise ValueError(NO_END.format("Dataset"))
         if not self._stage.length:
             raise ValueError(NO_BATCH)
-        if any(type(x) is Table for x in tree.flatten(stage.sliced_from)):
-            adapter.check_columns(unpack_x_y_sample_weight(stage.sliced_from))
+        self._unchecked = [x for x in stage.sliced_from if Table in map(type, tree.flatten(x))]
         self.steps = limit or (self._stage.length if self._stage.length > 0 else None)
         self._positions = self._stage.everything[: None if carries_on else limit]
         self._key: int | None = None
@@ -85,10 +84,19 @@ class DatasetSource(Source):
 
     def _read(self, batch: Any) -> Triple:
         try:
-            return super()._read(batch)
+            data = super()._read(batch)
         except ValueError as error:
             error.add_note("Each element of a Dataset must be a whole batch, as `batch` makes.")
             raise
+        for origin in self._unchecked:
+            # A `map` that changed the number of columns has made others, which have no names.
+            widths = [getattr(x, "shape", ())[-1:] for x in tree.flatten(data[:2])]
+            pairs = zip(tree.flatten(origin), widths, strict=False)
+            kept = [x if type(x) is Table and x.shape[1:] == n else None for x, n in pairs]
+            if any(kept):
+                self.adapter.check_columns((kept, None, None))
+        self._unchecked = []
+        return data
 
     def blocks(self, epoch: Epoch, pace: Pace, sharding: Sharding) -> Blocks:
         if sharding.splits and self._stage.is_indexed:

@@ -15,7 +15,7 @@ from keraslite.data import background, elements, passes, specs
 from keraslite.data.passes import Order, Pass
 from keraslite.data.stage import Failure, OneToOne, Positions, Stage, attempt, numbers
 from keraslite.data.values import Element, for_users
-from keraslite.training.data import buffers
+from keraslite.training.data.turns import Turns
 
 
 class Calling(Stage):
@@ -40,35 +40,17 @@ def _as_element(result: Any) -> Element:
     return elements.owned(tuple(result) if isinstance(result, list) else result)
 
 
-class _BufferWatch:
-    """Tells from a function's first two calls whether it returns memory that it fills again."""
+class _Call:
+    """One call of a function, which `Turns` makes as it loads a batch, and may make again."""
 
-    def __init__(self) -> None:
-        self.has_decided = self.has_found_buffer = False
-        self._first: buffers.Witness | None = None
+    def __init__(self, function: Callable[[int, Element], Any], element: Element) -> None:
+        self._function, self._element = function, element
 
-    def run(self, function: Callable[[Element], Any], element: Element) -> Element:
-        result, memory = buffers.examined(lambda: function(element), _as_element)
-        given = [x for x in elements.leaves_of(element) if isinstance(x, np.ndarray)]
-        # The function may edit its argument and return it.
-        memory.owners = {
-            key: owner
-            for key, owner in memory.owners.items()
-            if not any(np.may_share_memory(owner, x) for x in given)
-        }
-        # It keeps a whole array that it returned, which may be one of several buffers.
-        self.has_found_buffer |= any(x.shape in memory.shapes for x in memory.owners.values())
-        if self._first is None:
-            self._first = buffers.Witness(None, 0, memory)
-        else:
-            self.has_found_buffer |= self._first.was_overwritten_by(memory)
-            self.has_decided, self._first = True, None
-        return result
+    def __getitem__(self, position: int) -> Any:
+        return self._function(position, elements.copied(self._element))  # It may edit its argument.
 
 
 class Map(Calling, OneToOne):
-    transforms = True
-
     def __init__(self, source: Stage, function: Callable[..., Any], threads: int) -> None:
         super().__init__(source)
         self._hold(function, "map_func")
@@ -76,15 +58,18 @@ class Map(Calling, OneToOne):
 
     def read(self, this_pass: Pass, positions: Positions) -> Iterator[Element]:
         pairs = zip(numbers(positions), self.source.read(this_pass, positions), strict=False)
-        watch = _BufferWatch()
+        turns = Turns()
 
-        def mapped(position: int, element: Element) -> Element:
-            if self._threads == 1 or watch.has_decided:
-                return self._mapped(this_pass, position, element)
-            return watch.run(functools.partial(self._call, this_pass, position), element)
+        def guarded(position: int, element: Element) -> Element:
+            call = _Call(functools.partial(self._call, this_pass), element)
+            return turns.confirmed(call, turns.load(call, position, _as_element), _as_element)
 
-        calls = (functools.partial(attempt, this_pass, mapped, *x) for x in pairs)
-        return background.in_parallel(calls, self._threads, lambda: not watch.has_found_buffer)
+        def mapped(position: int, element: Element, is_alone: bool = False) -> Element:
+            function = functools.partial(self._mapped, this_pass) if is_alone else guarded
+            return attempt(this_pass, function, position, element)
+
+        calls = (functools.partial(mapped, *pair) for pair in pairs)
+        return background.in_parallel(calls, self._threads)
 
     def _mapped(self, this_pass: Pass, position: int, element: Element) -> Element:
         return _as_element(self._call(this_pass, position, element))
@@ -135,8 +120,6 @@ class Filter(Calling):
 
 class Interleave(Calling):
     """Takes `block` elements in turn from each of `cycle` datasets, which the function makes."""
-
-    transforms = True
 
     def __init__(
         self, source: Stage, function: Callable[..., Any], cycle: int, block: int, parallel: bool

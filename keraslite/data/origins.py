@@ -58,7 +58,7 @@ def sliced(tensors: Any) -> Rows:
     """The rows of arrays, which are not copied until they are read."""
     arrays = _readable(tensors)
     rows = Rows(elements.row_count(arrays), functools.partial(elements.rows_of, arrays))
-    rows.sliced_from = arrays
+    rows.sliced_from = [arrays]
     return rows
 
 

@@ -71,17 +71,13 @@ class Stage:
     is_reshuffled = False
     # Whether this stage itself opens files or calls a user's code.
     does_work = False
-    # Whether a user's function makes the elements anew.
-    transforms = False
-    # The arrays and frames whose rows the elements are, if nothing has transformed them.
-    sliced_from: Element = None
 
     def __init__(self, *sources: "Stage") -> None:
         self.sources = sources
         # Those of this stage and of all before it.
         self.orders: tuple[Order, ...] = tuple({x: None for s in sources for x in s.orders})
-        if len(sources) == 1 and not self.transforms:
-            self.sliced_from = sources[0].sliced_from
+        # For each source that an element may come from, the arrays and frames whose row it was.
+        self.sliced_from: list[Element] = [x for source in sources for x in source.sliced_from]
 
     @property
     def is_slow(self) -> bool:

@@ -9,6 +9,32 @@ from numpy.typing import NDArray
 # An array, a number or a string, or tuples and dicts of those.
 Element: TypeAlias = Any
 
+_MAY_WRAP = (np.add, np.subtract, np.multiply, np.power, np.negative, np.square)
+
+
+def _refuse_wrapping(operation: np.ufunc, operands: Any, dtype: np.dtype[Any]) -> None:
+    """Raise if a result does not fit `dtype`. Wide unsigned integers are left to wrap in hashes."""
+    if dtype.kind not in "iu" or (dtype.itemsize > 2 and dtype != np.int32):
+        return
+    with np.errstate(over="ignore"):
+        exact = operation(*map(np.asarray, operands), dtype=np.result_type(dtype, np.float32))
+    limits = np.iinfo(dtype)
+    if (worst := exact.min(initial=0)) < limits.min or (worst := exact.max(initial=0)) > limits.max:
+        raise OverflowError(
+            f"`{operation.__name__}` gives {worst:.0f}, which would wrap around in {dtype}. Cast "
+            "the dataset's array first, as with x.astype('float32')."
+        )
+
+
+def _in_place(name: str, operation: np.ufunc) -> Any:
+    """An operator such as `-=`, which must check its operands before it overwrites one."""
+
+    def apply(array: NDArray[Any], other: Any) -> Any:
+        _refuse_wrapping(operation, (array, other), array.dtype)
+        return getattr(np.ndarray, name)(array, other)
+
+    return apply
+
 
 class Array(np.ndarray[Any, np.dtype[Any]]):
     """A NumPy array whose slices, items and arithmetic all keep the method `numpy`."""
@@ -22,7 +48,14 @@ class Array(np.ndarray[Any, np.dtype[Any]]):
         return for_users(super().__getitem__(index))
 
     def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
-        return array if array is self else for_users(array[()] if return_scalar else array)
+        if array is self:
+            return array
+        if context and context[0] in _MAY_WRAP and len(context[1]) == context[0].nin:
+            _refuse_wrapping(context[0], context[1], array.dtype)
+        return for_users(array[()] if return_scalar else array)
+
+    __iadd__, __isub__ = _in_place("__iadd__", np.add), _in_place("__isub__", np.subtract)
+    __imul__, __ipow__ = _in_place("__imul__", np.multiply), _in_place("__ipow__", np.power)
 
     def __hash__(self) -> int:  # type: ignore[override]
         if self.ndim:

@@ -343,3 +343,29 @@ def test_sampling_follows_the_weights():
 def test_mistakes(mistake, message):
     with pytest.raises((ValueError, TypeError, RuntimeError, OSError), match=message):
         list(mistake())
+
+
+def test_narrow_integers_keep_their_dtype_but_do_not_wrap():
+    def in_place(x):
+        x -= 128
+        return x
+
+    pixels = Dataset.from_tensor_slices(np.array([[100, 200]], "uint8"))
+    for wraps in (lambda x: (x - 128) / 128, lambda x: x * x, lambda x: -x, in_place):
+        with pytest.raises(OverflowError, match="wrap around in uint8"):
+            pixels.map(wraps)[0]
+    inverted = pixels.map(lambda x: 255 - x)[0]
+    assert (inverted.tolist(), inverted.dtype) == ([155, 55], "uint8")
+    assert pixels.map(lambda x: in_place(x.astype("int16")))[0].tolist() == [-28, 72]
+
+
+def test_a_buffer_that_a_parallel_map_starts_to_reuse_late_is_noticed():
+    buffer = np.zeros(2)
+
+    def load(i):
+        target = buffer if i > 5 else np.zeros(2)
+        target[:] = i
+        time.sleep(0.002)
+        return target
+
+    assert values(Dataset.range(20).map(load, 4)) == [[i, i] for i in range(20)]

@@ -159,8 +159,11 @@ def test_the_columns_of_a_sliced_frame_are_held_to_those_of_training():
     frame, model = pd.DataFrame(X, columns=list("abc")), regressor()
     model.fit(Dataset.from_tensor_slices((frame, Y)).shuffle().batch(11), verbose=0)
     backwards = Dataset.from_tensor_slices(frame[list("cba")]).batch(11)
-    for swapped in (frame[list("cba")], backwards):
+    scaled, zipped = backwards.map(lambda x: x / 2), Dataset.zip(backwards, backwards)
+    joined = Dataset.from_tensor_slices(frame).batch(11).concatenate(backwards)
+    for swapped in (frame[list("cba")], backwards, scaled, zipped, joined):
         with pytest.raises(ValueError, match="another order"):
             model.predict(swapped, verbose=0)
-    restored = model.predict(backwards.map(lambda x: x[:, ::-1]), verbose=0)
+    wider = Dataset.from_tensor_slices(frame.assign(d=0)[list("dcba")]).batch(11)
+    restored = model.predict(wider.map(lambda x: x[:, :0:-1]), verbose=0)
     np.testing.assert_allclose(restored, model.predict(frame, verbose=0), atol=1e-6)
