@@ -6,6 +6,7 @@ from typing import Any
 from keraslite import arguments
 from keraslite.backend import tree
 from keraslite.backend.interruptions import isolated
+from keraslite.backend.variables import Variable
 from keraslite.hints import AnyModel
 from keraslite.layers.input import Input, InputLayer
 from keraslite.layers.layer import Layer
@@ -44,12 +45,13 @@ def clone_model(
     if call_function is not None and not model._keras_is_functional:
         raise ValueError("Only a functional model can be cloned with a `call_function`.")
     if _has_structure(model):
-        clone = _Cloner(clone_function, call_function, recursive).model(model, input_tensors)
+        cloner = _Cloner(clone_function, call_function, recursive)
+        clone = cloner.clones[model] = cloner.model(model, input_tensors)
+        cloner.finish()
     elif clone_function is None and input_tensors is None:
         clone = duplicate(model)
-        clone.build_from_config(model.get_build_config())
-        if clone.built:
-            edits.finish(clone)
+        _build_like(model, clone)
+        _copy_adaptations(model, clone)
     else:
         raise ValueError(
             "A subclassed model is cloned from its config, so it takes no `clone_function` or "
@@ -67,11 +69,30 @@ def _has_structure(layer: Any) -> bool:
     return isinstance(layer, Sequential) or getattr(layer, "_keras_is_functional", False)
 
 
+def _build_like(layer: Any, clone: Any) -> None:
+    clone.build_from_config(layer.get_build_config())
+    if clone.built:
+        edits.finish(clone)
+
+
+def _copy_adaptations(layer: Layer, clone: Layer) -> None:
+    """What a config leaves out: vocabularies, LoRA, and which of the inner layers are frozen."""
+    from keraslite.saving import adapters, paths
+
+    owners = paths.walk(layer)
+    for path, new in paths.walk(clone).items():
+        if getattr(owners.get(path), "_vocabulary", None) and hasattr(type(new), edits.ADAPTED):
+            new._adapted = owners[path]._adapted
+    adapters.prepare(clone, adapters.collect(owners))
+
+
 class _Cloner:
     def __init__(self, clone_function: Any, call_function: Any, recursive: bool) -> None:
         self.clone_function, self.call_function = clone_function, call_function
         self.recursive = recursive
         self.clones: dict[Layer, Any] = {}
+        # The models that are cloned layer by layer.
+        self.entered: set[Layer] = set()
 
     def layer(self, layer: Layer) -> Any:
         if layer not in self.clones:
@@ -83,6 +104,28 @@ class _Cloner:
                 self.clones[layer] = (self.clone_function or duplicate)(layer)
         return self.clones[layer]
 
+    def finish(self) -> None:
+        """Give the new models what was attached to the old, and the layers their adaptations."""
+        done: set[Layer] = set()
+        while pending := [x for x in self.clones.items() if x[0] not in done]:
+            for layer, clone in pending:
+                done.add(layer)
+                if layer in self.entered:
+                    for name, value in edits.attached(layer):
+                        setattr(clone, name, tree.map_structure(self._attached, value))
+                elif self.clone_function is None:
+                    _copy_adaptations(layer, clone)
+
+    def _attached(self, item: Any) -> Any:
+        if isinstance(item, Variable):
+            return Variable(item.read(), dtype=item.dtype, trainable=item.trainable, name=item.name)
+        if not isinstance(item, Layer):
+            return item
+        is_new, clone = item not in self.clones, self.layer(item)
+        if is_new and not clone.built:
+            _build_like(item, clone)
+        return clone
+
     def model(self, model: Any, inputs: Any, calls: bool = True) -> Model:
         if inputs is not None and not all(isinstance(x, KerasTensor) for x in tree.flatten(inputs)):
             raise ValueError(f"`input_tensors` must be symbolic; received {inputs!r:.80}.")
@@ -91,6 +134,7 @@ class _Cloner:
         else:
             clone = self._functional(model, inputs, self.call_function if calls else None)
         clone._trainable = model.trainable
+        self.entered.add(model)
         return clone
 
     def _sequential(self, model: Sequential, inputs: Any) -> Sequential:

@@ -1,5 +1,6 @@
 """The public functions. Each imports the rest of the package, and so h5py, on first use."""
 
+import contextlib
 import functools
 import io
 import os
@@ -52,7 +53,9 @@ def save_model(
     """Write the architecture, weights and training state to a `.keras` file or a binary stream.
 
     The file is replaced in one step, so a failed save leaves the earlier one whole. It
-    holds a whole step, also when another thread or a signal handler saves during training.
+    holds a whole step, also when another thread or a signal handler saves during training. If the
+    model cannot be described in a file, its weights go to `filepath + ".weights.h5"` before the
+    error is raised.
 
     Args:
         model: The model to save.
@@ -72,7 +75,16 @@ def save_model(
             f"Model {model.name!r} is not built, so its file has no weights.", stacklevel=4
         )
     describe = functools.partial(configs.saveable_config, model, include_optimizer)
-    writing.write_archive(model, describe, filepath, overwrite)
+    try:
+        writing.write_archive(model, describe, filepath, overwrite)
+    except (ValueError, TypeError, NotImplementedError) as error:
+        # The error may end a script that has trained for days.
+        if not hasattr(filepath, "write"):
+            rescued = filesystem.local_path(filepath) + WEIGHTS_SUFFIX
+            with contextlib.suppress(Exception):
+                save_weights(model, rescued, overwrite)
+                error.add_note(f"The weights are saved in {rescued!r}, for `load_weights`.")
+        raise
 
 
 @detached

@@ -13,7 +13,12 @@ from numpy.typing import NDArray
 from keraslite.backend import dtypes
 from keraslite.backend.variables import Variable, stand_in
 from keraslite.saving import guards
-from keraslite.serialization import deserialize_keras_object, registry, serialize_keras_object
+from keraslite.serialization import (
+    deserialize_keras_object,
+    edits,
+    registry,
+    serialize_keras_object,
+)
 from keraslite.serialization.writing import entries, recording
 
 _REMEDY = (
@@ -41,6 +46,7 @@ def saveable_config(model: Any, include_optimizer: bool = True) -> dict[str, Any
     for entry in entries(config):
         if entry["class_name"] == "Lambda" and entry.get("module") == "keras.layers":
             _check_lambda(entry["config"])
+        edits.leave_out_nameless_functions(entry)
     if nameless := _nameless(config):
         raise ValueError(
             f"Cannot save a model that uses {nameless}: a file holds the names of functions and "

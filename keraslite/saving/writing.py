@@ -11,6 +11,8 @@ from keraslite.backend import processes
 from keraslite.backend.frames import Frame
 from keraslite.backend.variables import Variable, detached, snapshot
 from keraslite.saving import archive, files, hdf5, paths, resume, weights
+from keraslite.serialization import edits
+from keraslite.serialization.writing import meeting
 
 # Another thread may be building the model or its optimizer, which happens once to each.
 _ATTEMPTS = 5
@@ -42,9 +44,13 @@ def _gather(
     """Read all Variables at one moment. If the model grew meanwhile, start again."""
     for _ in range(_ATTEMPTS):
         built = [layer.built for layer in model._flatten_layers()]
-        config = describe() if describe else None
-        uncompiled = config is not None and "compile_config" not in config
-        owners = paths.walk(model, skip=[getattr(model, "optimizer", None)] if uncompiled else skip)
+        with meeting() as described:
+            config = describe() if describe else None
+        if config is not None:
+            # A file with weights that its config has no place for could not be loaded.
+            skip = [*set(model._flatten_layers()) - edits.made_with([model, *described])]
+            skip += [] if "compile_config" in config else [getattr(model, "optimizer", None)]
+        owners = paths.walk(model, skip=skip)
         variables = _variables(owners)
         with Frame(values=snapshot(variables)):
             arrays, groups = weights.collect(model, owners)

@@ -123,6 +123,12 @@ def changed(owner: Watched) -> frozenset[Route]:
     return assigned(owner).union(before.differences(_Outlines(owner)) if before else ())
 
 
+def held_layers(owner: Watched, route: Route) -> bool:
+    """Whether the layer's own code puts layers in this place."""
+    before: _Outlines | None = vars(owner).get("_keras_outlines")
+    return before is not None and route in before.with_layers
+
+
 def may_reach_build(layer: Watched, route: Route) -> bool:
     """Whether this change came before the layer's `build`, and that names it."""
     is_early = route in vars(layer).get("_keras_before_build", [route])
@@ -180,6 +186,9 @@ class _Outlines:
             if not name.startswith("_keras_") or name == "_keras_stack"
             if isinstance(value, (np.ndarray, *CONTAINERS)) or is_layer(value) or is_options(value)
         ]
+        self.with_layers = {
+            x for x, v in pending if any(map(is_layer, watching.search(v, Watched)))
+        }
         entered = set()
         while pending:
             route, value = pending.pop()
@@ -189,6 +198,7 @@ class _Outlines:
                 pending += [((*route, name), x) for name, x in fields_of(value).items()]
 
     def differences(self, now: "_Outlines") -> Iterator[Route]:
+        yield from self.with_layers - now._outlines.keys()
         for route, outline in now._outlines.items():
             before = self._outlines.get(route)
             # An attribute that is new, or is another layer, reports that itself if a user set it.

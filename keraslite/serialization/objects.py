@@ -10,8 +10,8 @@ from keraslite.backend.bytecode import instructions
 from keraslite.backend.interruptions import isolated
 from keraslite.backend.probes import MISSING, same
 from keraslite.backend.user_code import is_built_in, methods
-from keraslite.backend.watching import Watched
-from keraslite.serialization import changes, edits, mistaken, reading, registry, releases
+from keraslite.backend.watching import CONTAINERS, Watched
+from keraslite.serialization import changes, edits, mistaken, reading, records, registry, releases
 from keraslite.serialization.reading import deserialize_keras_object
 from keraslite.serialization.writing import config_with_edits, recording, serialize_keras_object
 
@@ -20,6 +20,7 @@ T = TypeVar("T")
 _NAMED = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
 _LOOKED_UP = ("activation", "initializer", "regularizer", "constraint")
 _MAKERS = ("__init__", "build")
+_ATTACHABLE = (Watched, *CONTAINERS)
 
 
 @functools.cache
@@ -61,9 +62,8 @@ class Configurable(Watched):
             if name in mistaken.NAMES:
                 mistaken.refuse(self, name)
             # Its constructor sets each attribute once, so most assignments end here.
-            may_be_edit = name[0] != "_" and (
-                old is not MISSING or hasattr(type(self), name) or isinstance(value, Watched)
-            )
+            may_be_edit = name[0] != "_" and (old is not MISSING or hasattr(type(self), name))
+            may_be_edit |= isinstance(value, _ATTACHABLE) and not name.startswith("_keras_")
         else:
             may_be_edit = not name.startswith("_keras_")
             if old is not MISSING:
@@ -126,6 +126,8 @@ def _update_argument(obj: Configurable, name: str, value: Any) -> None:
     names = _parameters(constructor)
     if name not in names and name not in kwargs:
         return
+    if changes.is_layer(obj) and records.classes_in(value):
+        return  # Only an edit can hold these.
     given = dict(zip(names, args, strict=False)) | kwargs
     argument = (
         given[name] if name in given else inspect.signature(constructor).parameters[name].default

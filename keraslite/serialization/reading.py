@@ -4,7 +4,7 @@ import contextlib
 import importlib
 import inspect
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextvars import ContextVar
 from typing import Any
 
@@ -28,17 +28,23 @@ class Session:
         self.shared: dict[Any, Any] = {}
         # Each object with its config, inner ones first.
         self.made: list[tuple[Any, dict[str, Any]]] = []
+        # The edits that must wait until all is built.
+        self.last: list[Callable[[], None]] = []
 
     def finish(self) -> None:
         """Build last, since a model that calls its layers builds them with the right dtypes."""
-        for obj, config in reversed(self.made):
-            _build(obj, config)
-        for obj, config in self.made:
-            if edits.KEY in config and obj.built:
-                edits.finish(obj)
-            if config.get("compile_config"):
-                with compiling(obj):
-                    obj.compile_from_config(config["compile_config"])
+        while made := self.made:  # An edit that follows a `build` may make more objects.
+            self.made = []
+            for obj, config in reversed(made):
+                _build(obj, config)
+            for obj, config in made:
+                if edits.KEY in config and obj.built:
+                    edits.finish(obj)
+                if config.get("compile_config"):
+                    with compiling(obj):
+                        obj.compile_from_config(config["compile_config"])
+        for edit in self.last:
+            edit()
 
 
 _session: ContextVar[Session | None] = ContextVar("session", default=None)
@@ -131,6 +137,8 @@ def _read(config: Any, family: str | None = None) -> Any:
             return slice(*(_read(inner[key]) for key in ("start", "stop", "step")))
         case "__ellipsis__":
             return ...
+        case "__part__":
+            return edits.part_at(inner["path"])
         case "__lambda__":
             raise ValueError("The config holds Python bytecode, which keraslite never runs.")
         case "DTypePolicy" | "FloatDTypePolicy" | "Policy":
@@ -167,7 +175,7 @@ def _instance(config: dict[str, Any], family: str | None) -> Any:
             )
         obj = cls.from_config(inner or {}) if hasattr(cls, "from_config") else cls(**_read(inner))
         releases.stamp(obj, config.get(releases.KEY))
-        edits.replay(obj, config.get(edits.KEY, []), _read)
+        current.last += edits.replay(obj, config.get(edits.KEY, []), _read)
         # A user's own way of building may make what a call needs, so it cannot wait.
         if registry.family_of(getattr(cls, "build_from_config", None)) is None:
             _build(obj, config)

@@ -27,7 +27,8 @@ _KERAS_MODULES = {
 
 # The objects met in the outermost call, kept alive so that no id is used twice.
 _met: ContextVar[list[Any]] = ContextVar("met")
-# The layers whose edits are being described.
+_all_met: ContextVar[list[Any]] = ContextVar("all_met")
+# The layers that are being described, outer ones first.
 _describing: ContextVar[tuple[Any, ...]] = ContextVar("describing", default=())
 _recorded: ContextVar[dict[str, Any] | None] = ContextVar("recorded", default=None)
 
@@ -41,6 +42,16 @@ def recording() -> Iterator[dict[str, Any]]:
         yield found
     finally:
         _recorded.reset(token)
+
+
+@contextlib.contextmanager
+def meeting() -> Iterator[list[Any]]:
+    """Collects the objects in the configs that are made in the block."""
+    token = _all_met.set(found := list[Any]())
+    try:
+        yield found
+    finally:
+        _all_met.reset(token)
 
 
 def serialize_keras_object(obj: Any) -> Any:
@@ -60,14 +71,14 @@ def config_with_edits(obj: Any) -> tuple[dict[str, Any], list[dict[str, Any]]]:
 
 def _described(obj: Any) -> tuple[dict[str, Any], list[dict[str, Any]]]:
     start = len(met := _met.get())
-    config = _serialize(obj.get_config())
     if not changes.is_layer(obj):
-        return config, []
+        return _serialize(obj.get_config()), []
     if obj in (outer := _describing.get()):
         raise TypeError(f"it leads back to {obj.name!r}")
     token = _describing.set((*outer, obj))
     try:
-        return config, edits.Writer(obj, _serialize, met, start).edits()
+        config = _serialize(obj.get_config())
+        return config, edits.Writer(obj, _serialize, _custom_name, met, start, outer).edits()
     finally:
         _describing.reset(token)
 
@@ -76,6 +87,7 @@ def _described(obj: Any) -> tuple[dict[str, Any], list[dict[str, Any]]]:
 def _outermost(describe: Callable[[Any], T], obj: Any) -> T:
     _met.set([])
     config = describe(obj)
+    _all_met.get([]).extend(_met.get())
     marked = [entry for entry in entries(config) if SHARED in entry]
     uses = Counter(entry[SHARED] for entry in marked)
     for entry in marked:
@@ -119,6 +131,9 @@ def _serialize(obj: Any) -> Any:
         return _literal("slice", start=obj.start, stop=obj.stop, step=obj.step)
     if obj is Ellipsis:
         return _literal("ellipsis")
+    if (path := edits.path_of_part(obj)) is not None:
+        _met.get().append(obj)
+        return _literal("part", path=list(path))
     if hasattr(obj, "get_config") and not inspect.isclass(obj):
         return _instance(obj)
     if callable(obj):

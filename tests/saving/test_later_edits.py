@@ -3,9 +3,11 @@
 import collections
 import copy
 import dataclasses
+import enum
 import io
 import json
 import logging
+from types import SimpleNamespace  # noqa: F401 (an edit names it)
 
 import numpy as np
 import pytest
@@ -17,9 +19,15 @@ from keraslite import layers, ops
 X = np.random.default_rng(0).normal(size=(4, 3)).astype("float32")
 
 
+class Sign(enum.IntEnum):
+    PLUS = 1
+    MINUS = -1
+
+
 @dataclasses.dataclass
 class Options:
     shift: float = 0.0
+    sign: Sign = Sign.PLUS
 
 
 class Block(layers.Layer):
@@ -61,7 +69,7 @@ class Net(keras.Model):
         for layer in self.stack:
             x = layer(x)
         x = self.head(self.rnn(self.body(x)[:, None]) ** self.power)
-        return self.finish(x) * self.scales[0][0] + self.options.shift
+        return self.finish(x) * self.scales[0][0] + self.options.shift * self.options.sign.value
 
 
 CLASSES = {"Net": Net, "Block": Block}
@@ -87,7 +95,12 @@ EDITS = [
     "m.scales[0] = (3.0,)",
     "m.mask[0] = 0",
     "m.options.shift = 1.0",
+    "m.options.shift, m.options.sign = 1.0, Sign.MINUS",
+    "m.options = Options(1.0, Sign.MINUS)",
+    "m.options = SimpleNamespace(shift=1.0, sign=Sign.MINUS)",
     "m.finish = keras.activations.sigmoid",
+    "m.stack.append(keras.Sequential([m.dense, layers.Dense(3)]))",
+    "m.stack.append(keras.Sequential([m.block.dense, layers.Dense(3)]))",
 ]
 
 
@@ -144,10 +157,9 @@ def test_what_prediction_does_not_read_is_neither_saved_nor_refused():
 @pytest.mark.parametrize(
     ("edit", "message"),
     [
-        ("m.dense.activation = lambda x: x", "names of functions"),
-        ("m.options = Options(1.0)", "`options` was changed"),
+        ("m.stack.append(lambda x: x)", "names of functions"),
+        ("m.options = Options(layers.Dense(1))", "`options` was changed"),
         ("m.dense.extra = keras.Variable(2.0)", "`dense.extra` was changed"),
-        ("m.finish = keras.Sequential([m.head])", "shares the layer"),
     ],
 )
 def test_an_edit_that_a_file_cannot_hold_is_refused(edit, message, tmp_path):
@@ -155,7 +167,138 @@ def test_an_edit_that_a_file_cannot_hold_is_refused(edit, message, tmp_path):
     exec(edit, globals(), {"m": model})
     with pytest.raises(ValueError, match=message):
         model.save(tmp_path / "model.keras")
-    assert not list(tmp_path.iterdir())
+    assert [x.name for x in tmp_path.iterdir()] == ["model.keras.weights.h5"]
+
+
+def test_a_checkpoint_that_is_refused_keeps_the_trained_weights(tmp_path):
+    def plain():
+        return keras.Sequential([keras.Input((3,)), layers.Dense(1)])
+
+    model, fresh = plain(), plain()
+    model.compile("sgd", "mse")
+    spoil = keras.callbacks.LambdaCallback(
+        on_epoch_end=lambda *_: setattr(model.layers[0], "activation", lambda x: x)
+    )
+    callbacks = [spoil, keras.callbacks.ModelCheckpoint(tmp_path / "model.keras")]
+    with pytest.raises(ValueError, match="weights are saved in"):
+        model.fit(X, X[:, :1], callbacks=callbacks, verbose=0)
+    fresh.load_weights(tmp_path / "model.keras.weights.h5")
+    assert_array_equal(fresh(X), model(X))
+
+
+def test_a_lambda_that_is_set_later_is_saved_as_a_gap_that_raises():
+    model = built()
+    model.finish = lambda x: 3 * x
+    with pytest.warns(UserWarning, match="has no name"):
+        model.save(file := io.BytesIO())
+        loaded = keras.models.load_model(file, CLASSES)
+    with pytest.raises(ValueError, match=f"{model.name}.finish"):
+        loaded(X)
+    loaded.finish = model.finish
+    given = keras.models.load_model(file, CLASSES | {f"{model.name}.finish": model.finish})
+    for twin in (loaded, given):
+        assert_array_equal(twin(X), model(X))
+
+
+def test_a_named_tuple_of_a_new_class_needs_that_class():
+    model, pair = built(), collections.namedtuple("Pair", "shift sign")
+    model.options = pair(2.0, Sign.MINUS)
+    model.save(file := io.BytesIO())
+    with pytest.raises(ValueError, match="holds a Pair"):
+        keras.models.load_model(file, CLASSES)
+    loaded = keras.models.load_model(file, CLASSES | {"Pair": pair})
+    assert type(loaded.options) is pair and loaded.options.sign is Sign.MINUS
+    assert_array_equal(loaded(X), model(X))
+
+
+def other():
+    return keras.Sequential([keras.Input((3,)), layers.Dense(1)])
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        "m.teacher = other(); m.layers[1].parent = m",
+        "m.teacher = other(); m.teacher.parent = m",
+        "m._teachers = []; m._teachers += [other(), other()]",
+        "m.view = keras.Sequential([keras.Input((3,)), m.layers[1], layers.Dense(4)])",
+        "m.epoch = keras.Variable(2.0)",
+    ],
+)
+def test_what_is_attached_to_a_functional_model_is_loaded_and_cloned(edit):
+    inputs = keras.Input((3,))
+    model = keras.Model(inputs, layers.Dense(2)(inputs))
+    exec(edit, globals(), {"m": model})
+    for mine, theirs in zip(reloaded(model).get_weights(), model.get_weights(), strict=True):
+        assert_array_equal(mine, theirs)
+    clone = keras.models.clone_model(model)
+    assert [w.shape for w in clone.weights] == [w.shape for w in model.weights]
+    assert set(clone.weights).isdisjoint(model.weights)
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        "m.alias = m.dense",
+        "m.a_view = keras.Sequential([m.dense, layers.Lambda(lambda x: x)])",
+        "m.spare = None",
+        "del m.spare",
+        "m.dense.around = keras.Sequential([keras.Input((3,)), m, layers.Dense(1)])",
+    ],
+)
+def test_a_file_has_just_the_weights_that_its_config_has_places_for(edit):
+    class Spared(keras.Model):
+        def __init__(self, **kwargs):
+            super().__init__(**kwargs)
+            self.dense, self.spare = layers.Dense(2), other()
+
+        def call(self, x):
+            return self.dense(x)
+
+    model = Spared()
+    expected = model(X)
+    exec(edit, globals(), {"m": model})
+    model.save(file := io.BytesIO())
+    assert_array_equal(keras.models.load_model(file, {"Spared": Spared})(X), expected)
+
+
+WORDS = np.array([["a"], ["b\nc"], ["d"], ["a"]])
+ENCODERS = {
+    "one_hot": (lambda: layers.StringLookup(output_mode="one_hot"), WORDS),
+    "multi_hot": (lambda: layers.IntegerLookup(output_mode="multi_hot"), np.array([[5], [9]])),
+    "tf_idf": (lambda: layers.TextVectorization(output_mode="tf_idf"), WORDS),
+    "bins": (lambda: layers.Discretization(num_bins=3, output_mode="multi_hot"), X),
+    "table": (lambda: keras.utils.FeatureSpace({"w": "string_categorical"}), {"w": WORDS}),
+}
+
+
+class Encoded(keras.Model):
+    def __init__(self, kind, **kwargs):
+        super().__init__(**kwargs)
+        self.encoder, self.dense = ENCODERS[kind][0](), layers.Dense(2)
+
+    def call(self, x):
+        return self.dense(self.encoder(x))
+
+
+@pytest.mark.parametrize("kind", ENCODERS)
+def test_what_a_sublayer_adapted_to_and_its_lora_are_loaded_and_cloned(kind):
+    model, x = Encoded(kind), ENCODERS[kind][1]
+    model.encoder.adapt(x)
+    model(x)
+    model.dense.enable_lora(1, b_initializer="ones")
+    model.save(file := io.BytesIO())
+    clone = keras.models.clone_model(model)
+    clone.set_weights(model.get_weights())
+    assert [w.trainable for w in clone.weights] == [w.trainable for w in model.weights]
+    for twin in (clone, keras.models.load_model(file, {"Encoded": Encoded})):
+        assert_array_equal(twin(x), model(x))
+
+
+def test_a_cloned_stack_keeps_its_vocabulary():
+    model = keras.Sequential([ENCODERS["tf_idf"][0]()])
+    model.layers[0].adapt(WORDS)
+    assert_array_equal(keras.models.clone_model(model)(WORDS), model(WORDS))
 
 
 @pytest.mark.parametrize(
@@ -264,4 +407,4 @@ def test_a_config_too_large_to_load_is_not_written(monkeypatch, tmp_path):
     monkeypatch.setattr("keraslite.saving.guards.MAX_CONFIG_BYTES", 100)
     with pytest.raises(ValueError, match="could not be loaded"):
         built().save(tmp_path / "model.keras")
-    assert not list(tmp_path.iterdir())
+    assert not (tmp_path / "model.keras").exists()

@@ -118,7 +118,7 @@ def test_a_function_without_a_name_to_load_it_by_is_refused_but_can_be_copied(ma
     model = stack(*make())
     with pytest.raises(ValueError, match="register_keras_serializable"):
         model.save(path)
-    assert not list(path.parent.iterdir())
+    assert [x.name for x in path.parent.iterdir()] == ["model.keras.weights.h5"]
     assert_same(copy.deepcopy(model)(X), model(X))
 
 

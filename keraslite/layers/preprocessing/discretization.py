@@ -14,6 +14,7 @@ from keraslite.layers.preprocessing.adapting import finite_batches
 from keraslite.layers.preprocessing.encoding import checked_mode, encode
 from keraslite.layers.preprocessing.options import rechecked
 from keraslite.layers.preprocessing.precision import working_dtype
+from keraslite.serialization import changes
 
 
 @rechecked("bin_boundaries")
@@ -109,6 +110,8 @@ class Discretization(Layer):
 
     def _divide(self, data: "_Sketch") -> None:
         self.bin_boundaries = data.quantiles(self.num_bins or 1)[:-1].astype("float32").tolist()
+        # A subclassed model's config does not hold this layer's.
+        changes.note(self, ("bin_boundaries",))
 
 
 def _checked_boundaries(boundaries: Any) -> list[float] | None:

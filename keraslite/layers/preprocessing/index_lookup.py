@@ -16,6 +16,7 @@ from keraslite.layers.preprocessing.encoding import checked_mode, encode_on_host
 from keraslite.layers.preprocessing.hashing import buckets, checked_salt
 from keraslite.layers.preprocessing.host import HostLayer, host_array, integers_of
 from keraslite.layers.preprocessing.vocabulary import ASSET_NAME, Source, Vocabulary
+from keraslite.serialization import changes, edits
 
 MAX_OOV_INDICES = 10_000_000
 SHARED_OPTIONS = (
@@ -192,6 +193,18 @@ class IndexLookup(HostLayer):
         if in_config or padded_weights or not vocabulary.fits_lines():
             vocabulary.arguments = {"vocabulary": given, "idf_weights": idf_weights}
         self._vocabulary = vocabulary
+        if not any(map(changes.is_layer, changes.running("__init__", "build"))):
+            changes.note(self, (edits.ADAPTED,))
+
+    @property
+    def _adapted(self) -> tuple[list[Any], list[float] | None]:
+        """The tokens and their weights, for a subclassed model, whose config lacks this layer's."""
+        weights = self._idf_weights
+        return self.get_vocabulary(), None if weights is None else weights.tolist()
+
+    @_adapted.setter
+    def _adapted(self, state: tuple[list[Any], list[float] | None]) -> None:
+        self._install(self._tokens_of(host_array(state[0])), state[1], self._has_input_vocabulary)
 
     def adapt(self, data: Any, steps: int | None = None) -> None:
         """Learn the vocabulary, commonest first, from an array, a list or a stream of batches."""

@@ -15,7 +15,7 @@ from keraslite.backend.user_code import is_built_in
 from keraslite.models import Model
 from keraslite.models.plan import STAGED
 from keraslite.saving import api, exchange
-from keraslite.serialization import serialize_keras_object
+from keraslite.serialization import changes, edits, serialize_keras_object
 from keraslite.symbolic import KerasTensor
 from keraslite.utils.feature_space import features as specs
 from keraslite.utils.feature_space.features import Cross, Feature
@@ -65,6 +65,9 @@ class FeatureSpace(FeatureKinds, layers.Layer):
         "_keras_encoder",
         "_keras_compiled",
     }
+
+    # Set on loading a subclassed model, before this layer's lookups get their vocabularies.
+    _adapted = False
 
     __reduce__, __deepcopy__ = exchange.reduced, exchange.copied
 
@@ -133,6 +136,8 @@ class FeatureSpace(FeatureKinds, layers.Layer):
             except ValueError as error:
                 raise ValueError(f"Cannot adapt the feature {key!r}. {error}") from error
         _connect(self)
+        self._adapted = True
+        changes.note(self, (edits.ADAPTED,))
 
     def get_inputs(self) -> dict[str, KerasTensor]:
         """For each feature's name, its symbolic Input of shape (None, 1)."""
@@ -243,6 +248,8 @@ def _check_crosses(crosses: list[Cross], features: dict[str, Feature]) -> None:
 
 
 def _encoder_of(space: FeatureSpace) -> Model:
+    if space._keras_encoder is None and space._adapted:
+        _connect(space)
     if space._keras_encoder is None:
         raise ValueError(f"Call `adapt` on the FeatureSpace {space.name!r} before you use it.")
     return space._keras_encoder
