@@ -15,7 +15,7 @@ from keraslite.data import background, elements, passes, specs
 from keraslite.data.passes import Order, Pass
 from keraslite.data.stage import Failure, OneToOne, Positions, Stage, attempt, numbers
 from keraslite.data.values import Element, for_users
-from keraslite.training.data.turns import Turns
+from keraslite.prefetching.turns import Turns
 
 
 class Calling(Stage):

@@ -17,7 +17,7 @@ from keraslite.serialization import (
     serialize_keras_object,
 )
 from keraslite.serialization.writing import recording
-from keraslite.training.sampling import turns_of
+from keraslite.uncertainty.sampling import turns_of
 
 
 class Ensemble(Model):

@@ -16,10 +16,10 @@ from keraslite.hints import AnyLayer, any_signature
 from keraslite.layers import calls, running
 from keraslite.layers.layer import Layer
 from keraslite.layers.shared_seeds import SeedCheck
-from keraslite.models import feeding, graph_configs, state
+from keraslite.models import feeding
 from keraslite.models.graph import Graph
 from keraslite.models.plan import STAGED, Plan
-from keraslite.saving import api, exchange
+from keraslite.saving import api, exchange, graph_configs, state
 from keraslite.serialization import custom_object_scope, reading
 from keraslite.symbolic import KerasTensor, has_symbolic
 from keraslite.uncertainty.methods import UncertaintyMethods
@@ -289,7 +289,7 @@ class Model(UncertaintyMethods):
             show_trainable: Whether to add a column that tells frozen layers from others.
             layer_range: A pair of names or patterns: the first and the last layer to show.
         """
-        from keraslite.models.summary import print_summary
+        from keraslite.summaries import print_summary
 
         print_summary(
             self, line_length, positions, print_fn, expand_nested, show_trainable, layer_range

@@ -28,7 +28,6 @@ from keraslite.training.data.triples import Triple
 from keraslite.training.dispatch import Dispatcher
 from keraslite.training.objectives.objective import Objective
 from keraslite.training.objectives.outputs import Outputs
-from keraslite.training.sampling import SampleStep
 from keraslite.training.steps import PredictStep, Step, TestStep, TrainStep
 
 if TYPE_CHECKING:
@@ -37,7 +36,7 @@ if TYPE_CHECKING:
 Mode: TypeAlias = Literal["train", "test", "predict", "sample"]
 
 _STEPS: dict[Mode, Callable[["Engine"], Step]]
-_STEPS = {"train": TrainStep, "test": TestStep, "predict": PredictStep, "sample": SampleStep}
+_STEPS = {"train": TrainStep, "test": TestStep, "predict": PredictStep}
 # The thread and the engine of each pass over data that is under way.
 _measuring: list[tuple[int, "Engine"]] = []
 
@@ -88,10 +87,15 @@ class Engine:
             raise ValueError(f"Call `compile()` before `{method}()`.")
         return self
 
-    def dispatcher(self, mode: Mode) -> Dispatcher:
+    def dispatcher(self, mode: Mode, step: Callable[["Engine"], Step] | None = None) -> Dispatcher:
+        """The mode "sample" must name its `step`, which `uncertainty` defines."""
         if (found := self._dispatchers.get(mode)) is None:
-            found = self._dispatchers.setdefault(mode, Dispatcher(_STEPS[mode](self)))
+            found = self._dispatchers.setdefault(mode, Dispatcher((step or _STEPS[mode])(self)))
         return found
+
+    def forget_traces(self, modes: tuple[Mode, ...]) -> None:
+        for mode in self._dispatchers.keys() & modes:
+            self._dispatchers[mode].clear()
 
     def overrides(self, *methods: str) -> bool:
         """Whether the user has replaced any of these methods of the model."""

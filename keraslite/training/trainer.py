@@ -36,8 +36,7 @@ def _step_function(*modes: Mode) -> Any:
     def reset(model: "Trainer", value: Any) -> None:
         if value is not None:
             raise ValueError(f"Override `{modes[0]}_step`; its compiled function cannot be set.")
-        for mode in modes:
-            model._keras_engine.dispatcher(mode).clear()
+        model._keras_engine.forget_traces(modes)
 
     return property(lambda _: None, reset, doc="Setting it to None has the step traced again.")
 

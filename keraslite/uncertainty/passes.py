@@ -12,13 +12,14 @@ from keraslite import arguments
 from keraslite.backend import seeds
 from keraslite.backend.interruptions import interruptible
 from keraslite.backend.tensor import Tensor
-from keraslite.training import loops, placement, row_noise
+from keraslite.training import loops, placement
 from keraslite.training.data.adapter import NoSamplesError
 from keraslite.training.data.blocks import map_arrays, signature
 from keraslite.training.data.sources import NO_BATCH, ArraySource, Epoch, Source, open_source
 from keraslite.training.data.triples import Triple, length_of
 from keraslite.training.engine import Engine
-from keraslite.training.sampling import Noise, Readout, SampleStep, turns_of
+from keraslite.uncertainty import row_noise
+from keraslite.uncertainty.sampling import Noise, Readout, SampleStep, turns_of
 
 T = TypeVar("T")
 
@@ -58,7 +59,7 @@ class Batch:
 
     def __init__(self, owner: "Pass", data: Triple, first_row: int, most_rows: int | None) -> None:
         self._owner, self.data, self.rows = owner, data, length_of(data)
-        self._dispatcher = dispatcher = owner.engine.dispatcher("sample")
+        self._dispatcher = dispatcher = owner.engine.dispatcher("sample", SampleStep)
         step, inputs = dispatcher.step, (data[0], None, None) if owner.has_targets else data
         assert isinstance(step, SampleStep)
         key = "noise", signature(inputs, 1)
@@ -98,7 +99,9 @@ class Pass:
     ) -> None:
         self.engine, self.shares_noise, self.has_targets = engine, shares_noise, False
         engine.refresh()  # After an edit to the model, this empties what the dispatcher knows.
-        self._turns = engine.dispatcher("sample").find("turns", lambda: turns_of(engine.model))
+        self._turns = engine.dispatcher("sample", SampleStep).find(
+            "turns", lambda: turns_of(engine.model)
+        )
         rounds = math.ceil(arguments.integer("samples", samples) / self._turns)
         if seed is None:  # It follows from `set_random_seed`, yet moves nothing that training uses.
             seed = int(engine.shuffle_seed.state) - next(engine.sampling_calls)
@@ -140,7 +143,7 @@ class Pass:
             return source
         first = source.sample()
         inputs = (first[0], None, None) if self.has_targets else first
-        if (footprint := self.engine.dispatcher("sample").footprint(inputs)) is None:
+        if (footprint := self.engine.dispatcher("sample", SampleStep).footprint(inputs)) is None:
             return source
         fitting = _MOST_MERGED_BYTES // (footprint.bytes_a_row * source.batch_size)
         return source.merged(min(1 << max(fitting.bit_length() - 1, 0), _MOST_MERGED_BATCHES))

@@ -11,8 +11,8 @@ from keraslite.backend.frames import Frame, Mode
 from keraslite.backend.tensor import Tensor, as_float, as_tensor, filled
 from keraslite.ops.reductions import widened
 from keraslite.training.data.blocks import map_arrays
-from keraslite.training.sampling import Predictor
 from keraslite.uncertainty.heads import Head, Output
+from keraslite.uncertainty.sampling import Predictor
 
 
 class Summary(NamedTuple):

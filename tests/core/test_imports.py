@@ -7,9 +7,9 @@ from tests.support import ROOT, run_python
 # Each part may import those before it.
 ORDER = """arguments columns docstrings figures filesystem hints tree workers public backend
     console symbolic serialization mixed_precision ops config random activations initializers
-    regularizers constraints losses metrics optimizers layers saving callbacks training uncertainty
-    exporting models data utils distribution datasets preprocessing applications pretrained wrappers
-    __init__ __main__""".split()  # noqa: SIM905
+    regularizers constraints losses metrics optimizers layers summaries saving callbacks prefetching
+    training uncertainty exporting models data utils distribution datasets preprocessing
+    applications pretrained wrappers __init__ __main__""".split()  # noqa: SIM905
 
 
 def imports(path):

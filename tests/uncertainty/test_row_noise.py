@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 
 import keraslite as keras
 from keraslite import layers, ops
+from keraslite.uncertainty.sampling import SampleStep
 from tests.layer_table import floats
 
 X = floats(11, 4, 3)
@@ -69,7 +70,7 @@ def test_rows_are_dropped_independently():
 def test_request_sizes_share_a_few_compilations(backend):
     model = keras.Sequential([keras.Input((3,)), layers.Dropout(0.5), layers.Dense(1)])
     model.compile(loss="mse")
-    x, dispatcher = floats(16, 3), model._keras_engine.dispatcher("sample")
+    x, dispatcher = floats(16, 3), model._keras_engine.dispatcher("sample", SampleStep)
     model.calibrate(x, x[:, 0], samples=2)
     counts, results = [], []
     for size in range(16, 8, -1):

@@ -17,8 +17,8 @@ from keraslite import arguments
 from keraslite.backend import tree
 from keraslite.backend.contract import bits
 from keraslite.columns import is_frame
+from keraslite.prefetching.batches import load, prefetched
 from keraslite.symbolic import KerasTensor
-from keraslite.training.data import prefetch
 from keraslite.training.data.adapter import Adapter
 from keraslite.training.data.blocks import Batch, Block, Pace, Rows, grouped, lone, map_arrays
 from keraslite.training.data.triples import Triple, length_of, unpack_x_y_sample_weight
@@ -191,7 +191,7 @@ class PyDatasetSource(Source):
             raise ValueError(NO_END.format("PyDataset"))
 
     def sample(self) -> Triple:
-        return self.adapter.finish(prefetch.load(self._dataset, 0, self._copy))
+        return self.adapter.finish(load(self._dataset, 0, self._copy))
 
     def skip(self, epochs: int, resumed: bool) -> None:
         for _ in range(epochs if resumed and self._is_fresh else 0):  # Its hooks may shuffle it.
@@ -202,7 +202,7 @@ class PyDatasetSource(Source):
         dataset = self._dataset
         dataset.on_epoch_begin()
         indices = sharding.own_turns(self._indices(epoch))
-        loaded = prefetch.prefetched(dataset, indices, self._copy, epoch.key)
+        loaded = prefetched(dataset, indices, self._copy, epoch.key)
         with contextlib.closing(loaded):
             batches = sharding.exchanged(map(self.adapter.finish, loaded), self.sample)
             # Blocks no longer than the queue, so that it fills again while one is running.

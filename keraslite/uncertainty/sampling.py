@@ -19,8 +19,8 @@ from keraslite.backend.watching import members
 from keraslite.training import placement
 from keraslite.training.data.blocks import map_arrays
 from keraslite.training.data.triples import Triple, length_of
-from keraslite.training.row_noise import Draw, RowAxes, origin_of
 from keraslite.training.steps import Step
+from keraslite.uncertainty.row_noise import Draw, RowAxes, origin_of
 
 _NO_SALT = Tensor(np.array(0, np.uint64))
 

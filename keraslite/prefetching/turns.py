@@ -7,10 +7,12 @@ later batch is examined too. One that another load may have overwritten is loade
 import threading
 import weakref
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
-from keraslite.training.data.buffers import Array, Memory, Witness, examined
-from keraslite.training.data.triples import Triple
+from keraslite.prefetching.buffers import Array, Memory, Witness, examined
+
+# What a `copy` makes of a batch: nested arrays that nothing else holds.
+Copied: TypeAlias = Any
 
 
 class _Load:
@@ -24,7 +26,7 @@ class _Load:
 class Loaded(NamedTuple):
     """A copied batch that is not confirmed yet."""
 
-    data: Triple
+    data: Copied
     number: int
     memory: Memory
     # Whether its arrays were private, or views of arrays that loads are known to leave alone.
@@ -44,7 +46,7 @@ class Turns:
         # By id, the arrays of which batches may be views.
         self._trusted: dict[int, weakref.ref[Array]] = {}
 
-    def load(self, dataset: Any, index: int, copy: Callable[[Any], Triple]) -> Loaded:
+    def load(self, dataset: Any, index: int, copy: Callable[[Any], Copied]) -> Loaded:
         """One batch, loaded alone or beside others. Only `confirmed` gives its data."""
         this = _Load()
         try:
@@ -68,7 +70,7 @@ class Turns:
                 this.has_ended.set()
                 self._changed.notify_all()
 
-    def confirmed(self, dataset: Any, loaded: Loaded, copy: Callable[[Any], Triple]) -> Triple:
+    def confirmed(self, dataset: Any, loaded: Loaded, copy: Callable[[Any], Copied]) -> Copied:
         """The batch, once no other load can have written to it before it was copied."""
         while loaded.company and not (loaded.is_familiar and self._was_left_alone(loaded)):
             with self._changed:

@@ -15,15 +15,14 @@ import numpy as np
 from keraslite import arguments
 from keraslite.backend import seeds, selection
 from keraslite.backend.contract.cores import usable_cores
-from keraslite.training.data.triples import Triple
-from keraslite.training.data.turns import turns_of
+from keraslite.prefetching.turns import Copied, turns_of
 from keraslite.workers import Processes, Threads
 
 # By the id of a dataset. A load that Ctrl-C left running must end before the next one starts.
 _locks: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 
 
-def load(dataset: Any, index: int, copy: Callable[[Any], Triple]) -> Triple:
+def load(dataset: Any, index: int, copy: Callable[[Any], Copied]) -> Copied:
     """One batch, copied before the dataset can fill the same arrays with the next."""
     if _has_several_threads(dataset):
         turns = turns_of(dataset)
@@ -37,8 +36,8 @@ def _has_several_threads(dataset: Any) -> bool:
 
 
 def prefetched(
-    dataset: Any, indices: Iterable[int], copy: Callable[[Any], Triple], seed: int | None
-) -> Generator[Triple, None, None]:
+    dataset: Any, indices: Iterable[int], copy: Callable[[Any], Copied], seed: int | None
+) -> Generator[Copied, None, None]:
     """The batches of these numbers in order, with up to `max_queue_size` loading ahead."""
     workers = arguments.integer("workers", dataset.workers, 0)
     ahead = max(arguments.integer("max_queue_size", dataset.max_queue_size), workers)

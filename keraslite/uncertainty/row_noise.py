@@ -24,7 +24,7 @@ from keraslite.backend.tensor import Tensor, primitive
 Origin = tuple[Seed, CodeType, int]
 Draw = tuple[Origin, Shape]
 
-_PLUMBING = ("keraslite.backend", "keraslite.random", "keraslite.training")
+_PLUMBING = ("keraslite.backend", "keraslite.random", "keraslite.training", "keraslite.uncertainty")
 
 
 def origin_of(seed: Seed) -> Origin:

@@ -2,15 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from keraslite.backend import tree
 from keraslite.layers.input import InputLayer
 from keraslite.layers.layer import Layer
-from keraslite.models.graph import Graph
 from keraslite.saving import op_configs
 from keraslite.serialization import deserialize_keras_object, serialize_keras_object
 from keraslite.symbolic import KerasTensor, Node, symbolic_leaves
+
+if TYPE_CHECKING:
+    from keraslite.models.graph import Graph
 
 KEYS = ("layers", "input_layers", "output_layers")
 _TENSOR = "__keras_tensor__"
@@ -21,7 +23,7 @@ def _first_call_number(operation: Any) -> int:
     return int(getattr(operation, "_keras_is_functional", False))
 
 
-def graph_to_config(graph: Graph) -> dict[str, Any]:
+def graph_to_config(graph: "Graph") -> dict[str, Any]:
     names = _unique_names(graph)
 
     def address(tensor: KerasTensor, among_outputs: bool = False) -> list[Any]:
@@ -53,7 +55,7 @@ def graph_to_config(graph: Graph) -> dict[str, Any]:
     }
 
 
-def _unique_names(graph: Graph) -> dict[Any, str]:
+def _unique_names(graph: "Graph") -> dict[Any, str]:
     """An op gives way when a layer, or an op of a loaded model, has its name."""
     names = {layer: layer.name for layer in graph.layers}
     taken = set(names.values())

@@ -6,14 +6,16 @@ import itertools
 import re
 import shutil
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from keraslite.backend import dtypes, processes
 from keraslite.backend.imports import keeping_random_states
 from keraslite.console import can_show, is_interactive_logging_enabled, legible, write
 from keraslite.layers import calls
 from keraslite.layers.layer import Layer
-from keraslite.models.graph import Graph
+
+if TYPE_CHECKING:
+    from keraslite.models.graph import Graph
 
 # Importing rich draws from Python's global generator, which the user may have seeded.
 with keeping_random_states():
@@ -59,7 +61,7 @@ def print_summary(
         print_fn(buffer.getvalue())
 
 
-def _is_chain(graph: Graph) -> bool:
+def _is_chain(graph: "Graph") -> bool:
     one_per_depth = len(set(graph.depths.values())) == len(graph.nodes) == len(graph.operations)
     return one_per_depth and all(len(node.input_tensors) <= 1 for node in graph.nodes)
 
