@@ -86,7 +86,13 @@ def _op(fn: Callable[..., Any], *static: str, compiled: bool = False) -> Any:
 def _convolving(fn: Callable[..., Any]) -> Callable[..., Any]:
     """The CPU's convolutions add up their taps one by one, which needs float32."""
     widened = accumulation.in_float32(fn)
-    return precise(lambda *xs, **params: (widened if products.on_cpu() else fn)(*xs, **params))
+
+    def call(x: Array, kernel: Array, **params: Any) -> Array:
+        # With one tap, it is a matrix product, which adds in float32 by itself.
+        is_product = x.dtype == jnp.bfloat16 and params["groups"] == max(kernel.shape[:-2]) == 1
+        return (widened if products.on_cpu() and not is_product else fn)(x, kernel, **params)
+
+    return precise(call)
 
 
 def _random_bits(key: Array, *, shape: Shape) -> Array:

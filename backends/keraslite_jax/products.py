@@ -71,8 +71,13 @@ def matmul(x: Array, y: Array) -> Array:
 
 @jax.custom_vjp
 def _product(x: Array, y: Array) -> Array:
+    if x.dtype == jnp.bfloat16:
+        # XLA uses a CPU's bfloat16 instructions only for float32 totals and a row-major `y`.
+        product = jnp.matmul(x, laid_out(y), preferred_element_type=jnp.float32)
+    else:
+        product = jnp.matmul(x, y)
     # XLA would draw a whole stack of layers into a reduction after it, at a quarter of the speed.
-    return held_back(jnp.matmul(x, y)) if y.ndim == 2 else jnp.matmul(x, y)
+    return (held_back(product) if y.ndim == 2 else product).astype(jnp.result_type(x, y))
 
 
 _product.defvjp(
@@ -88,7 +93,8 @@ def over_rows(x: Array, y: Array) -> Array:
     """
     *_, count, height = x.shape
     width = y.shape[-1]
-    if count < min(height, width) and height * width >= _SMALLEST_MATERIALIZED:
+    is_wide = count < min(height, width) and height * width >= _SMALLEST_MATERIALIZED
+    if is_wide and x.dtype != jnp.bfloat16:
         return jnp.einsum("...ri,...rj->...ij", x, y)
     # A result too small to hold back would be folded into the product, which is then the slow one.
     is_tiny = not can_hold_back(jax.ShapeDtypeStruct((height, width), x.dtype))
