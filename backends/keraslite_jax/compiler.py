@@ -1,49 +1,41 @@
 """Compiling a function on its first call, with the options of XLA that suit its program."""
 
+import ctypes
 import itertools
-import math
+import platform
 import threading
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Callable
 from typing import Any
 
 import jax
 
 from keraslite.backend.contract import Arrays
 from keraslite.backend.contract.base import Function
-from keraslite_jax import disk_cache, options, products, residency, tracing
+from keraslite_jax import disk_cache, jaxprs, options, products, residency, tracing
+from keraslite_jax.workspace import WithBuffers, Workspace, with_buffers
 
 # Up to this many elements, waking a second thread takes longer than an elementwise pass.
 _LARGEST_SERIAL_ARRAY = 1 << 15
-_NO_PASS = ("while", "scan", "dynamic_update_slice", "broadcast_in_dim")
+_SLOW_SECONDS = 1.0
 
 _calls = itertools.count()
 
 
-def _equations(program: Any) -> Iterator[Any]:
-    """The operations of a jaxpr, and those of its loops, branches and calls."""
-    for equation in program.eqns:
-        yield equation
-        for value in equation.params.values():
-            for inner in value if isinstance(value, tuple) else [value]:
-                if hasattr(inner, "eqns"):
-                    yield from _equations(inner)
-
-
-def _is_small(program: Any) -> bool:
-    passes = (x for x in _equations(program) if x.primitive.name not in _NO_PASS)
-    shapes = (getattr(result.aval, "shape", ()) for x in passes for result in x.outvars)
-    return all(math.prod(shape) <= _LARGEST_SERIAL_ARRAY for shape in shapes)
-
-
-def _compile(fn: Function, arrays: Arrays, is_inference: bool) -> tuple[Any, jax.stages.Compiled]:
-    """`fn` compiled for `arrays`: what to call, usually a `jax.jit`, and its executable."""
-    traced = jax.jit(tracing.program(fn), inline=True)
-    wanted = options.for_program(_is_small(traced.trace(arrays).jaxpr), is_inference)
+def _compile(
+    traced: Function, arrays: Arrays, buffers: Arrays, wanted: options.Options
+) -> tuple[Any, jax.stages.Compiled]:
+    """What to call, usually a `jax.jit`, and its executable."""
 
     def attempt() -> tuple[Any, jax.stages.Compiled]:
         accepted = options.without_refused(wanted)
-        function = jax.jit(traced, compiler_options=accepted)
-        executable, was_cached = disk_cache.compile(function.lower(arrays), accepted)
+        function = jax.jit(
+            with_buffers(traced),
+            compiler_options=accepted,
+            donate_argnums=1,
+            keep_unused=bool(buffers),
+        )
+        executable, was_cached = disk_cache.compile(function.lower(arrays, buffers), accepted)
         return executable if was_cached else function, executable
 
     try:
@@ -55,32 +47,54 @@ def _compile(fn: Function, arrays: Arrays, is_inference: bool) -> tuple[Any, jax
     return attempt()
 
 
+def _return_free_memory() -> None:
+    """Compiling a large network leaves half a gigabyte of scraps, which glibc would hold on to."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 class _CpuProgram:
     def __init__(self, fn: Function, is_inference: bool) -> None:
         self._fn, self._is_inference = fn, is_inference
-        self._function: Function | None = None
+        self._function: WithBuffers | None = None
+        self._workspace = Workspace()
         # The first is set from compiling until the first `unload`, and the second after that.
         self._compiled: tuple[Any, jax.stages.Compiled] | None = None
-        self._reload: Callable[[], Function] | None = None
+        self._reload: Callable[[], WithBuffers] | None = None
         self._lock = threading.Lock()
         self.last_call = 0
 
     def __call__(self, arrays: Arrays) -> Arrays:
         self.last_call = next(_calls)
-        return (self._function or self._load(arrays))(arrays)
+        function = self._function or self._load(arrays)
+        return self._workspace.run(function, arrays)
 
-    def _load(self, arrays: Arrays) -> Function:
+    def _load(self, arrays: Arrays) -> WithBuffers:
         with self._lock:  # Threads that came together would each compile.
             if (function := self._function) is not None:
                 return function
             if self._reload is None:
-                self._compiled = _compile(self._fn, arrays, self._is_inference)
+                self._compiled = self._trace_and_compile(arrays)
                 function = self._compiled[0]
             else:
                 function = self._reload()
             self._function = function
         residency.admit(self)
         return function
+
+    def _trace_and_compile(self, arrays: Arrays) -> tuple[Any, jax.stages.Compiled]:
+        traced = jax.jit(tracing.program(self._fn), inline=True)
+        program = traced.trace(arrays).jaxpr
+        is_small = jaxprs.largest_pass(program) <= _LARGEST_SERIAL_ARRAY
+        # Inference runs on several threads at once, and in parts that need little memory.
+        if not (is_small or self._is_inference) and jax.device_count() == 1:
+            self._workspace = Workspace(program)
+        wanted = options.for_program(is_small, self._is_inference)
+        began = time.perf_counter()
+        compiled = _compile(traced, arrays, self._workspace.specs, wanted)
+        if time.perf_counter() - began > _SLOW_SECONDS:
+            _return_free_memory()
+        return compiled
 
     def unload(self) -> None:
         """Free the machine code. A call in progress keeps it until it ends."""

@@ -14,8 +14,6 @@ from typing import Any, Protocol
 
 import jax
 
-from keraslite.backend.contract.base import Function
-
 # A loaded training step takes about 10 MB, and a stored one about half a megabyte.
 MOST_LOADED = 128
 # Unloading cannot help if something else has filled the process with mappings.
@@ -78,7 +76,7 @@ def loaded(code: bytes, inputs: Any, outputs: Any) -> jax.stages.Compiled:
     return executable
 
 
-def stored(executable: jax.stages.Compiled) -> Callable[[], Function] | None:
+def stored(executable: jax.stages.Compiled) -> Callable[[], jax.stages.Compiled] | None:
     """A function that loads `executable` again. None if it must be compiled again instead."""
     code, trees = serialized(executable), (executable.in_tree, executable.out_tree)
     return None if code is None else lambda: loaded(code, *trees)
