@@ -21,8 +21,9 @@ from keraslite.uncertainty.ranks import conformal_rank
 
 # A candidate's scale is (variance + floor * unit) ** power. The unit is a large, usual variance.
 _CANDIDATES = [(4.0**exponent, 0.5) for exponent in range(-5, 3)]
-# Predicted noise tends to vary less than the true noise does.
-_STEEPER_CANDIDATES = [(4.0**-5, 0.625), (4.0**-5, 0.75)]
+# Predicted noise may span many orders of magnitude, which needs lower floors. It also tends to vary
+# less than the true noise does, which needs higher powers.
+_NOISE_CANDIDATES = [(4.0**-7, 0.5), (4.0**-16, 0.5), (4.0**-5, 0.625), (4.0**-5, 0.75)]
 # The unit is the power of 4 just above this share of the variances.
 _UNIT_SHARE = 0.9
 _LOWEST_LEVEL = -60
@@ -81,7 +82,7 @@ class Intervals:
 
     @property
     def _candidates(self) -> list[tuple[float, float]]:
-        return _CANDIDATES + _STEEPER_CANDIDATES * self.predicts_noise
+        return _CANDIDATES + _NOISE_CANDIDATES * self.predicts_noise
 
     @functools.cached_property
     def _unit_levels(self) -> tuple[Floats, Floats]:

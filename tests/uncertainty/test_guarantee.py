@@ -79,6 +79,17 @@ def test_intervals_are_no_wider_than_constant_ones_whatever_the_variances_are_wo
     assert reaches.mean() < most * np.sort(abs(errors[:500]), 0)[450].mean()
 
 
+@pytest.mark.parametrize("ratio", [10, 100, 10_000])
+def test_true_noise_of_any_range_gives_even_coverage(ratio):
+    rng = np.random.default_rng(0)
+    shares = np.r_[rng.random(500), np.linspace(0, 1, 600)]
+    noise = ratio ** shares[:, None] * rng.lognormal(size=COLUMNS)
+    errors, both = noise * rng.normal(size=noise.shape), np.stack([noise**2] * 2)
+    reaches = Intervals(errors[:500], both[:, :500], 0, True).reaches(both[:, 500:], 0.9)
+    inside = abs(errors[500:]) <= reaches[0]
+    assert inside.reshape(3, -1).mean(1) == pytest.approx([0.9] * 3, abs=0.015)
+
+
 def test_the_rank_is_exact():
     assert [conformal_rank(0.9, rows) for rows in (9, 10, 19, 99)] == [9, 10, 18, 90]
     assert conformal_rank(0.55, 99) == 55  # In floats, 0.55 * 100 is above 55.
