@@ -57,6 +57,13 @@ class Watched:
         if name not in self._keras_unwatched and mode() is Mode.EAGER:
             self._keras_record_edit(name, object())
 
+    def __getstate__(self) -> object:
+        """Without the record of edits, so that using an object does not change its pickle."""
+        state = super().__getstate__()
+        if isinstance(state, dict):
+            return {name: value for name, value in state.items() if name != "_keras_edits"}
+        return state
+
     def _keras_record_edit(self, name: str, value: Any) -> None:
         global edit_count
         # The record is replaced and never changed, so snapshots and copies can share it.

@@ -2,6 +2,7 @@
 
 import pickle
 
+import joblib
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -195,6 +196,13 @@ def test_an_autoencoder_ignores_the_labels_of_a_pipeline():
 def test_missing_labels_are_named(dtype):
     with pytest.raises(ValueError, match="missing labels"):
         SKLearnClassifier(None).fit(np.ones((3, 1)), pd.Series(["a", None, "b"], dtype=dtype))
+
+
+def test_fitting_leaves_the_hash_of_a_loss_among_the_parameters_alone():
+    arguments = {"loss": losses.Huber()}
+    before = joblib.hash(arguments)
+    SKLearnRegressor(linear, model_kwargs=arguments).fit(X, X[:, 0])
+    assert joblib.hash(arguments) == before
 
 
 def test_sample_weights_are_routed():
