@@ -17,6 +17,7 @@ from keraslite.serialization import (
     serialize_keras_object,
 )
 from keraslite.serialization.writing import recording
+from keraslite.uncertainty.heads import units_of
 from keraslite.uncertainty.sampling import turns_of
 
 
@@ -49,6 +50,11 @@ class Ensemble(Model):
         ):
             raise ValueError(
                 f"`members` must be a list of two or more different models; received {members!r}."
+            )
+        if len({units_of(x.loss) for x in given} - {None}) > 1:
+            raise ValueError(
+                "The members' outputs cannot be averaged: by their losses they hold different "
+                "things, such as logits and probabilities, or other quantiles."
             )
         # Each member converts the inputs to the dtypes that it needs.
         self.members, self._keras_converts_inputs = given, False

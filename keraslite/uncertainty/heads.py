@@ -1,5 +1,6 @@
 """What each output of a model stands for, which its compiled loss tells."""
 
+import contextlib
 import functools
 from types import FunctionType
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
@@ -8,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from keraslite import losses
+from keraslite.backend import tree
 from keraslite.losses.inferred import InferredCrossentropy
 from keraslite.serialization import registry
 
@@ -98,6 +100,22 @@ def _parts_of(loss: Any) -> tuple[Any, dict[str, Any]]:
     if isinstance(function, functools.partial):
         return function.func, function.keywords | options
     return function, options
+
+
+def units_of(loss: Any) -> frozenset[tuple[bool, Head]] | None:
+    """What the units of the losses in `loss` hold: logits or not, and which parts of a regression.
+
+    None if there is no loss, or one that is a user's.
+    """
+    found = set()
+    for item in filter(None, tree.flatten(loss)):
+        with contextlib.suppress(ValueError):  # Only `compile` knows names such as "crossentropy".
+            item = losses.get(item)
+        function, options = _parts_of(item)
+        if registry.family_of(function) is None:
+            return None
+        found.add((bool(options.get("from_logits")), regression_head(item)))
+    return frozenset(found) or None
 
 
 def regression_head(loss: Any) -> Head:

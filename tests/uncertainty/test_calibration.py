@@ -340,6 +340,14 @@ def test_an_ensemble_trains_its_members_apart_and_widens_where_they_disagree():
         keras.models.Ensemble([alone, network(2, "mse")]).predict(X[:2])
 
 
+def test_members_whose_outputs_hold_different_things_are_refused():
+    keras.models.Ensemble([network(2, loss) for loss in ("mse", "huber", lambda y, p: p - y)])
+    logits = losses.BinaryCrossentropy(from_logits=True)
+    for pair in ("bce", logits), ("mse", "gaussian_nll"), ("quantile", losses.Quantile(0.5)):
+        with pytest.raises(ValueError, match="cannot be averaged"):
+            keras.models.Ensemble([network(6, loss) for loss in pair])
+
+
 def test_ensembles_within_a_model_give_their_members_in_turn():
     members = [network(1, "mse") for _ in range(3)]
     nested = keras.models.Ensemble([members[0], keras.models.Ensemble(members[1:])])
