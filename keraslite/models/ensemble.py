@@ -65,7 +65,8 @@ class Ensemble(Model):
     @property
     def _keras_first_member(self) -> Model:
         """An export takes its Inputs for the ensemble's."""
-        return self.members[0]
+        first: Model = self.members[0]
+        return first
 
     @property
     def output_names(self) -> list[str]:

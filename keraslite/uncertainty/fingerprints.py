@@ -86,13 +86,14 @@ def _settings(model: "Trainer") -> dict[str, str]:
     """For each setting of the built-in layers, such as "Rescaling.scale", a hash of its values."""
     found: dict[str, list[str]] = {}
     for layer in model._flatten_layers():
-        if not is_built_in(type(layer)) or isinstance(layer, InputLayer):
+        kind: type = type(layer)
+        if not is_built_in(kind) or isinstance(layer, InputLayer):
             continue
-        for name in _arguments(type(layer)) & vars(layer).keys():
+        for name in _arguments(kind) & vars(layer).keys():
             # Settings that are objects, such as a wrapped layer, are left out.
             with contextlib.suppress(TypeError):
                 value = json.dumps(getattr(layer, name), default=_plain, sort_keys=True)
-                found.setdefault(f"{type(layer).__name__}.{name}", []).append(value)
+                found.setdefault(f"{kind.__name__}.{name}", []).append(value)
     return {k: hashlib.sha256(ascii(sorted(x)).encode()).hexdigest()[:16] for k, x in found.items()}
 
 

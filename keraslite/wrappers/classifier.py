@@ -53,7 +53,7 @@ class SKLearnClassifier(ClassifierMixin, Wrapper):  # type: ignore[misc]
         if self._is_multi_label:
             return (scores > 0).astype(self._label_dtype)
         if self._label_dtype is not None:
-            return (scores.argmax(axis=1)[:, None] == self.classes_).astype(self._label_dtype)
+            return np.asarray(scores.argmax(axis=1)[:, None] == self.classes_, self._label_dtype)
         chosen = (scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)
         return np.asarray(self.classes_[chosen])
 
