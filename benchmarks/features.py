@@ -230,6 +230,7 @@ def interfaces(contestant: str, size: str) -> dict[str, float]:
         ),
         "fit, custom step": lambda: custom.fit(x, y, batch, verbose=0),
         "fit, AdamW, focal loss, AUC, F1": lambda: rich.fit(x, one_hot, batch, verbose=0),
+        "state tree, out and in": lambda: model.set_state_tree(model.get_state_tree()),
         "train_on_batch": lambda: model.train_on_batch(x[:batch], y[:batch]),
         "model(x)": lambda: np.asarray(model(x[:batch])),
         "predict, one row": lambda: model.predict(x[:1], verbose=0),

@@ -116,6 +116,30 @@ def rows() -> dict[str, Row]:
         "affine_transform": Row(
             lambda k, x, t: k.ops.image.affine_transform(x, t), (images, turns)
         ),
+        "crop, pad, grayscale": Row(
+            lambda k, x: k.ops.image.rgb_to_grayscale(
+                k.ops.image.pad_images(k.ops.image.crop_images(x, 4, 4, 4, 4), 8, 8, 8, 8)
+            ),
+            (images,),
+        ),
+        "map_coordinates": Row(
+            lambda k, x, at: k.ops.image.map_coordinates(x, at, 1),
+            (table, 500 * shares(2, 100_000)),
+        ),
+        "psnr, allclose": Row(
+            lambda k, x, y: (k.ops.psnr(x, y, 1.0), k.ops.allclose(x, y)),
+            (images, images[::-1]),
+            plain,
+        ),
+        "multi_hot": Row(lambda k, x: k.ops.multi_hot(x, 1000), (ints(0, 1000, 256, 20),), plain),
+        "tree": Row(
+            lambda k, x: k.tree.pack_sequence_as(
+                nest := k.tree.map_structure(lambda _: x, [{"a": 0, "b": (0, 0)}] * 100),
+                k.tree.flatten(nest),
+            )[0],
+            (floats(1),),
+            ("eager",),
+        ),
         "gaussian_blur": Row(lambda k, x: k.ops.image.gaussian_blur(x, (5, 5)), (images,)),
         "ssim": Row(lambda k, x, y: k.ops.image.ssim(x, y), (images[:4], images[4:8])),
         "normalization": Row(

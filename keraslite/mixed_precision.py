@@ -3,6 +3,8 @@
 from typing import TYPE_CHECKING, Any, Self
 
 from keraslite.backend import dtypes, settings
+from keraslite.backend.contract import is_float
+from keraslite.backend.tensor import as_tensor, is_array
 
 if TYPE_CHECKING:  # It loads when first used.
     from keraslite.optimizers import LossScaleOptimizer as LossScaleOptimizer
@@ -21,6 +23,9 @@ class DTypePolicy:
     'float16'
     """
 
+    # Layers written for Keras ask for it. Nothing is ever quantized here.
+    quantization_mode = None
+
     def __init__(self, name: Any = None) -> None:
         name = global_policy() if name is None else name
         if isinstance(name, dict):
@@ -31,6 +36,19 @@ class DTypePolicy:
         self.compute_dtype = dtypes.standardize_dtype(_MIXED[name] if mixed else name)
         self.variable_dtype = "float32" if mixed else self.compute_dtype
         self.name: str = name if mixed else self.compute_dtype
+
+    def convert_input(self, x: Any, autocast: bool, dtype: Any) -> Any:
+        """An array as a tensor. Anything else, such as a symbolic tensor or None, is left as it is.
+
+        Args:
+            x: One input of a layer.
+            autocast: Whether floats are cast.
+            dtype: What they are cast to.
+        """
+        if not is_array(x):
+            return x
+        casts = autocast and is_float(dtypes.as_dtype(x.dtype))
+        return as_tensor(x, dtype if casts else None)
 
     def get_config(self) -> dict[str, Any]:
         """The arguments that make an equal policy."""

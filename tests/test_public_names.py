@@ -67,9 +67,10 @@ def test_signatures_and_defaults_are_those_of_keras(module):
     assert not {name: problems for name, problems in found.items() if problems}
 
 
-def test_every_promised_name_exists_with_its_keras_aliases():
+@pytest.mark.parametrize("names_file", ["KERAS_NAMES.md", "MORE_NAMES.md"])
+def test_every_promised_name_exists_with_its_keras_aliases(names_file):
     missing = []
-    for section in re.split(r"^## ", shared("KERAS_NAMES.md").read_text(), flags=re.M)[1:]:
+    for section in re.split(r"^## ", shared(names_file).read_text(), flags=re.M)[1:]:
         module, *names = section.split()
         ours, theirs = (
             functools.reduce(getattr, module.split(".")[1:], k) for k in (keraslite, keras)

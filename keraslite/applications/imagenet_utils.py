@@ -1,6 +1,8 @@
 """Preparing pixels for ImageNet weights, and naming the classes that they predict."""
 
+import functools
 import json
+import sys
 from pathlib import Path
 from typing import Any, Protocol, TypeVar, cast
 
@@ -13,6 +15,7 @@ from keraslite.applications.network import IMAGENET_CLASSES
 from keraslite.backend import dtypes
 from keraslite.backend.contract import is_float
 from keraslite.backend.tensor import HasValue
+from keraslite.layers import Lambda, tf_graphs
 from keraslite.symbolic import KerasTensor
 
 __all__ = ["decode_predictions", "preprocess_input"]
@@ -51,6 +54,10 @@ def preprocess_input(x: Images, data_format: str | None = None, mode: str = "caf
     data_format = arguments.one_of(
         "data_format", data_format or config.image_data_format(), formats
     )
+    if "tensorflow" in sys.modules and tf_graphs.is_traced((x,), {}):
+        # Only a layer becomes a node of the graph that `tf.data` is tracing.
+        prepare = functools.partial(preprocess_input, data_format=data_format, mode=mode)
+        return cast(Images, Lambda(prepare, autocast=False, name="preprocess_input")(x))
     # Arrays stay in NumPy, so that a data pipeline's threads never wait for the backend.
     is_tensor = isinstance(x, HasValue | KerasTensor)
     # An array, a tensor and a symbolic tensor have the same operators, but no common type.

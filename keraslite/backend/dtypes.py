@@ -98,9 +98,12 @@ def numbers_in(value: Any) -> NDArray[Any]:
     """Host data as an array, possibly sharing its memory."""
     array = np.asarray(value)
     if not (array.dtype.kind in "biu" or is_float(array.dtype)):
+        is_text = array.size and isinstance(array.flat[0], str | bytes)
         raise TypeError(
             f"Cannot make a tensor of {type(value).__name__} {value!r:.80}: "
             f"it holds {array.dtype} values, not numbers."
+            + " Text and lookup layers take strings as they are. To reshape them, use NumPy."
+            * bool(is_text)
         )
     return array
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from keraslite import arguments, filesystem
 from keraslite.backend import tree
+from keraslite.backend.tracebacks import hide_frames
 from keraslite.data import batching, combining, elements, mapping, ordering, origins, specs, values
 from keraslite.data.background import AUTOTUNE, Prefetch
 from keraslite.data.caching import Cache
@@ -67,8 +68,12 @@ class Dataset:
         """The rows of arrays, which are read in place and so must not be changed meanwhile.
 
         Args:
-            tensors: An array, a list, a frame or a series, or tuples and dicts of those.
+            tensors: An array, a list, a frame or a series, or tuples and dicts of those. Or a list
+                of datasets, for `interleave` or `flat_map`.
         """
+        if isinstance(tensors, list) and tensors and isinstance(tensors[0], Dataset):
+            _stages_of(tensors)
+            return Dataset(origins.Listed(list(tensors)))
         return Dataset(origins.sliced(tensors))
 
     @staticmethod
@@ -185,7 +190,8 @@ class Dataset:
         """What a function makes of each element.
 
         Args:
-            map_func: Any Python function, or a layer. A tuple is passed as several arguments.
+            map_func: Any Python function, or a layer. A tuple is passed as several arguments. A
+                list that it returns is a tuple too, unless it holds Python's numbers of one type.
             num_parallel_calls: The number of threads that call it. `AUTOTUNE` uses one for each
                 core if the first calls are slow enough to repay that.
         """
@@ -488,7 +494,12 @@ class Elements(Iterator[Element]):
         self._stream, self._convert = stage.stream(Pass.following(stage.orders)), convert
 
     def __next__(self) -> Element:
-        return elements.map_leaves(self._convert, next(self._stream))
+        # This does what `tracebacks.filtered` does, without the cost of another call.
+        try:
+            return elements.map_leaves(self._convert, next(self._stream))
+        except Exception as error:
+            hide_frames(error)
+            raise
 
     next = get_next = __next__
 

@@ -37,7 +37,10 @@ class Calling(Stage):
 
 
 def _as_element(result: Any) -> Element:
-    return elements.owned(tuple(result) if isinstance(result, list) else result)
+    """A list is several results, as in `tf.data`. Plain numbers, such as ids, are one array."""
+    if isinstance(result, list) and set(map(type, result)) not in (set(), {int}, {float}, {bool}):
+        result = tuple(result)
+    return elements.owned(result)
 
 
 class _Call:

@@ -36,6 +36,33 @@ def _in_place(name: str, operation: np.ufunc) -> Any:
     return apply
 
 
+def _like(value: object, other: object) -> object:
+    """`other` as a string or as bytes, if `value` is that and `other` is the opposite."""
+    if isinstance(value, str) and isinstance(other, bytes):
+        return other.decode(errors="surrogateescape")
+    if isinstance(value, bytes) and isinstance(other, str):
+        return other.encode(errors="surrogateescape")
+    return other
+
+
+def _comparison(name: str) -> Any:
+    """`==` or `!=`, for which a string and its bytes are the same, as they are in TensorFlow."""
+
+    def compare(value: Any, other: Any) -> Any:
+        if not isinstance(value, np.ndarray):
+            return getattr(str if isinstance(value, str) else bytes, name)(
+                value, _like(value, other)
+            )
+        if value.dtype.kind == "O" and value.size:
+            other = _like(value.flat[0], other)
+        return getattr(np.ndarray, name)(value, other)
+
+    return compare
+
+
+_COMPARISONS = _comparison("__eq__"), _comparison("__ne__")
+
+
 class Array(np.ndarray[Any, np.dtype[Any]]):
     """A NumPy array whose slices, items and arithmetic all keep the method `numpy`."""
 
@@ -54,6 +81,7 @@ class Array(np.ndarray[Any, np.dtype[Any]]):
             _refuse_wrapping(context[0], context[1], array.dtype)
         return for_users(array[()] if return_scalar else array)
 
+    __eq__, __ne__ = _COMPARISONS
     __iadd__, __isub__ = _in_place("__iadd__", np.add), _in_place("__isub__", np.subtract)
     __imul__, __ipow__ = _in_place("__imul__", np.multiply), _in_place("__ipow__", np.power)
 
@@ -70,6 +98,8 @@ class Text(str):
     """A string that also serves code which expects the bytes that TensorFlow gives."""
 
     __slots__ = ()
+    __eq__, __ne__ = _COMPARISONS
+    __hash__ = str.__hash__
 
     def numpy(self) -> bytes:
         """The string as UTF-8."""
@@ -81,6 +111,9 @@ class Text(str):
 
 
 class Bytes(bytes):
+    __eq__, __ne__ = _COMPARISONS
+    __hash__ = bytes.__hash__
+
     def numpy(self) -> bytes:
         """The same bytes."""
         return bytes(self)

@@ -74,6 +74,8 @@ class Layer(Buildable, LossOwner):
     _keras_computes_mask = False
     # The release of Keras whose rules the layer follows, if it came from one of its files.
     _keras_release: releases.Release | None = None
+    # TensorFlow's AutoGraph leaves alone what has this. It would warn that it cannot rewrite it.
+    autograph_info__ = None
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)

@@ -36,7 +36,10 @@ def call(layer: "Layer", args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
 
 
 def _as_node(layer: "Layer", args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    tf, (leaves, structure) = sys.modules["tensorflow"], tree.split((args, kwargs))
+    tf = sys.modules["tensorflow"]
+    if layer._keras_runs_on_host and args and isinstance(args[0], list) and len(args[0]) == 1:
+        args = (tf.stack(args[0]), *args[1:])  # `vectorizer([text])` is a batch of one text.
+    leaves, structure = tree.split((args, kwargs))
     traced = {place: x for place, x in enumerate(leaves) if tf.is_symbolic_tensor(x)}
     # The node outlives the trace, and so must not hold on to its tensors.
     others = [None if place in traced else x for place, x in enumerate(leaves)]

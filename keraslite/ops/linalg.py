@@ -10,6 +10,8 @@ Common arguments:
         one, they are vectors.
 """
 
+import functools
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -70,7 +72,8 @@ def _require_answer(result: Tensor, operands: list[Tensor], message: str) -> Non
     result = concatenate([result[..., :1, :], result[..., -1:, :]], -2)
 
     def has_answers() -> Tensor:
-        is_excused = reductions.any([~_is_finite(x, (-2, -1)) for x in operands], 0)
+        # One matrix may serve a whole batch of right-hand sides, so the flags must broadcast.
+        is_excused = functools.reduce(operator.or_, (~_is_finite(x, (-2, -1)) for x in operands))
         return reductions.all(_is_finite(result, (-2, -1)) | is_excused)
 
     # The operands need a pass only in the rare case.

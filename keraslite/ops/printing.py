@@ -20,7 +20,9 @@ class _Plain:
         return self._text
 
 
-def print(*values: object, sep: str = " ", end: str = "\n", file: TextIO | None = None) -> None:
+def print(
+    *values: object, sep: str = " ", end: str = "\n", file: TextIO | None = None, flush: bool = True
+) -> None:
     """Python's `print`, which also shows the values of tensors in a compiled step.
 
     It prints each time that the step runs, in order, and never while only shapes are traced.
@@ -31,6 +33,7 @@ def print(*values: object, sep: str = " ", end: str = "\n", file: TextIO | None 
         sep: The text between two values.
         end: The text after the last one.
         file: Where to print; by default, the standard output.
+        flush: Whether to flush `file` after each print.
 
     >>> keraslite.jit(lambda x: ops.print("sum:", ops.sum(x)))(ops.ones(3))
     sum: 3.0
@@ -48,6 +51,6 @@ def print(*values: object, sep: str = " ", end: str = "\n", file: TextIO | None 
     def write(arrays: list[NDArray[Any]]) -> None:
         supply = map(_Plain, arrays)
         filled = [next(supply) if leaf is _Plain else leaf for leaf in template]
-        builtins.print(*tree.join(structure, filled), sep=sep, end=end, file=file, flush=True)
+        builtins.print(*tree.join(structure, filled), sep=sep, end=end, file=file, flush=flush)
 
     printing.show(tensors, write)

@@ -8,6 +8,7 @@ from keraslite.backend import control_flow, gradients, tree
 from keraslite.backend.contract.sizes import fits
 from keraslite.backend.packing import numbers_to_tensors
 from keraslite.backend.tensor import Tensor, as_tensor, primitive
+from keraslite.backend.tracebacks import filtered
 from keraslite.hints import Tensors
 from keraslite.ops.creation import zeros
 from keraslite.ops.reductions import sum
@@ -36,6 +37,7 @@ def grad(f: Callable[..., Any], argnums: Any = 0) -> Callable[..., Any]:
     """
     positions = [argnums] if isinstance(argnums, int) else list(argnums)
 
+    @filtered
     @functools.wraps(f)
     def gradient(*args: Any, **kwargs: Any) -> Any:
         leaves, structure = tree.split([args[position] for position in positions])

@@ -1,7 +1,8 @@
 """A model's state as plain values, for training loops that keep it themselves."""
 
+import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from keraslite import arguments
@@ -14,6 +15,9 @@ from keraslite.backend.variables import Variable, assign_together, snapshot
 
 if TYPE_CHECKING:
     from keraslite.models.model import Model
+
+_NUMBER = re.compile(r"_\d+$")
+_TRAINING_GROUPS = ("optimizer_variables", "metrics_variables")
 
 
 def _keras_paths(model: "Model", slots: list[Variable]) -> dict[Variable, str]:
@@ -85,29 +89,42 @@ def _leaves(node: Nested, *folders: str) -> Iterator[tuple[str, Array]]:
         yield from _leaves(child, *folders, name)
 
 
+def _renumbered(node: Mapping[str, Nested], paths: Iterable[str]) -> dict[str, Nested]:
+    """`node` with a default name such as "adam_1" changed to that of the model's one "adam".
+
+    The number only tells how many others the process had made before.
+    """
+
+    def only_match(name: str, others: Iterable[str]) -> str | None:
+        found = {x for x in others if _NUMBER.sub("", x) == _NUMBER.sub("", name)}
+        return found.pop() if len(found) == 1 else None
+
+    own = [path.partition("/")[0] for path in paths]
+    return {(only_match(x, node) and only_match(x, own)) or x: node[x] for x in node}
+
+
 def set_state_tree(self: "Model", state_tree: Mapping[str, Nested]) -> None:
     """Assign all of these values or, if one does not fit or has no Variable, none.
 
     Args:
         state_tree: What `get_state_tree` gave, or any part of it. Paths hold the names of layers
-            and optimizers, so give those names to move a state between models.
+            and models, so give those names to move a state between models.
     """
     if unknown := state_tree.keys() - _by_path(self).keys():
         raise ValueError(
             f"A state tree has the keys {[*_by_path(self)]}; received {sorted(unknown)}."
         )
     # A model that has not been trained yet has no slots and no metrics to take the values.
-    if state_tree.get("optimizer_variables") or state_tree.get("metrics_variables"):
+    if any(map(state_tree.get, _TRAINING_GROUPS)):
         self._keras_engine.build_for_training()
     writes: dict[Variable, Array] = {}
     for group, named in _by_path(self).items():
-        given = dict(_leaves(state_tree.get(group, {})))
-        if (
-            not self.compiled
-            and not named
-            and group in ("optimizer_variables", "metrics_variables")
-        ):
-            continue  # A model that only predicts can do without them.
+        node = state_tree.get(group, {})
+        if group in _TRAINING_GROUPS:
+            if not self.compiled and not named:
+                continue  # A model that only predicts can do without them.
+            node = _renumbered(node, named)
+        given = dict(_leaves(node))
         if strays := [path for path in given if path not in named]:
             raise ValueError(
                 f"The {group} of model {self.name!r} have no {strays!s:.300}. Their paths are "

@@ -1,11 +1,13 @@
 """The model's step methods, as a dispatcher runs them."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from keraslite.backend import arithmetic, seeds, tree
 from keraslite.backend.frames import current_frame
 from keraslite.backend.tensor import HasValue, Tensor, as_tensor
+from keraslite.layers import calls
 from keraslite.layers.precision import widened
 from keraslite.training import finiteness
 from keraslite.training.data.arrays import is_text
@@ -14,6 +16,11 @@ from keraslite.training.data.triples import Triple, pack_x_y_sample_weight
 
 if TYPE_CHECKING:
     from keraslite.training.engine import Engine
+
+
+def _takes_state(method: Callable[..., Any]) -> bool:
+    names = calls.signature_of(method).names
+    return len(names) == 2 and names[0] == "state"
 
 
 class Step(ABC):
@@ -37,6 +44,12 @@ class Step(ABC):
             # A user's arithmetic on the data must not wrap.
             data = map_arrays(lambda x: widened(x, int32=True), data)
         method = getattr(self.model, self.method)
+        if self.engine.overrides(self.method) and _takes_state(method):
+            raise TypeError(
+                f"`{self.method}(self, state, data)` is the form for Keras on JAX. Here it is "
+                f"`{self.method}(self, data)` on every backend: find gradients with "
+                "keraslite.value_and_grad, call `self.optimizer.apply`, and return only the result."
+            )
         return arithmetic.with_flag(arithmetic.in_step, method, pack_x_y_sample_weight(*data))
 
     def finish(self, outputs: Any) -> dict[str, Any]:

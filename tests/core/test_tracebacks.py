@@ -51,6 +51,10 @@ class Outer(keraslite.Model):
         return self.inner(inputs) + self.offset
 
 
+def mapped(layer):
+    return keraslite.data.Dataset.from_tensor_slices(X).batch(2).map(layer).prefetch(1)
+
+
 ACTIONS = {
     "call": lambda layer: Outer(layer)(X),
     "fit": lambda layer: Outer(layer).fit(X, X, verbose=0),
@@ -59,6 +63,9 @@ ACTIONS = {
     "train_on_batch": lambda layer: Outer(layer).train_on_batch(X, X),
     "jit": lambda layer: keraslite.jit(Outer(layer))(X),
     "build": lambda layer: Outer(layer).build((None, 3)),
+    "grad": lambda layer: ops.grad(Outer(layer))(X),
+    "dataset": lambda layer: list(mapped(layer)),
+    "adapt": lambda layer: layers.Normalization().adapt(mapped(layer)),
     "symbolic": lambda layer: layer(keraslite.Input((3,))),
     "sequential": lambda layer: keraslite.Sequential([keraslite.Input((3,)), layer]),
 }

@@ -57,6 +57,26 @@ PIPELINES = {
         [{"s": 1}, {"s": 3}],
         2,
     ),
+    "filter by bytes": (
+        lambda D: D.from_tensor_slices(["é", "b"]).filter(lambda x: x == "é".encode()),
+        ["é".encode()],
+        UNKNOWN,
+    ),
+    "bytes against text": (
+        lambda D: D.from_tensor_slices([b"a", b"b"]).map(lambda x: x != "a"),
+        [False, True],
+        2,
+    ),
+    "batch against bytes": (
+        lambda D: D.from_tensor_slices(["a", "b"]).batch(2).map(lambda x: (x == b"a", x != "a")),
+        [([True, False], [False, True])],
+        1,
+    ),
+    "slices of datasets": (
+        lambda D: D.from_tensor_slices([D.range(2), D.range(5, 8)]).interleave(lambda x: x, 2),
+        [0, 5, 1, 6, 7],
+        UNKNOWN,
+    ),
     "filter": (lambda D: D.range(6).filter(lambda x: x % 2 == 1), [1, 3, 5], UNKNOWN),
     "take_while": (lambda D: D.range(4).repeat().take_while(lambda x: x < 2), [0, 1], UNKNOWN),
     "buffer of one": (lambda D: D.range(4).shuffle(1), [0, 1, 2, 3], 4),
@@ -369,3 +389,16 @@ def test_a_buffer_that_a_parallel_map_starts_to_reuse_late_is_noticed():
         return target
 
     assert values(Dataset.range(20).map(load, 4)) == [[i, i] for i in range(20)]
+
+
+def test_a_list_of_plain_numbers_from_map_is_one_array():
+    texts = Dataset.from_tensor_slices(["a bb", "", "ccc"])
+    ids = texts.map(lambda text: [len(word) for word in text.split()]).padded_batch(3)
+    assert values(ids) == [[[1, 2], [0, 0], [3, 0]]] and ids.element_spec.dtype == "int32"
+    assert values(texts.take(1).map(lambda text: [0.5, len(text)])) == [(0.5, 4)]
+
+
+def test_ops_on_strings_point_to_numpy():
+    texts = Dataset.from_tensor_slices(["a"]).batch(1)
+    with pytest.raises(TypeError, match="To reshape them, use NumPy"):
+        list(texts.map(lambda x: keraslite.ops.expand_dims(x, -1)))

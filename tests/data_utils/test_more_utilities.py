@@ -121,6 +121,7 @@ def adapted(layer, data):
 
 
 TEXTS = np.array(["a b", "b c é", "c", "é"], object)
+RGB = np.arange(48, dtype="uint8").reshape(4, 2, 2, 3)
 # A layer, and the examples that it is given.
 LAYERS = {
     "rescaling": (lambda: layers.Rescaling(1 / 255), IMAGES.astype("uint8")),
@@ -131,13 +132,14 @@ LAYERS = {
     "normalization": (lambda: adapted(layers.Normalization(), IMAGES), IMAGES),
     "text": (lambda: adapted(layers.TextVectorization(output_sequence_length=3), TEXTS), TEXTS),
     "lookup": (lambda: layers.StringLookup(vocabulary=["c"], output_mode="one_hot"), TEXTS),
+    "preprocess_input": (lambda: keraslite.applications.resnet50.preprocess_input, RGB),
     "inverse": (lambda: layers.StringLookup(vocabulary=["é"], invert=True), np.arange(4) % 2),
 }
 
 
 @pytest.mark.parametrize("size", [None, 2])
 @pytest.mark.parametrize("name", LAYERS)
-def test_layers_work_within_the_map_of_tensorflow(name, size):
+def test_layers_work_within_the_map_of_tensorflow(name, size, caplog):
     tf = pytest.importorskip("tensorflow")
     (make, examples), results = LAYERS[name], []
     theirs = tf.data.Dataset.from_tensor_slices((examples, np.arange(4)))
@@ -149,7 +151,14 @@ def test_layers_work_within_the_map_of_tensorflow(name, size):
         if expected.dtype.kind in "OU":
             expected = np.char.encode(expected.astype(str))
         assert np.asarray(ours.numpy()).tolist() == expected.tolist()
-    assert results
+    assert results and "AutoGraph" not in caplog.text
+
+
+def test_a_text_within_the_map_of_tensorflow_may_be_put_in_a_list():
+    tf = pytest.importorskip("tensorflow")
+    layer = layers.TextVectorization(vocabulary=["a", "b"], standardize=tf.strings.lower)
+    mapped = tf.data.Dataset.from_tensor_slices(["B a"]).map(lambda text: layer([text]))
+    assert mapped.get_single_element().numpy().tolist() == [[3, 2]]
 
 
 def test_a_dataset_of_tensorflow_trains_and_follows_the_seed():
@@ -167,3 +176,12 @@ def test_a_dataset_of_tensorflow_trains_and_follows_the_seed():
         return model.fit(dataset, epochs=5, batch_size=7, verbose=0).history["loss"]
 
     assert losses(1) == (first := losses(1)) != losses(2) and first[-1] < first[0] / 2
+
+
+def test_a_policy_converts_inputs():
+    policy = keraslite.DTypePolicy("mixed_float16")
+    given = [np.ones(1, "float32"), np.ones(1, "int32")]
+    dtypes = [policy.convert_input(x, True, policy.compute_dtype).dtype for x in given]
+    assert dtypes == ["float16", "int32"]
+    assert policy.convert_input(given[0], False, "float16").dtype == "float32"
+    assert policy.convert_input(None, True, "float16") is None

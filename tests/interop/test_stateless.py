@@ -180,3 +180,29 @@ def test_variables_with_one_path_all_get_a_place_in_the_tree():
     states = jax.tree.leaves(model.get_state_tree("numpy_array"))
     assert_array_equal(states, arrays(model.non_trainable_variables))
     assert len(states) == 2
+
+
+def test_a_state_tree_fits_whatever_numbers_default_names_got():
+    first, second = classifier(keraslite, rate=0), classifier(keraslite, rate=0)
+    for model in (first, second):
+        metrics = [keraslite.metrics.MeanIoU(9, sparse_y_pred=False)]
+        model.compile("adam", "sparse_categorical_crossentropy", metrics=metrics)
+    assert first.optimizer.name != second.optimizer.name
+    first.train_on_batch(X, Y)
+    second.set_state_tree(first.get_state_tree())
+    assert_all_close(arrays(second.optimizer.variables), arrays(first.optimizer.variables))
+    assert_all_close(arrays(second.metrics_variables), arrays(first.metrics_variables))
+    second.compile("rmsprop", "sparse_categorical_crossentropy")
+    with pytest.raises(ValueError, match=r"have no \['adam"):
+        second.set_state_tree(first.get_state_tree())
+
+
+def test_the_stateless_step_of_keras_is_explained():
+    class Stateless(keraslite.Sequential):
+        def train_step(self, state, data):
+            return {}, state
+
+    model = Stateless([layers.Dense(1)])
+    model.compile("sgd", "mse")
+    with pytest.raises(TypeError, match=r"Here it is `train_step\(self, data\)`"):
+        model.fit(X, Y, verbose=0)

@@ -112,3 +112,12 @@ def test_arctan2_on_the_axes_and_at_infinity(backend):
     sides = np.float32([0, -0.0, 1e-30, 0.3, -1, 1, -7, np.inf, -np.inf, np.nan])
     y, x = np.meshgrid(sides, sides)
     np.testing.assert_allclose(eagerly(ops.arctan2, y, x), np.arctan2(y, x), 3e-7, 1e-37)
+
+
+@pytest.mark.parametrize("name", ["solve", "solve_triangular"])
+def test_one_matrix_solves_a_batch_of_sides_and_the_reverse(backend, name):
+    a, b = np.triu(ONES), np.arange(24, dtype="float32").reshape(3, 2, 4)
+    solve = keraslite.jit(getattr(ops, name))
+    np.testing.assert_allclose(a @ np.asarray(solve(a, b)), b, atol=1e-5)
+    with pytest.raises(ValueError, match="singular"):
+        solve(np.stack([a, 0 * a, a]), b[:1])

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from keraslite import arguments, ops
 from keraslite import backend as K
 from keraslite.backend import checks
+from keraslite.backend.tracebacks import filtered
 from keraslite.layers.layer import Layer
 from keraslite.layers.preprocessing.adapting import finite_batches
 from keraslite.layers.preprocessing.encoding import checked_mode, encode
@@ -67,6 +68,7 @@ class Discretization(Layer):
         layer.bin_boundaries = config.get("bin_boundaries")
         return layer
 
+    @filtered
     def adapt(self, data: Any, steps: int | None = None) -> None:
         """Learn the boundaries, in one pass, from an array or an iterable of batches."""
         if self.num_bins is None:

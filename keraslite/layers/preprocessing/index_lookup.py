@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from keraslite import arguments
 from keraslite.backend.tensor import Tensor
+from keraslite.backend.tracebacks import filtered
 from keraslite.layers.preprocessing import vocabulary as vocabularies
 from keraslite.layers.preprocessing.adapting import batches
 from keraslite.layers.preprocessing.encoding import checked_mode, encode_on_host, encoded_shape
@@ -206,6 +207,7 @@ class IndexLookup(HostLayer):
     def _adapted(self, state: tuple[list[Any], list[float] | None]) -> None:
         self._install(self._tokens_of(host_array(state[0])), state[1], self._has_input_vocabulary)
 
+    @filtered
     def adapt(self, data: Any, steps: int | None = None) -> None:
         """Learn the vocabulary, commonest first, from an array, a list or a stream of batches."""
 

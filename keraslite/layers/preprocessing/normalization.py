@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from keraslite import backend as K
 from keraslite import ops
+from keraslite.backend.tracebacks import filtered
 from keraslite.layers.input_spec import InputSpec
 from keraslite.layers.layer import Layer
 from keraslite.layers.preprocessing.adapting import finite_batches
@@ -156,6 +157,7 @@ class Normalization(Layer):
         given = self.input_variance
         return self._aligned(self.adapt_variance if given is None else given)
 
+    @filtered
     def adapt(self, data: Any, steps: int | None = None) -> None:
         """Learn the statistics, in one pass, from an array or an iterable of batches."""
         if self.input_mean is not None:

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from keraslite import arguments
+from keraslite.backend.tracebacks import filtered
 from keraslite.layers import rules
 from keraslite.layers.preprocessing import tokenizing
 from keraslite.layers.preprocessing.adapting import batches
@@ -123,6 +124,7 @@ class TextVectorization(HostLayer):
         self.sparse, self.ragged, self.encoding = sparse, ragged, self._lookup_layer.encoding
         self._rules_for: tuple[Vocabulary | None, bool] = (None, False)
 
+    @filtered
     def adapt(self, data: Any, batch_size: int | None = None, steps: int | None = None) -> None:
         """Learn the vocabulary, commonest first, from an array, a list or a stream of batches.
 
