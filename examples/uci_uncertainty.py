@@ -3,7 +3,8 @@
 The folder holds concrete.npz, energy.npz, wine.npz and yacht.npz. Each has `x`, `y` and
 `test_rows`, the 20 test splits of Hernandez-Lobato and Adams (2015). In each split, an eighth of
 the training rows is held out for `calibrate`. A fifth of the rest chooses among three settings, and
-the best one is trained again on all of the rest. The test rows are only scored.
+an ensemble with the best one is trained on all of the rest. The test rows are only scored. With
+--validate, a tenth of the training rows stands in for them: try changes to this script so.
 """
 
 import argparse
@@ -32,6 +33,8 @@ parser.add_argument("folder", type=Path)
 parser.add_argument("--sets", nargs="+", choices=PUBLISHED, default=list(PUBLISHED))
 parser.add_argument("--splits", type=int, default=20)
 parser.add_argument("--effort", type=float, default=1.0, help="a factor on the number of updates")
+parser.add_argument("--members", type=int, default=4, help="the networks in the ensemble")
+parser.add_argument("--validate", action="store_true")
 options = parser.parse_args()
 
 
@@ -61,19 +64,36 @@ class Learner:
         return self.model
 
 
-def run_split(learners, x, y, test, generator):
+class Setting:
+    """An ensemble of networks that differ in their first weights, their masks and their batches."""
+
+    def __init__(self, *setting):
+        self.learners = [Learner(*setting) for _ in range(options.members)]
+        models = [learner.model for learner in self.learners]
+        self.model = keras.models.Ensemble(models) if len(models) > 1 else models[0]
+
+    def trained(self, x, y):
+        for learner in self.learners:
+            learner.trained(x, y)
+        return self.model
+
+
+def run_split(settings, x, y, test, generator):
     """The RMSE, log-likelihood, coverage and mean width, and the width of constant intervals."""
     training = generator.permutation(np.setdiff1d(np.arange(len(x)), test))
+    if options.validate:
+        test, training = np.split(training, [len(training) // 10])
     # With one row less than a multiple of ten, the expected coverage is 90% and no more.
     held_out, rest = np.split(training, [10 * round(len(training) / 80) - 1])
     tuning, fitting = np.split(rest, [len(rest) // 5])
     unit = y[rest].std()
     x, y = (x - x[rest].mean(0)) / x[rest].std(0), (y - y[rest].mean()) / unit
 
-    def tuning_error(learner):
-        return learner.trained(x[fitting], y[fitting]).evaluate(x[tuning], y[tuning], verbose=0)
+    def tuning_error(setting):
+        network = setting.learners[0].trained(x[fitting], y[fitting])
+        return network.evaluate(x[tuning], y[tuning], verbose=0)
 
-    model = min(learners, key=tuning_error).trained(x[rest], y[rest])
+    model = min(settings, key=tuning_error).trained(x[rest], y[rest])
     model.calibrate(x[held_out], y[held_out], samples=200)
 
     summary = model.predict_uncertainty(x[test], samples=200)
@@ -97,9 +117,9 @@ for name in options.sets:
     keras.utils.set_random_seed(0)
     with np.load(options.folder / f"{name}.npz") as data:
         x, y, tests = data["x"], data["y"].reshape(-1, 1), data["test_rows"][: options.splits]
-    learners = [Learner(x.shape[1], *setting) for setting in SETTINGS]
+    settings = [Setting(x.shape[1], *setting) for setting in SETTINGS]
     generator = np.random.default_rng(0)
-    results = np.array([run_split(learners, x, y, test, generator) for test in tests])
+    results = np.array([run_split(settings, x, y, test, generator) for test in tests])
     pairs = list(zip(results.mean(0), results.std(0, ddof=1) / np.sqrt(len(tests)), strict=True))
     pairs[1:2] = PUBLISHED[name][:2], pairs[1], PUBLISHED[name][2:]
-    print(f"| {name} |", *(f"{mean:.2f} +/- {error:.2f} |" for mean, error in pairs), flush=True)
+    print(f"| {name} |", *(f"{mean:.3f} +/- {error:.3f} |" for mean, error in pairs), flush=True)
