@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import keraslite as keras
-from keraslite import layers, ops
+from keraslite import layers
 from keraslite.backend import selection
 from keraslite.training.data import blocks
 from keraslite_jax import products
@@ -121,8 +121,9 @@ def test_native_windows_train_as_numpy_does(accelerator):
 @pytest.mark.parametrize(("asked", "used"), [(None, "HIGHEST"), ("tensorfloat32", "HIGH")])
 def test_products_keep_full_precision_unless_jax_is_told(accelerator, asked, used):
     def loss(arrays):
-        images, kernel, weights = (keras.Tensor(x, accelerator) for x in arrays)
-        return [ops.sum(ops.conv(images, kernel) @ weights).raw]
+        images, kernel, weights = arrays
+        geometry = {"strides": (1,), "dilation": (1,), "padding": ((0, 0),), "groups": 1}
+        return [accelerator.matmul(accelerator.conv(images, kernel, **geometry), weights).sum()]
 
     arrays = [np.ones(shape, "float32") for shape in ((1, 3, 2), (2, 2, 4), (4, 5))]
     with jax.default_matmul_precision(asked):

@@ -46,6 +46,10 @@ def assert_same(actual, expected):
         np.testing.assert_allclose(np.asarray(a), np.asarray(b), 2e-6, 2e-6, strict=True)
 
 
+def widened(x):
+    return ops.convert_to_tensor(x, "int64") if x.dtype.kind in "iu" else x
+
+
 def test_every_op_has_a_call():
     public = {name for name in ops.__all__ if inspect.isfunction(getattr(ops, name))}
     called = {row.name.removeprefix("linalg.") for row in ROWS if "image." not in row.name}
@@ -67,7 +71,13 @@ def test_an_op(call):
         assert [(x.shape, x.dtype) for x in outputs] == [
             (x.shape, x.dtype.name) for x in tree.flatten(expected)
         ]
-        assert_same(keraslite.Model(inputs, outputs)(invoke.arrays), expected)
+        results = tree.flatten(keraslite.Model(inputs, outputs)(invoke.arrays))
+        # A model widens integer data, so that they cannot wrap, and passes that width on.
+        wide = tree.flatten(invoke(*map(widened, invoke.arrays)))
+        assert_same(
+            results,
+            [np.asarray(x, y.dtype) for x, y in zip(tree.flatten(expected), wide, strict=True)],
+        )
 
 
 @pytest.mark.parametrize("call", EAGER_CALLS, ids=name_of)

@@ -20,14 +20,18 @@ from tests.saving.support import X, Y, assert_same, small_model
 from tests.support import examples
 
 ROWS = rows()
+# The files of the loss-scaling wrapper are among those of test_corpus.py.
+WRAPPERS_AND_BASES = {"Optimizer", "LossScaleOptimizer"}
 OPTIMIZERS = {
     "Adadelta": {"rho": 0.8, "epsilon": 1e-3, "clipvalue": 0.1},
+    "Adafactor": {"beta_2_decay": -0.6, "clip_threshold": 0.8, "relative_step": False},
     "Adagrad": {"initial_accumulator_value": 0.3, "clipnorm": 0.2},
     "Adam": {"beta_1": 0.7, "beta_2": 0.9, "amsgrad": True, "use_ema": True, "ema_momentum": 0.5},
     "Adamax": {"beta_1": 0.7, "beta_2": 0.9, "global_clipnorm": 0.3},
     "AdamW": {"weight_decay": 0.1, "epsilon": 1e-3, "gradient_accumulation_steps": 2},
     "Lamb": {"beta_1": 0.7, "epsilon": 1e-3},
     "Lion": {"beta_1": 0.7, "beta_2": 0.8},
+    "Muon": {"momentum": 0.8, "ns_steps": 3},
     "Nadam": {"beta_1": 0.7, "epsilon": 1e-3},
     "RMSprop": {"rho": 0.7, "momentum": 0.5, "centered": True},
     "SGD": {"momentum": 0.5, "nesterov": True, "weight_decay": 0.1},
@@ -114,7 +118,7 @@ def test_layer_makes_the_round_trip(name, data):
 
 def test_every_optimizer_is_listed():
     classes = [x for x in vars(optimizers).values() if inspect.isclass(x)]
-    assert {cls.__name__ for cls in classes} - {"Optimizer"} == OPTIMIZERS.keys()
+    assert {cls.__name__ for cls in classes} - WRAPPERS_AND_BASES == OPTIMIZERS.keys()
 
 
 @pytest.mark.parametrize("name", OPTIMIZERS)
