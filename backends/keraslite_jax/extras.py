@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.custom_derivatives import SymbolicZero
 from numpy.typing import NDArray
 
 from keraslite.backend.contract import Array, Arrays, Spec
@@ -45,6 +46,26 @@ def _narrowed(x: Array) -> Array:
     return x.astype(np.int32) if x.dtype == np.int64 else x
 
 
+@jax.custom_jvp
+def _together(xs: Nested) -> Nested:
+    """`xs`, whose gradients must all be found before any of them is used.
+
+    XLA would leave the gradients of a block's weights for last, and keep the activations for them.
+    """
+    return xs
+
+
+def _push_together(operands: tuple[Nested], tangents: tuple[Nested]) -> tuple[Nested, Nested]:
+    leaves, structure = jax.tree.flatten(tangents[0])
+    # What needs no gradient, such as a frozen weight, is left out, so that none is computed.
+    tied = iter(lax.optimization_barrier([x for x in leaves if type(x) is not SymbolicZero]))
+    results = [x if type(x) is SymbolicZero else next(tied) for x in leaves]
+    return _together(operands[0]), jax.tree.unflatten(structure, results)
+
+
+_together.defjvp(_push_together, symbolic_zeros=True)
+
+
 class _JaxCode:
     def map(self, fn: Callable[..., Any], tree: Nested, /, *others: Nested) -> Nested:
         return jax.tree.map(fn, tree, *others, is_leaf=lambda x: type(x) in _registered)
@@ -75,7 +96,9 @@ class JaxExtras(Extras):
     @accumulation.shared
     def checkpoint(self, fn: Function, xs: Arrays, /) -> Arrays:
         with jax.enable_x64(True):
-            outputs: Arrays = jax.checkpoint(fn)(xs)
+            closed, weights = jax.closure_convert(fn, xs)
+            xs, weights = _together((xs, weights))
+            outputs: Arrays = jax.checkpoint(closed)(xs, *weights)
         return outputs
 
     def show(

@@ -1,11 +1,13 @@
 """`remat` changes no result. benchmarks/remat.py measures the memory that it saves."""
 
+import jax
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
 import keraslite
 from keraslite import layers, ops
+from keraslite_jax import options
 from keraslite_numpy import graph
 
 X = np.random.default_rng(0).normal(size=(6, 4)).astype("float32")
@@ -79,3 +81,19 @@ def test_a_wrapped_layer_takes_its_arguments_and_is_saved(tmp_path):
     assert_allclose(loaded(x), attention(x, x, use_causal_mask=True))
     with pytest.raises(TypeError, match="symbolic"):
         keraslite.remat(ops.tanh)(inputs)
+
+
+def test_on_jax_only_the_inputs_of_earlier_blocks_are_held():
+    def bytes_held(depth):
+        def block():
+            wide = [layers.Dense(256, "tanh"), layers.Dense(256, "tanh"), layers.Dense(4)]
+            return keraslite.remat(keraslite.Sequential(wide))
+
+        model = keraslite.Sequential([keraslite.Input((4,)), *(block() for _ in range(depth))])
+        slopes = jax.grad(lambda weights, x: model.stateless_call(weights, [], x)[0].sum())
+        jitted = jax.jit(slopes, compiler_options=options.for_program(False, False))
+        program = jitted.lower(model.get_weights(), np.ones((4096, 4), "float32")).compile()
+        return program.memory_analysis().temp_size_in_bytes
+
+    with keraslite.config.set_backend("jax"):
+        assert bytes_held(6) < 1.3 * bytes_held(2)
