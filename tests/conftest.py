@@ -1,5 +1,7 @@
 import os
 import tempfile
+from importlib.metadata import version
+from importlib.util import find_spec
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -12,6 +14,10 @@ os.environ.update(
 )
 # The tests compile thousands of tiny programs and run each once.
 os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
+# In this release XLA still has its older code generator, which compiles them 40% faster. Other
+# releases may end the process over the flag. tests/shipped_settings runs without it.
+if find_spec("jaxlib") and version("jaxlib").startswith("0.10."):
+    os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
 # One core for each of the two test processes.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 

@@ -72,12 +72,11 @@ def test_an_op(call):
             (x.shape, x.dtype.name) for x in tree.flatten(expected)
         ]
         results = tree.flatten(keraslite.Model(inputs, outputs)(invoke.arrays))
-        # A model widens integer data, so that they cannot wrap, and passes that width on.
+        # A model widens integer data, so that they cannot wrap, and what it computes stays wide.
         wide = tree.flatten(invoke(*map(widened, invoke.arrays)))
-        assert_same(
-            results,
-            [np.asarray(x, y.dtype) for x, y in zip(tree.flatten(expected), wide, strict=True)],
-        )
+        for result, value, other in zip(results, tree.flatten(expected), wide, strict=True):
+            is_untouched = call[0] in ("round", "trunc")
+            assert_same(result, value if is_untouched else np.asarray(value, other.dtype))
 
 
 @pytest.mark.parametrize("call", EAGER_CALLS, ids=name_of)

@@ -30,6 +30,7 @@ def recorded(request, tmp_path_factory):
         KERASLITE_BACKEND=request.param,
         JAX_PLATFORMS="cpu",
         JAX_DISABLE_MOST_OPTIMIZATIONS=None,
+        XLA_FLAGS=None,
         # On more cores than this, tiles are not shared among threads.
         OPENBLAS_NUM_THREADS=None if CORES <= MOST_WORKERS else MOST_WORKERS,
     )

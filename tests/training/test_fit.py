@@ -45,7 +45,9 @@ for batch in batches(x, y):
     by_hand.train_on_batch(*batch)
 assert_same(state(by_hand), state(grouped))
 """
-    run_python("-c", script, KERASLITE_BACKEND="jax", JAX_DISABLE_MOST_OPTIMIZATIONS=None)
+    run_python(
+        "-c", script, KERASLITE_BACKEND="jax", JAX_DISABLE_MOST_OPTIMIZATIONS=None, XLA_FLAGS=None
+    )
 
 
 def test_one_seed_gives_one_run_on_every_backend():
