@@ -16,10 +16,12 @@ from typing import Any, TypeAlias
 Path: TypeAlias = tuple[Hashable, ...]
 Nested: TypeAlias = Any
 
+_CONTAINERS = (list, tuple, dict, deque)
+
 
 def is_nested(structure: Nested) -> bool:
     """Whether `structure` is a container, even an empty one, and not a leaf."""
-    return isinstance(structure, list | tuple | dict | deque)
+    return isinstance(structure, _CONTAINERS)
 
 
 def _keys(node: Nested) -> Iterable[Any]:
@@ -67,7 +69,7 @@ def _walk(node: Nested, path: Path) -> Iterator[tuple[Path, Any]]:
 
 def _collect(node: Nested, leaves: list[Any]) -> list[Any]:
     for item in map(node.__getitem__, _keys(node)) if isinstance(node, dict) else node:
-        if is_nested(item):
+        if isinstance(item, _CONTAINERS):
             _collect(item, leaves)
         else:
             leaves.append(item)
@@ -108,8 +110,19 @@ def _require_alike(first: Nested, other: Nested, path: Path) -> None:
     )
 
 
+def _each(func: Callable[[Any], Any], node: Nested) -> Nested:
+    """`_mapped` for one structure, which needs no comparing and no paths."""
+    if not isinstance(node, _CONTAINERS):
+        return func(node)
+    if type(node) in (list, tuple):
+        return type(node)([_each(func, item) for item in node])
+    return _rebuilt(node, {key: _each(func, node[key]) for key in _keys(node)})
+
+
 def _mapped(func: Callable[..., Any], nodes: tuple[Nested, ...], path: Path) -> Nested:
     first = nodes[0]
+    if len(nodes) == 1:
+        return _each(func, first)
     for other in nodes[1:]:
         _require_alike(first, other, path)
     if not is_nested(first):

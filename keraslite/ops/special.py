@@ -105,6 +105,7 @@ def nan_to_num(
 
 
 @operation
+@fused
 def isclose(
     x1: Any, x2: Any, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
 ) -> Tensor:
@@ -116,6 +117,7 @@ def isclose(
 
 
 @operation
+@fused
 def allclose(
     x1: Any, x2: Any, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
 ) -> Tensor:
