@@ -17,6 +17,7 @@ from keraslite.ops import elementwise as each
 from keraslite.ops import reductions
 from keraslite.ops.activations import softplus
 from keraslite.ops.elementwise import divide, expm1, isfinite, isnan, where, widened
+from keraslite.ops.fusing import fused
 from keraslite.symbolic import operation
 
 _BFLOAT16_MAX = (2 - 2**-7) * 2.0**127
