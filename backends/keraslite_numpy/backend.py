@@ -30,6 +30,7 @@ from keraslite_numpy.graph import (
     serials,
     value_of,
 )
+from keraslite_numpy.widening import note_gradient
 
 _inside_gradient: ContextVar[bool] = ContextVar("inside_gradient", default=False)
 
@@ -166,6 +167,7 @@ class NumpyBackend(NumpyExtras, Backend):
         sources = [Node("identity", x, [x]) for x in xs]
         for source, x in zip(sources, xs, strict=True):
             source.value = value_of(x)
+        note_gradient()
         token = _inside_gradient.set(True)
         try:
             outputs = fn(list(sources))

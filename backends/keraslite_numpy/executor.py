@@ -14,6 +14,7 @@ from keraslite_numpy.narrow_products import ARCHITECTURES, stack_products
 from keraslite_numpy.packing import pack
 from keraslite_numpy.simplify import simplify
 from keraslite_numpy.tiling import tile
+from keraslite_numpy.widening import noting_gradients, widen
 
 
 class Executable:
@@ -37,7 +38,10 @@ class Executable:
         with self._lock:
             if self._program is None:
                 params = [placeholder(x) for x in arrays]
-                block, threads = tile(pack(simplify(Block(params, self._fn(list(params))))))
+                with noting_gradients() as gradients:
+                    block = simplify(Block(params, self._fn(list(params))))
+                # Inference rounds every result, so that `predict` equals a direct call.
+                block, threads = tile(pack(widen(block) if gradients else block))
                 if threads > 1 and blas.architecture() in ARCHITECTURES:
                     block = stack_products(block)
                 self._program = generate(lower(block), threads)
