@@ -67,8 +67,8 @@ def widen(block: Block) -> Block:
         if op is None or not operands or (not is_wide and (op.view or node.op in _MOVES)):
             inputs, params = list(map(exact, node.inputs)), map_blocks(widen, node.params)
             renamed[node] = Node(node.op, node, inputs, **params)
-        elif node.op == "cast":
-            renamed[node] = cast(renamed[operands[0]], node.dtype)
+        elif node.op == "cast" and isinstance(source := operands[0], Node):
+            renamed[node] = cast(renamed[source], node.dtype)
         else:
             spec = Spec(node.shape, _FLOAT32 if _is_bfloat16(node) else node.dtype)
             renamed[node] = Node(node.op, spec, list(map(wide, node.inputs)), **node.params)
