@@ -122,4 +122,4 @@ for name in options.sets:
     results = np.array([run_split(settings, x, y, test, generator) for test in tests])
     pairs = list(zip(results.mean(0), results.std(0, ddof=1) / np.sqrt(len(tests)), strict=True))
     pairs[1:2] = PUBLISHED[name][:2], pairs[1], PUBLISHED[name][2:]
-    print(f"| {name} |", *(f"{mean:.3f} +/- {error:.3f} |" for mean, error in pairs), flush=True)
+    print(f"| {name} |", *(f"{mean:.2f} +/- {error:.2f} |" for mean, error in pairs), flush=True)
