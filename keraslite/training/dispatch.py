@@ -32,6 +32,8 @@ FEWEST_BYTES_A_THREAD = 1 << 20
 MOST_BYTES_A_THREADED_STEP = 64 << 20
 # A part's largest tensor may be as large as the weights divided by this.
 WEIGHTS_A_PART = 16
+# Several batches keep the threads busy undivided, so parts pay only this far beyond the limit.
+LIMITS_A_WHOLE_BATCH = 3
 
 _threads = functools.cache(Threads)
 if hasattr(os, "register_at_fork"):
@@ -107,7 +109,7 @@ class Dispatcher:
         """Run `count` batches from `start`, or fewer but at least one if a later one would fail."""
         if self.step.predicts and not block.is_shard:
             data = block.batch(start)
-            if block.count == 1 or self._part_rows(data):
+            if block.count == 1 or self._is_far_too_large(data):
                 return Result(1, map_arrays(lambda x: x[None], self.run_batch(data)), {})
         if self.step.is_eager(block.data):
             outputs, logs = self._eagerly(placement.whole_batch(block, start).data, transaction)
@@ -171,6 +173,12 @@ class Dispatcher:
 
         part_rows = self.find(("parts", signature(data, 1), selection.active()), choose)
         return part_rows if part_rows and part_rows < length_of(data) else None
+
+    def _is_far_too_large(self, data: Triple) -> bool:
+        limit = selection.active().inference_limits(False).divided_bytes
+        if limit is None or not self._part_rows(data) or not (footprint := self.footprint(data)):
+            return False
+        return footprint.bytes_a_row * length_of(data) > LIMITS_A_WHOLE_BATCH * limit
 
     def _in_parts(self, data: Triple, part_rows: int) -> Any:
         """Predict a few rows at a time, which stay in cache and need no freshly mapped memory."""

@@ -31,11 +31,20 @@ def test_parts_give_the_results_of_the_whole(part_rows):
     inputs = keras.Input((6, 2))
     hidden = layers.Dense(5)(inputs)  # 120 bytes a row.
     model = keras.Model(inputs, {"all": hidden, "mean": ops.mean(hidden, (1, 2))})
-    expected = model(X)
-    for outputs in (model.predict_on_batch(X), model.predict(X, batch_size=5, verbose=0)):
+    x = np.concatenate([X, -X, X + 1])
+    expected = model(x)
+    for outputs in (model.predict_on_batch(x), model.predict(x, batch_size=15, verbose=0)):
         for name in expected:
             assert_allclose(outputs[name], expected[name], atol=1e-6)
     assert part_rows == [4, 4, 4]
+
+
+def test_several_batches_just_past_the_limit_stay_whole(part_rows):
+    model = keras.Sequential([keras.Input((6, 2)), layers.Dense(5)])
+    assert_allclose(model.predict(X[:10], batch_size=5, verbose=0), model(X[:10]), atol=1e-6)
+    assert not part_rows
+    model.predict_on_batch(X[:5])
+    assert part_rows == [4]
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ class InferenceLimits(NamedTuple):
         merged_rows: Neighbouring batches are merged into one of at most this many rows.
         merged_bytes: Merging also stops before the step's largest array exceeds this size.
         divided_bytes: A batch whose largest array exceeds this size runs in parts that do not.
+            One of several batches does so from three times this size.
             With None, every batch runs whole.
     """
 
