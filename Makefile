@@ -22,7 +22,9 @@ lint: .venv/with-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+# OpenVINO brings a package that reports its use, and runs without it.
 bench: .venv/with-bench
+	$(BIN)/python -m pip uninstall --quiet --quiet --yes openvino-telemetry
 	$(BIN)/python -m benchmarks $(ARGS)
 
 .venv/pyvenv.cfg:

@@ -21,7 +21,7 @@ def comparison(title: str, rows: dict[str, Figures], unit: float = 1, mean: bool
     lines, ratios = [], []
     for label, figures in rows.items():
         best = min((value for name, value in figures.items() if name not in OURS), default=None)
-        ratios.append([best and best / figures[name] for name in OURS])
+        ratios.append([best / figures[x] if best and x in figures else 0.0 for x in OURS])
         cells = [
             f"{float(f'{figures[name] * unit:.3g}'):g}" if name in figures else "" for name in names
         ]
