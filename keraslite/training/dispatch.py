@@ -109,7 +109,7 @@ class Dispatcher:
         """Run `count` batches from `start`, or fewer but at least one if a later one would fail."""
         if self.step.predicts and not block.is_shard:
             data = block.batch(start)
-            if block.count == 1 or self._is_far_too_large(data):
+            if block.count == 1 or self._part_rows(data, LIMITS_A_WHOLE_BATCH):
                 return Result(1, map_arrays(lambda x: x[None], self.run_batch(data)), {})
         if self.step.is_eager(block.data):
             outputs, logs = self._eagerly(placement.whole_batch(block, start).data, transaction)
@@ -156,10 +156,13 @@ class Dispatcher:
             self.step.engine.refresh(after_trace=True)
         return to_host(outputs, ... if padded == count else slice(count))
 
-    def _part_rows(self, data: Triple) -> int | None:
-        """How many rows of this batch to predict at a time, or None for all of them at once."""
+    def _part_rows(self, data: Triple, whole_limits: int = 0) -> int | None:
+        """How many rows of this batch to predict at a time, or None for all of them at once.
 
-        def choose() -> int | None:
+        A batch also stays whole up to `whole_limits` times the backend's limit.
+        """
+
+        def choose() -> tuple[int, int] | None:
             limit = selection.active().inference_limits(False).divided_bytes
             if limit is None or placement.is_distributed() or is_uneven(data):
                 return None
@@ -169,16 +172,12 @@ class Dispatcher:
             # Each part reads all the weights again, which must stay the lesser cost.
             weights = sum(x.size * np.dtype(x.dtype).itemsize for x in self.step.model.weights)
             fitting = max(limit, weights // WEIGHTS_A_PART) // footprint.bytes_a_row
-            return 1 << max(fitting.bit_length() - 1, 0)
+            part_rows = 1 << max(fitting.bit_length() - 1, 0)
+            return part_rows, max(part_rows, whole_limits * limit // footprint.bytes_a_row)
 
-        part_rows = self.find(("parts", signature(data, 1), selection.active()), choose)
-        return part_rows if part_rows and part_rows < length_of(data) else None
-
-    def _is_far_too_large(self, data: Triple) -> bool:
-        limit = selection.active().inference_limits(False).divided_bytes
-        if limit is None or not self._part_rows(data) or not (footprint := self.footprint(data)):
-            return False
-        return footprint.bytes_a_row * length_of(data) > LIMITS_A_WHOLE_BATCH * limit
+        key = ("parts", whole_limits, signature(data, 1), selection.active())
+        part_rows, most_whole_rows = self.find(key, choose) or (None, 0)
+        return part_rows if part_rows and most_whole_rows < length_of(data) else None
 
     def _in_parts(self, data: Triple, part_rows: int) -> Any:
         """Predict a few rows at a time, which stay in cache and need no freshly mapped memory."""
