@@ -48,6 +48,7 @@ def prefetched(
     with contextlib.ExitStack() as stack:
         fetch: Callable[[int], Any] = functools.partial(load, dataset, copy=copy)
         if turns := turns_of(dataset) if _has_several_threads(dataset) else None:
+            turns.begin_pass()
             # Confirming a batch may wait for later loads, which would leave a worker idle.
             fetch = functools.partial(turns.load, dataset, copy=copy)
         elif dataset.use_multiprocessing:

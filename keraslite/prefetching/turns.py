@@ -41,22 +41,30 @@ class Turns:
     def __init__(self) -> None:
         self._changed = threading.Condition()
         self._running: dict[_Load, list[_Load]] = {}
-        self._is_parallel = self._reuses_memory = False
+        self._is_parallel = self._reuses_memory = self._gives_views = False
         self._witness: Witness | None = None
         # By id, the arrays of which batches may be views.
-        self._trusted: dict[int, weakref.ref[Array]] = {}
+        self._trusted: weakref.WeakValueDictionary[int, Array] = weakref.WeakValueDictionary()
+
+    def begin_pass(self) -> None:
+        """Take turns again if batches are views, since shuffling may have replaced their arrays."""
+        with self._changed:
+            if self._gives_views:
+                self._is_parallel = False
 
     def load(self, dataset: Any, index: int, copy: Callable[[Any], Copied]) -> Loaded:
         """One batch, loaded alone or beside others. Only `confirmed` gives its data."""
         this = _Load()
         try:
             with self._changed:
-                self._changed.wait_for(self._may_start)
+                self._changed.wait_for(lambda: self._is_parallel or not self._running)
                 for others in self._running.values():
                     others.append(this)
                 self._running[this] = company = list(self._running)
             data, memory = examined(lambda: dataset[index], copy)
             with self._changed:
+                # The batch is copied, so a load that starts from here on is not its company.
+                del self._running[this]
                 this.memory = memory
                 is_familiar = self._is_familiar(memory)
                 if self._is_parallel:
@@ -78,15 +86,8 @@ class Turns:
             loaded = self.load(dataset, loaded.number, copy)
         return loaded.data
 
-    def _may_start(self) -> bool:
-        # A dataset that shuffles itself replaces its arrays, and the new ones must be watched.
-        if any(owner() is None for owner in self._trusted.values()):
-            self._is_parallel, self._trusted = False, {}
-        return self._is_parallel or not self._running
-
     def _is_familiar(self, memory: Memory) -> bool:
-        trusted = {key for key, owner in self._trusted.items() if owner() is not None}
-        return not memory.is_held and memory.owners.keys() <= trusted
+        return not memory.is_held and all(key in self._trusted for key in memory.owners)
 
     def _learn(self, latest: Witness) -> None:
         earlier, self._witness = self._witness, latest
@@ -96,7 +97,8 @@ class Turns:
         if earlier.was_overwritten_by(now):
             self._reuses_memory, self._witness = True, None
         elif not (before.is_held or now.is_held) and now.owners.keys() <= before.owners.keys():
-            self._trusted |= {key: weakref.ref(owner) for key, owner in now.owners.items()}
+            self._trusted.update(now.owners)
+            self._gives_views |= bool(now.owners)
             self._is_parallel, self._witness = True, None
 
     def _was_left_alone(self, loaded: Loaded) -> bool:

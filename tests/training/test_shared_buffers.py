@@ -87,12 +87,15 @@ FRESH = {
 }
 
 
+@pytest.mark.parametrize("old_data_dropped_at", [0, 9, None])
 @pytest.mark.parametrize("name", FRESH)
-def test_other_datasets_load_side_by_side_and_once(name):
-    together, loaded = threading.Barrier(2, timeout=300), []
+def test_other_datasets_load_side_by_side_and_once(name, old_data_dropped_at):
+    together, loaded, old_data = threading.Barrier(2, timeout=60), [], []
 
     def load(self, index):
         loaded.append(index)
+        if index == old_data_dropped_at:  # Another thread or the collector may free it at any time.
+            old_data.clear()
         if index in (10, 11):  # Taking turns, these two would never meet.
             together.wait()
         return FRESH[name](self, index)
@@ -100,5 +103,6 @@ def test_other_datasets_load_side_by_side_and_once(name):
     dataset = Loading(load)
     for _ in range(2):
         assert_array_equal(predicted(dataset), X)
+        old_data.append(dataset.data)
         dataset.data = dataset.data.copy()  # As shuffling does.
     assert np.bincount(loaded)[1:].tolist() == [2] * 11
