@@ -50,7 +50,7 @@ def _table(
 
 
 def _looked_up(recorder: Recorder, layer: IndexLookup, x: Tensor) -> Tensor:
-    vocabulary, is_text = layer._known_vocabulary(), layer.vocabulary_dtype == "string"
+    vocabulary, is_text = layer._keras_known_vocabulary(), layer.vocabulary_dtype == "string"
     if (x.dtype == object) != (is_text and not layer.invert):
         recorder.refuse(
             f"Layer {layer.name!r} cannot take {'strings' if x.dtype == object else x.dtype}. "
@@ -63,8 +63,8 @@ def _looked_up(recorder: Recorder, layer: IndexLookup, x: Tensor) -> Tensor:
         return _table(recorder, x, dict(enumerate(vocabulary.tokens)), unknown, dtype)
     pairs, size = dict(vocabulary.index_of), len(vocabulary.tokens)
     if layer.mask_token is not None:
-        pairs[layer.mask_token] = layer._padding_index
-    unknown = layer._first_oov if layer.num_oov_indices == 1 else size + 1
+        pairs[layer.mask_token] = layer._keras_padding_index
+    unknown = layer._keras_first_oov if layer.num_oov_indices == 1 else size + 1
     indices = _table(recorder, x, pairs, unknown, _INT64)
     if not layer.num_oov_indices:
         # An unknown token is then out of range, so the runtime raises an error as `predict` does.
@@ -76,12 +76,12 @@ def _looked_up(recorder: Recorder, layer: IndexLookup, x: Tensor) -> Tensor:
                 f"{layer.num_oov_indices} indices by a hash, with no counterpart in an exported "
                 "file. Set `num_oov_indices=1`, or export the model from that layer's outputs on."
             )
-        buckets = x % layer.num_oov_indices + layer._first_oov
+        buckets = x % layer.num_oov_indices + layer._keras_first_oov
         indices = ops.where(indices == unknown, buckets, indices)
-    vectors = _encoded(indices, layer.output_mode, layer._depth, layer._output_dtype)
+    vectors = _encoded(indices, layer.output_mode, layer._keras_depth, layer._keras_output_dtype)
     if layer.idf_weights is None:
         return vectors
-    padding = layer._depth - len(layer.idf_weights)
+    padding = layer._keras_depth - len(layer.idf_weights)
     return ops.multiply(vectors, np.pad(layer.idf_weights, (0, padding)))
 
 
@@ -109,7 +109,7 @@ def _crossed(recorder: Recorder, layer: crossing.HashedCrossing, features: list[
         words: Any = _Words(recorder, as_tensor(as_tensor(x, _INT64), _UINT64))
         hashes = crossing._folded(hashes, words)
     bins = as_tensor(hashes.apply("remainder", np.uint64(layer.num_bins)).tensor, _INT64)
-    return _encoded(bins, layer.output_mode, layer.num_bins, layer._output_dtype)
+    return _encoded(bins, layer.output_mode, layer.num_bins, layer._keras_output_dtype)
 
 
 def _encoded(indices: Tensor, mode: str, depth: int, dtype: str) -> Tensor:

@@ -160,7 +160,7 @@ def _stateful(model: "Model", variable: Variable) -> str:
     owners = [
         layer
         for layer in model._flatten_layers()
-        for held in (layer.variables, tree.flatten(getattr(layer, "_states", None)))
+        for held in (layer.variables, tree.flatten(getattr(layer, "_keras_states", None)))
         if any(x is variable for x in held)
     ]
     owner = owners[-1] if owners else model

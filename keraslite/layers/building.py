@@ -149,7 +149,12 @@ class Buildable(WeightOwner):
             check_inputs(self.input_spec, first, self.name)
         if self.built:
             return
-        wanted = calls.signature_of(self.build).names
+        wanted, optional = calls.signature_of(self.build)
+        # A subclass's `call` may rename the arguments for which an inherited `build` needs shapes.
+        for name, value in zip(wanted, args, strict=False):
+            key = name.removesuffix("_shape")
+            if name not in optional and key not in calls.signature_of(self.call).names:
+                given.setdefault(key, value)
 
         def arguments(shapes_of: Callable[[Any], Any]) -> Arguments:
             if len(wanted) <= 1:

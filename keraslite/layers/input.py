@@ -57,13 +57,13 @@ class InputLayer(Layer):
         self.batch_shape = tuple(
             n if n is None else arguments.integer("shape", n, 0) for n in sizes
         )
-        self._input_dtype = dtypes.standardize_dtype(dtype)
+        self._keras_input_dtype = dtypes.standardize_dtype(dtype)
         self.optional, self.built = bool(optional), True
-        Node(self, (), {}, KerasTensor(self.batch_shape, self._input_dtype, name=self.name))
+        Node(self, (), {}, KerasTensor(self.batch_shape, self._keras_input_dtype, name=self.name))
 
     @property
     def dtype(self) -> str:
-        return self._input_dtype
+        return self._keras_input_dtype
 
     def get_config(self) -> dict[str, Any]:
         return {

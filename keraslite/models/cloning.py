@@ -81,8 +81,10 @@ def _copy_adaptations(layer: Layer, clone: Layer) -> None:
 
     owners = paths.walk(layer)
     for path, new in paths.walk(clone).items():
-        if getattr(owners.get(path), "_vocabulary", None) and hasattr(type(new), edits.ADAPTED):
-            new._adapted = owners[path]._adapted
+        if getattr(owners.get(path), "_keras_vocabulary", None) and hasattr(
+            type(new), edits.ADAPTED
+        ):
+            new._keras_adapted = owners[path]._keras_adapted
     adapters.prepare(clone, adapters.collect(owners))
 
 

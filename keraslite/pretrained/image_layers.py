@@ -63,7 +63,7 @@ class ImagePreprocessor(ImageLayer):
             sides = _resized_sides(sides, self.size)
         return (*input_shape[:start], *(self.crop or sides), *input_shape[start + 2 :])
 
-    def _transform(self, images: Tensor, are_masks: bool) -> Tensor:
+    def _keras_transform(self, images: Tensor, are_masks: bool) -> Tensor:
         x = self._keras_resize_and_crop(images)
         mean, std = (as_tensor(np.array(values), x.dtype) for values in (self.mean, self.std))
         return ops.cast((x - mean) / std, self.compute_dtype)
@@ -101,7 +101,7 @@ class ImagePreprocessor(ImageLayer):
                 f"An image in the list has the shape {given.shape}, which is not that of an RGB "
                 'image. Convert grey and transparent ones, as with Pillow\'s `convert("RGB")`.'
             )
-        batch = self._as_batch(self._as_images(given))
+        batch = self._keras_as_batch(self._keras_as_images(given))
         x: NDArray[Any] = self._keras_resize_and_crop(batch).numpy()[0]
         x = x.astype(np.uint8) if given.dtype == np.uint8 else x
         if self.crop and self.size:

@@ -29,7 +29,7 @@ def _generators(owner: Any) -> dict[str, seeds.SeedGenerator]:
 
 def _states(owner: Any) -> list[Variable]:
     """What a stateful RNN carries from one batch to the next."""
-    states = tree.flatten(getattr(owner, "_states", None))
+    states = tree.flatten(getattr(owner, "_keras_states", None))
     return [state for state in states if isinstance(state, Variable)]
 
 

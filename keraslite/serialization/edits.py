@@ -28,7 +28,7 @@ from keraslite.symbolic import KerasTensor
 
 KEY = "keraslite_edits"
 # The attribute for what `adapt` has learned and no weight holds. A `build` may depend on it.
-ADAPTED = "_adapted"
+ADAPTED = "_keras_adapted"
 
 Path: TypeAlias = tuple[str | int, ...]
 
@@ -557,7 +557,8 @@ def replay(
 
     last: list[Callable[[], None]] = []
     for edit in edits:
-        if not is_layer(root) or edit["name"].startswith(("__", "_keras_")):
+        is_private = edit["name"].startswith(("__", "_keras_")) and edit["name"] != ADAPTED
+        if is_private or not is_layer(root):
             raise ValueError(f"A config cannot set {edit['name']!r} on a {type(root).__name__}.")
         change = _Edit(root, tuple(edit["path"]), edit["name"], made(edit["value"]))
         if isinstance(change.value, unsaved.Function):

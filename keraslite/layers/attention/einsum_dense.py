@@ -65,7 +65,7 @@ class EinsumDense(LoRALayer):
 
     def build(self, input_shape: Any) -> None:
         (inputs, kernel), outputs = parse(self.equation, [len(input_shape), None])
-        sizes = self._sizes(dict(zip(inputs, input_shape, strict=True)), outputs)
+        sizes = self._keras_sizes(dict(zip(inputs, input_shape, strict=True)), outputs)
         bias = self.bias_axes or ""
         if not set(bias) <= set(outputs):
             raise ValueError(f"`bias_axes` {bias!r} must be output letters of {self.equation!r}.")
@@ -77,7 +77,7 @@ class EinsumDense(LoRALayer):
         self.kernel = self._keras_add_configured_weight(
             "kernel",
             [sizes[label] for label in kernel],
-            initializer=self._with_fans([label in outputs for label in kernel]),
+            initializer=self._keras_with_fans([label in outputs for label in kernel]),
         )
         self.bias = None
         if bias:
@@ -87,7 +87,7 @@ class EinsumDense(LoRALayer):
         fixed = {axis: sizes[label] for axis, label in enumerate(inputs) if label in kernel}
         self.input_spec = InputSpec(ndim=len(inputs), axes=fixed)
 
-    def _sizes(self, sizes: dict[str, Any], outputs: str) -> dict[str, Any]:
+    def _keras_sizes(self, sizes: dict[str, Any], outputs: str) -> dict[str, Any]:
         """The sizes of the input's letters, joined by those that `output_shape` gives."""
         stated = [label for label in outputs[1:] if label in self.equation]
         fits = len(stated) == len(self.output_shape)
@@ -101,7 +101,7 @@ class EinsumDense(LoRALayer):
             )
         return sizes
 
-    def _with_fans(self, in_output: list[bool]) -> Any:
+    def _keras_with_fans(self, in_output: list[bool]) -> Any:
         """The kernel's initializer, told which axes are summed, lest it see a convolution's."""
         initializer = self.kernel_initializer
         if isinstance(initializer, initializers.VarianceScaling) and not initializer.input_axes:

@@ -62,8 +62,8 @@ class GroupedQueryAttention(MultiHeadAttention):
         shared = passed_on(locals(), "head_dim", "num_query_heads", "num_key_value_heads")
         heads = arguments.integer("num_query_heads", num_query_heads)
         super().__init__(heads, arguments.integer("head_dim", head_dim), **shared)
-        self._key_heads = arguments.integer("num_key_value_heads", num_key_value_heads)
-        if heads % self._key_heads:
+        self._keras_key_heads = arguments.integer("num_key_value_heads", num_key_value_heads)
+        if heads % self._keras_key_heads:
             raise ValueError(
                 f"`num_key_value_heads` ({num_key_value_heads}) must divide `num_query_heads` "
                 f"({heads})."
@@ -84,7 +84,7 @@ class GroupedQueryAttention(MultiHeadAttention):
     @property
     def num_key_value_heads(self) -> int:
         """The number of heads of keys and values."""
-        return self._key_heads or self.num_heads
+        return self._keras_key_heads or self.num_heads
 
 
 GroupQueryAttention = GroupedQueryAttention

@@ -37,7 +37,7 @@ class MultiHeadAttention(Layer):
     supports_masking = True
     _keras_config_omits = ("flash_attention",)
     # The number of heads of keys and values, where it is not that of the queries.
-    _key_heads: int | None = None
+    _keras_key_heads: int | None = None
 
     def __init__(
         self,
@@ -77,7 +77,7 @@ class MultiHeadAttention(Layer):
         self.kernel_regularizer = regularizers.get(kernel_regularizer)
         self.bias_regularizer = regularizers.get(bias_regularizer)
         # As in Keras, it acts on each projection.
-        self._projection_regularizer = regularizers.get(activity_regularizer)
+        self._keras_projection_regularizer = regularizers.get(activity_regularizer)
         self.kernel_constraint = constraints.get(kernel_constraint)
         self.bias_constraint = constraints.get(bias_constraint)
         self.use_gate = use_gate
@@ -97,8 +97,10 @@ class MultiHeadAttention(Layer):
 
     def get_config(self) -> dict[str, Any]:
         config = super().get_config()
-        if self._projection_regularizer is not None:
-            config["activity_regularizer"] = regularizers.serialize(self._projection_regularizer)
+        if self._keras_projection_regularizer is not None:
+            config["activity_regularizer"] = regularizers.serialize(
+                self._keras_projection_regularizer
+            )
         return config
 
     def build(self, query_shape: Any, value_shape: Any, key_shape: Any = None) -> None:
@@ -115,24 +117,24 @@ class MultiHeadAttention(Layer):
                 "The query, value and key must have the same number of axes, at least 3; "
                 f"they have shapes {query_shape}, {value_shape} and {key_shape}."
             )
-        self._axes = listed_axes(self.attention_axes or range(1, rank - 1), rank)
-        if rank - 1 in self._axes:
+        self._keras_axes = listed_axes(self.attention_axes or range(1, rank - 1), rank)
+        if rank - 1 in self._keras_axes:
             raise ValueError(f"`attention_axes` {self.attention_axes} includes the feature axis.")
         keys, values = (self.num_heads, self.key_dim), (self.num_heads, self.value_dim)
-        shared = self._key_heads or self.num_heads
-        self.query_dense = self._projection("query", query_shape, 1, keys)
-        self.key_dense = self._projection("key", key_shape, 1, (shared, self.key_dim))
+        shared = self._keras_key_heads or self.num_heads
+        self.query_dense = self._keras_projection("query", query_shape, 1, keys)
+        self.key_dense = self._keras_projection("key", key_shape, 1, (shared, self.key_dim))
         if self.use_gate:
-            self._gate_dense = self._projection("gate", query_shape, 1, values, "sigmoid")
-        self.value_dense = self._projection("value", value_shape, 1, (shared, self.value_dim))
-        self.output_dense = self._projection(
+            self._gate_dense = self._keras_projection("gate", query_shape, 1, values, "sigmoid")
+        self.value_dense = self._keras_projection("value", value_shape, 1, (shared, self.value_dim))
+        self.output_dense = self._keras_projection(
             "attention_output",
             (*query_shape[:-1], *values),
             2,
             self.output_shape or query_shape[-1:],
         )
 
-    def _projection(
+    def _keras_projection(
         self, name: str, shape: Any, summed: int, features: Any, activation: str | None = None
     ) -> EinsumDense:
         """A built layer that turns the last `summed` axes of `shape` into `features`."""
@@ -146,7 +148,7 @@ class MultiHeadAttention(Layer):
             bias_initializer=_cloned(self.bias_initializer),
             kernel_regularizer=self.kernel_regularizer,
             bias_regularizer=self.bias_regularizer,
-            activity_regularizer=self._projection_regularizer,
+            activity_regularizer=self._keras_projection_regularizer,
             kernel_constraint=self.kernel_constraint,
             bias_constraint=self.bias_constraint,
             dtype=self.dtype_policy.name,
@@ -193,14 +195,14 @@ class MultiHeadAttention(Layer):
         query, value, key = (x.with_mask(None) for x in given)
         if not fits(key.shape[:-1], value.shape[:-1]):
             raise ValueError(f"Keys {key.shape} and values {value.shape} may differ only last.")
-        queries, keys, pairs = self._letters(query.ndim)
+        queries, keys, pairs = self._keras_letters(query.ndim)
         masks = [
             Labelled(as_tensor(mask), letters[: ops.ndim(mask)]).grouped(*pairs)
             for mask, letters in ((query_mask, queries), (value_mask, keys), (key_mask, keys))
             if mask is not None
         ]
         if attention_mask is not None:
-            masks.append(self._for_all_heads(as_tensor(attention_mask), len(pairs)))
+            masks.append(self._keras_for_all_heads(as_tensor(attention_mask), len(pairs)))
         if masks:
             asking, seen = (_positions_in_use(masks, pairs, side) for side in (queries, keys))
             # In self-attention, a step that no query may see is padding as a query too.
@@ -211,12 +213,12 @@ class MultiHeadAttention(Layer):
             self.query_dense(query) * self.key_dim**-0.5,
             _for_each_head(self.key_dense(key), self.num_heads),
         )
-        masks += self._position_masks(scores, use_causal_mask)
+        masks += self._keras_position_masks(scores, use_causal_mask)
         # Keras's models were trained with a query that sees no key averaging the values in the
         # plain case, and giving zeros in the others.
         plain = query.ndim == 3 and not self.dropout and not return_attention_scores
         zero_empty = not (plain or rules.EMPTY_SOFTMAX_IS_EVEN.binds(self))
-        weights = masked_softmax(scores, masks, tuple(range(-len(self._axes), 0)), zero_empty)
+        weights = masked_softmax(scores, masks, tuple(range(-len(self._keras_axes), 0)), zero_empty)
         heads = ops.einsum(
             f"{pairs},{keys}zZ->{queries}zZ",
             self._dropout_layer(weights, training=training),
@@ -225,27 +227,27 @@ class MultiHeadAttention(Layer):
         outputs = self.output_dense(heads * self._gate_dense(query) if self.use_gate else heads)
         return (outputs, weights) if return_attention_scores else outputs
 
-    def _letters(self, rank: int) -> tuple[str, str, str]:
+    def _keras_letters(self, rank: int) -> tuple[str, str, str]:
         """Einsum letters for the positions of queries and of keys, and for scores; z is heads."""
         queries = string.ascii_lowercase[: rank - 1]
-        attended = "".join(queries[axis] for axis in self._axes)
+        attended = "".join(queries[axis] for axis in self._keras_axes)
         keys = "".join(label.upper() if label in attended else label for label in queries)
         others = "".join(label for label in queries if label not in attended)
         return queries, keys, f"{others}z{attended}{attended.upper()}"
 
-    def _position_masks(self, scores: Tensor, causal: bool) -> list[Any]:
+    def _keras_position_masks(self, scores: Tensor, causal: bool) -> list[Any]:
         if not causal and self.sliding_window is None:
             return []
-        if len(self._axes) != 1:
+        if len(self._keras_axes) != 1:
             raise ValueError("`use_causal_mask` and `sliding_window` need a single attention axis.")
         queries, keys = map(ops.arange, scores.shape[-2:])
         apart = queries[:, None] - keys
         masks = [apart >= 0] if causal else []
         return masks + ([ops.abs(apart) < self.sliding_window] if self.sliding_window else [])
 
-    def _for_all_heads(self, mask: Tensor, rank: int) -> Tensor:
+    def _keras_for_all_heads(self, mask: Tensor, rank: int) -> Tensor:
         """The mask, with the axes that it lacks put just before those of queries and keys."""
-        at = max(mask.ndim - 2 * len(self._axes), 0)
+        at = max(mask.ndim - 2 * len(self._keras_axes), 0)
         return ops.reshape(mask, (*mask.shape[:at], *[1] * (rank - mask.ndim), *mask.shape[at:]))
 
 

@@ -38,31 +38,33 @@ class Attention(Layer):
         super().__init__(**kwargs)
         self.use_scale = use_scale
         self.score_mode = arguments.one_of("score_mode", score_mode, ("dot", "concat"))
-        self._dropout = K.DropRate(dropout, "dropout")
+        self._keras_dropout = K.DropRate(dropout, "dropout")
         self.seed = seed
         self.seed_generator = SeedGenerator(seed)
 
     @property
     def dropout(self) -> float:
         """The share of attention weights dropped. Setting it takes effect at the next step."""
-        return float(self._dropout)
+        return float(self._keras_dropout)
 
     @dropout.setter
     def dropout(self, rate: float) -> None:
-        self._dropout.set(rate)
+        self._keras_dropout.set(rate)
 
     def build(self, input_shape: Any) -> None:
         self.scale = self.add_weight((), "ones", name="scale") if self.use_scale else None
         if self.score_mode == "concat":
             self.concat_score_weight = self.add_weight((), "ones", name="concat_score_weight")
 
-    def _scaled(self, x: Tensor) -> Any:
+    def _keras_scaled(self, x: Tensor) -> Any:
         return x if self.scale is None else x * self.scale
 
-    def _scores(self, query: Tensor, key: Tensor) -> Any:
+    def _keras_scores(self, query: Tensor, key: Tensor) -> Any:
         if self.score_mode == "dot":
-            return self._scaled(ops.matmul(query, ops.swapaxes(key, -1, -2)))
-        return self.concat_score_weight * ops.sum(ops.tanh(self._scaled(_sums(query, key))), -1)
+            return self._keras_scaled(ops.matmul(query, ops.swapaxes(key, -1, -2)))
+        return self.concat_score_weight * ops.sum(
+            ops.tanh(self._keras_scaled(_sums(query, key))), -1
+        )
 
     def call(
         self,
@@ -101,9 +103,9 @@ class Attention(Layer):
         if use_causal_mask:
             masks.append(ops.tri(query.shape[-2], key.shape[-2], dtype="bool"))
         zero_empty = not rules.EMPTY_ATTENTION_IS_EVEN.binds(self)
-        whole = masked_softmax(self._scores(query, key), masks, -1, zero_empty)
+        whole = masked_softmax(self._keras_scores(query, key), masks, -1, zero_empty)
         weights = K.in_train_phase(
-            lambda: K.dropout(whole, self._dropout, seed=self.seed_generator), whole, training
+            lambda: K.dropout(whole, self._keras_dropout, seed=self.seed_generator), whole, training
         )
         outputs = ops.matmul(weights, value)
         if query_mask is not None:
@@ -136,8 +138,8 @@ class AdditiveAttention(Attention):
         if self.use_scale:
             self.scale = self.add_weight(_three(input_shape, "inputs")[0][-1:], name="scale")
 
-    def _scores(self, query: Tensor, key: Tensor) -> Any:
-        return ops.sum(self._scaled(ops.tanh(_sums(query, key))), -1)
+    def _keras_scores(self, query: Tensor, key: Tensor) -> Any:
+        return ops.sum(self._keras_scaled(ops.tanh(_sums(query, key))), -1)
 
 
 def _sums(query: Tensor, key: Tensor) -> Tensor:

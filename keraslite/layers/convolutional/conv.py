@@ -53,7 +53,7 @@ class Conv(Convolution, LoRALayer):
             use_bias,
             **kwargs,
         )
-        self._refuse_strided_dilation()
+        self._keras_refuse_strided_dilation()
         self.filters = arguments.integer("filters", filters)
         self.groups = arguments.integer("groups", groups)
         if filters % groups:
@@ -61,7 +61,7 @@ class Conv(Convolution, LoRALayer):
         configure_weight(self, "kernel", kernel_initializer, kernel_regularizer, kernel_constraint)
         configure_weight(self, "bias", bias_initializer, bias_regularizer, bias_constraint)
 
-    def _add_kernels(self, channels: int) -> int:
+    def _keras_add_kernels(self, channels: int) -> int:
         if channels % self.groups:
             raise ValueError(
                 f"`groups` ({self.groups}) of layer {self.name!r} must divide the number of input "
@@ -71,7 +71,7 @@ class Conv(Convolution, LoRALayer):
         self.kernel = self._keras_add_configured_weight("kernel", shape)
         return self.filters
 
-    def _convolve(self, inputs: Any) -> Any:
+    def _keras_convolve(self, inputs: Any) -> Any:
         if type(self).convolution_op is not Conv.convolution_op:
             # An override need not be linear in the kernel, so it gets LoRA's update merged in.
             return self.convolution_op(inputs, self.kernel)
@@ -89,10 +89,13 @@ class Conv(Convolution, LoRALayer):
         Args:
             kernel: The weights to slide over the input, shaped like the layer's own `kernel`.
         """
-        options = self._window_options()
+        options = self._keras_window_options()
         if self.padding == "causal":
             widths = [(0, 0)] * 3
-            widths[self._spatial_axes[0]] = ((self.kernel_size[0] - 1) * self.dilation_rate[0], 0)
+            widths[self._keras_spatial_axes[0]] = (
+                (self.kernel_size[0] - 1) * self.dilation_rate[0],
+                0,
+            )
             inputs, options["padding"] = ops.pad(inputs, widths), "valid"
         return ops.conv(inputs, kernel, **options)
 
@@ -108,7 +111,7 @@ class Conv1D(Conv, rank=1):
     (2, 10, 8)
     """
 
-    _paddings = (*PADDINGS, "causal")
+    _keras_paddings = (*PADDINGS, "causal")
 
 
 class Conv2D(Conv, rank=2, strides=(1, 1), dilation_rate=(1, 1)):

@@ -56,13 +56,13 @@ class DepthwiseConv(Convolution):
         )
         configure_weight(self, "bias", bias_initializer, bias_regularizer, bias_constraint)
 
-    def _add_kernels(self, channels: int) -> int:
+    def _keras_add_kernels(self, channels: int) -> int:
         shape = (*self.kernel_size, channels, self.depth_multiplier)
         self.kernel = self._keras_add_configured_weight("kernel", shape, "depthwise")
         return channels * self.depth_multiplier
 
-    def _convolve(self, inputs: Any) -> Any:
-        return ops.depthwise_conv(inputs, self.kernel, **self._window_options())
+    def _keras_convolve(self, inputs: Any) -> Any:
+        return ops.depthwise_conv(inputs, self.kernel, **self._keras_window_options())
 
 
 class DepthwiseConv1D(DepthwiseConv, rank=1):
@@ -128,7 +128,7 @@ class SeparableConv(Convolution):
         )
         configure_weight(self, "bias", bias_initializer, bias_regularizer, bias_constraint)
 
-    def _add_kernels(self, channels: int) -> int:
+    def _keras_add_kernels(self, channels: int) -> int:
         shape = (*self.kernel_size, channels, self.depth_multiplier)
         self.depthwise_kernel = self._keras_add_configured_weight(
             "depthwise_kernel", shape, "depthwise"
@@ -139,9 +139,9 @@ class SeparableConv(Convolution):
         )
         return self.filters
 
-    def _convolve(self, inputs: Any) -> Any:
+    def _keras_convolve(self, inputs: Any) -> Any:
         return ops.separable_conv(
-            inputs, self.depthwise_kernel, self.pointwise_kernel, **self._window_options()
+            inputs, self.depthwise_kernel, self.pointwise_kernel, **self._keras_window_options()
         )
 
 

@@ -22,12 +22,12 @@ class GlobalMaxPooling(GlobalPooling):
     _keras_keeps_integers = True
 
     def call(self, inputs: Any) -> Any:
-        return ops.max(inputs, self._spatial_axes, self.keepdims)
+        return ops.max(inputs, self._keras_spatial_axes, self.keepdims)
 
 
 class GlobalAveragePooling(GlobalPooling):
     def call(self, inputs: Any) -> Any:
-        return ops.mean(inputs, self._spatial_axes, self.keepdims)
+        return ops.mean(inputs, self._keras_spatial_axes, self.keepdims)
 
 
 class GlobalMaxPooling1D(GlobalMaxPooling, rank=1):
@@ -64,10 +64,10 @@ class GlobalAveragePooling1D(GlobalAveragePooling, rank=1):
     def call(self, inputs: Any, mask: Any = None) -> Any:
         if mask is None:
             return super().call(inputs)
-        mask, (steps,) = ops.cast(mask, "bool"), self._spatial_axes
+        mask, (steps,) = ops.cast(mask, "bool"), self._keras_spatial_axes
         if not fits(mask.shape[1:], (inputs.shape[steps],)):
             raise ValueError(f"The mask must be (batch, steps); received shape {mask.shape}.")
-        mask = ops.expand_dims(mask, self._channel_axis)
+        mask = ops.expand_dims(mask, self._keras_channel_axis)
         total = ops.sum(widened(ops.where(mask, inputs, 0)), steps, self.keepdims)
         count = ops.maximum(ops.sum(mask, steps, self.keepdims), 1)
         return ops.cast(total / count, self.compute_dtype)

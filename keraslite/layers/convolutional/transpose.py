@@ -50,20 +50,20 @@ class ConvTranspose(Convolution):
             use_bias,
             **kwargs,
         )
-        self._refuse_strided_dilation()
+        self._keras_refuse_strided_dilation()
         self.filters = arguments.integer("filters", filters)
         self.output_padding = checked_output_padding(output_padding, self.strides)
         configure_weight(self, "kernel", kernel_initializer, kernel_regularizer, kernel_constraint)
         configure_weight(self, "bias", bias_initializer, bias_regularizer, bias_constraint)
 
-    def _add_kernels(self, channels: int) -> int:
+    def _keras_add_kernels(self, channels: int) -> int:
         shape = (*self.kernel_size, self.filters, channels)
         self.kernel = self._keras_add_configured_weight("kernel", shape)
         return self.filters
 
-    def _convolve(self, inputs: Any) -> Any:
+    def _keras_convolve(self, inputs: Any) -> Any:
         return ops.conv_transpose(
-            inputs, self.kernel, output_padding=self.output_padding, **self._window_options()
+            inputs, self.kernel, output_padding=self.output_padding, **self._keras_window_options()
         )
 
 

@@ -36,7 +36,7 @@ class Concatenate(Merge):
         super().__init__(**kwargs)
         self.axis = axis_argument("axis", axis, several=False)
 
-    def _merge(self, inputs: list[Tensor]) -> Any:
+    def _keras_merge(self, inputs: list[Tensor]) -> Any:
         return ops.concatenate(inputs, self.axis)
 
     def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
@@ -70,7 +70,7 @@ class Dot(Merge):
     (5, 3, 2)
     """
 
-    _arity = 2
+    _keras_arity = 2
 
     def __init__(self, axes: Any, normalize: bool = False, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -79,7 +79,7 @@ class Dot(Merge):
             raise ValueError(f"`axes` must be an integer or a pair of them; received {axes!r}.")
         self.normalize = normalize
 
-    def _merge(self, inputs: list[Tensor]) -> Any:
+    def _keras_merge(self, inputs: list[Tensor]) -> Any:
         pair = self.axes if isinstance(self.axes, list) else [self.axes] * 2
         axes = [one_axis(axis, x.ndim) for axis, x in zip(pair, inputs, strict=True)]
         if 0 in axes:

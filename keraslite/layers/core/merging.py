@@ -17,16 +17,16 @@ from keraslite.layers.layer import Layer
 
 
 class Merge(Layer):
-    """Takes a list of tensors. Subclasses implement `_merge(inputs)`."""
+    """Takes a list of tensors. Subclasses implement `_keras_merge(inputs)`."""
 
     supports_masking = True
     # How many inputs the layer takes, if that is fixed.
-    _arity: int | None = None
+    _keras_arity: int | None = None
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
 
-    def _merge(self, inputs: list[Tensor]) -> Any:
+    def _keras_merge(self, inputs: list[Tensor]) -> Any:
         raise NotImplementedError
 
     def call(self, inputs: Any) -> Any:
@@ -36,12 +36,13 @@ class Merge(Layer):
             inputs: A list of the tensors to combine.
         """
         listed = isinstance(inputs, list | tuple) and all(isinstance(x, Tensor) for x in inputs)
-        if not listed or not inputs or self._arity not in (None, len(inputs)):
+        if not listed or not inputs or self._keras_arity not in (None, len(inputs)):
+            count = self._keras_arity or "one or more"
             raise ValueError(
-                f"{type(self).__name__} takes one list of {self._arity or 'one or more'} tensors, "
+                f"{type(self).__name__} takes one list of {count} tensors, "
                 f"as in layer([a, b]); received shapes {calls.shapes_of(inputs)}."
             )
-        return self._merge(list(inputs))
+        return self._keras_merge(list(inputs))
 
 
 def _raised(x: Tensor, added: int) -> Tensor:
@@ -54,11 +55,11 @@ class Elementwise(Merge):
     A step of the output is masked if it is masked in every input.
     """
 
-    def _combine(self, inputs: list[Any], masks: list[Any]) -> Any:
+    def _keras_combine(self, inputs: list[Any], masks: list[Any]) -> Any:
         """Each mask is None, or broadcasts against its input."""
         raise NotImplementedError
 
-    def _merge(self, inputs: list[Tensor]) -> Any:
+    def _keras_merge(self, inputs: list[Tensor]) -> Any:
         rank = max(x.ndim for x in inputs)
         masks = [
             None
@@ -66,7 +67,7 @@ class Elementwise(Merge):
             else _raised(aligned_mask(x._keras_mask, x), rank - x.ndim)
             for x in inputs
         ]
-        return self._combine([_raised(x, rank - x.ndim) for x in inputs], masks)
+        return self._keras_combine([_raised(x, rank - x.ndim) for x in inputs], masks)
 
     def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
         rank = max(x.ndim for x in inputs)
@@ -87,7 +88,7 @@ class Add(Elementwise):
     [[2.0, 2.0]]
     """
 
-    def _combine(self, inputs: list[Any], masks: list[Any]) -> Any:
+    def _keras_combine(self, inputs: list[Any], masks: list[Any]) -> Any:
         return functools.reduce(ops.add, inputs)
 
 
@@ -98,9 +99,9 @@ class Subtract(Elementwise):
     [[-1.0, -1.0]]
     """
 
-    _arity = 2
+    _keras_arity = 2
 
-    def _combine(self, inputs: list[Any], masks: list[Any]) -> Any:
+    def _keras_combine(self, inputs: list[Any], masks: list[Any]) -> Any:
         return ops.subtract(*inputs)
 
 
@@ -111,7 +112,7 @@ class Average(Elementwise):
     [[0.5, 0.5]]
     """
 
-    def _combine(self, inputs: list[Any], masks: list[Any]) -> Any:
+    def _keras_combine(self, inputs: list[Any], masks: list[Any]) -> Any:
         return functools.reduce(ops.add, inputs) / len(inputs)
 
 
@@ -134,7 +135,7 @@ class Multiply(Elementwise):
     [[6.0, 6.0]]
     """
 
-    def _combine(self, inputs: list[Any], masks: list[Any]) -> Any:
+    def _keras_combine(self, inputs: list[Any], masks: list[Any]) -> Any:
         product, seen = _fold_unmasked(ops.multiply, inputs, masks)
         return product if seen is None else ops.where(seen, product, 0)
 
@@ -146,7 +147,7 @@ class Maximum(Elementwise):
     [[1.0, 1.0]]
     """
 
-    def _combine(self, inputs: list[Any], masks: list[Any]) -> Any:
+    def _keras_combine(self, inputs: list[Any], masks: list[Any]) -> Any:
         return _fold_unmasked(ops.maximum, inputs, masks)[0]
 
 
@@ -157,7 +158,7 @@ class Minimum(Elementwise):
     [[0.0, 0.0]]
     """
 
-    def _combine(self, inputs: list[Any], masks: list[Any]) -> Any:
+    def _keras_combine(self, inputs: list[Any], masks: list[Any]) -> Any:
         return _fold_unmasked(ops.minimum, inputs, masks)[0]
 
 

@@ -31,11 +31,11 @@ class Spatial(Layer):
         self.input_spec = InputSpec(ndim=self.rank + 2)
 
     @property
-    def _channel_axis(self) -> int:
+    def _keras_channel_axis(self) -> int:
         return 1 if self.data_format == "channels_first" else -1
 
     @property
-    def _spatial_axes(self) -> tuple[int, ...]:
+    def _keras_spatial_axes(self) -> tuple[int, ...]:
         first = 2 if self.data_format == "channels_first" else 1
         return tuple(range(first, first + self.rank))
 

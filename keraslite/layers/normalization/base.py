@@ -30,12 +30,12 @@ class Normalizer(Layer):
         self.axis = axis_argument("axis", axis)
         self.epsilon = arguments.number("epsilon", epsilon, low=0)
 
-    def _axes(self, rank: int) -> Shape:
+    def _keras_axes(self, rank: int) -> Shape:
         return tuple(sorted(listed_axes(self.axis, rank)))
 
-    def _weight_shape(self, input_shape: Any) -> Shape:
+    def _keras_weight_shape(self, input_shape: Any) -> Shape:
         """The sizes along `axis`, which later inputs must have too."""
-        shape = tuple(input_shape[axis] for axis in self._axes(len(input_shape)))
+        shape = tuple(input_shape[axis] for axis in self._keras_axes(len(input_shape)))
         if None in shape:
             raise ValueError(
                 f"Layer {self.name!r} needs a known size on axis {self.axis}; "
@@ -47,27 +47,29 @@ class Normalizer(Layer):
         )
         return shape
 
-    def _add_wide_weight(self, name: str, shape: Shape, wanted: bool = True, **options: Any) -> Any:
+    def _keras_add_wide_weight(
+        self, name: str, shape: Shape, wanted: bool = True, **options: Any
+    ) -> Any:
         """A weight that mixed precision does not round, or None if it is not `wanted`."""
         if not wanted:
             return None
         return self._keras_add_configured_weight(name, shape, autocast=False, **options)
 
-    def _widened(self, inputs: Any) -> Tensor:
+    def _keras_widened(self, inputs: Any) -> Tensor:
         return ops.cast(inputs, K.result_type(self.compute_dtype, "float32"))
 
-    def _aligned(self, weight: Any, x: Tensor) -> Any:
+    def _keras_aligned(self, weight: Any, x: Tensor) -> Any:
         """`weight`, if any, shaped to broadcast against `x`."""
         if weight is None:
             return None
-        axes = self._axes(x.ndim)
+        axes = self._keras_axes(x.ndim)
         shape = [size if axis in axes else 1 for axis, size in enumerate(x.shape)]
         return ops.reshape(ops.cast(weight, x.dtype), shape)
 
-    def _finished(self, x: Any, gamma: Any, beta: Any) -> Tensor:
+    def _keras_finished(self, x: Any, gamma: Any, beta: Any) -> Tensor:
         """`x * gamma + beta`, without the weights that are None, in the layer's own precision."""
         if gamma is not None:
-            x = x * self._aligned(gamma, x)
+            x = x * self._keras_aligned(gamma, x)
         if beta is not None:
-            x = x + self._aligned(beta, x)
+            x = x + self._keras_aligned(beta, x)
         return ops.cast(x, self.compute_dtype)

@@ -72,25 +72,27 @@ class BatchNormalization(Normalizer):
         self.moving_variance_initializer = initializers.get(moving_variance_initializer)
 
     def build(self, input_shape: Any) -> None:
-        shape = self._weight_shape(input_shape)
-        self.gamma = self._add_wide_weight("gamma", shape, self.scale)
-        self.beta = self._add_wide_weight("beta", shape, self.center)
-        self.moving_mean = self._add_wide_weight("moving_mean", shape, trainable=False)
-        self.moving_variance = self._add_wide_weight("moving_variance", shape, trainable=False)
+        shape = self._keras_weight_shape(input_shape)
+        self.gamma = self._keras_add_wide_weight("gamma", shape, self.scale)
+        self.beta = self._keras_add_wide_weight("beta", shape, self.center)
+        self.moving_mean = self._keras_add_wide_weight("moving_mean", shape, trainable=False)
+        self.moving_variance = self._keras_add_wide_weight(
+            "moving_variance", shape, trainable=False
+        )
 
     def call(self, inputs: Any, training: Any = None, mask: Any = None) -> Any:
-        x = self._widened(finite_steps(inputs, mask))
+        x = self._keras_widened(finite_steps(inputs, mask))
         return K.in_train_phase(
-            lambda: self._by_batch(x, mask),
-            lambda: self._by_averages(x),
+            lambda: self._keras_by_batch(x, mask),
+            lambda: self._keras_by_averages(x),
             training if self.trainable else False,
         )
 
-    def _by_batch(self, x: Tensor, mask: Any) -> Tensor:
-        others = tuple(axis for axis in range(x.ndim) if axis not in self._axes(x.ndim))
+    def _keras_by_batch(self, x: Tensor, mask: Any) -> Tensor:
+        others = tuple(axis for axis in range(x.ndim) if axis not in self._keras_axes(x.ndim))
         mask = None if mask is None else aligned_mask(mask, x)
         outputs, *statistics = standardize(
-            x, others, self.epsilon, self._aligned(self.gamma, x), mask
+            x, others, self.epsilon, self._keras_aligned(self.gamma, x), mask
         )
         # A batch with nothing in it says nothing about the data.
         rate: Any = (1 - self.momentum) * (not identical(x.size, 0))
@@ -100,11 +102,11 @@ class BatchNormalization(Normalizer):
             (self.moving_mean, self.moving_variance), statistics, strict=True
         ):
             average.assign(average * (1 - rate) + ops.ravel(value) * rate)
-        return self._finished(outputs, None, self.beta)
+        return self._keras_finished(outputs, None, self.beta)
 
-    def _by_averages(self, x: Tensor) -> Tensor:
-        factor = ops.rsqrt(self._widened(self.moving_variance) + self.epsilon)
+    def _keras_by_averages(self, x: Tensor) -> Tensor:
+        factor = ops.rsqrt(self._keras_widened(self.moving_variance) + self.epsilon)
         if self.gamma is not None:
             factor = factor * self.gamma
         shift = -self.moving_mean * factor
-        return self._finished(x, factor, shift if self.beta is None else shift + self.beta)
+        return self._keras_finished(x, factor, shift if self.beta is None else shift + self.beta)

@@ -47,17 +47,17 @@ class LayerNormalization(Normalizer):
         configure_weight(self, "beta", beta_initializer, beta_regularizer, beta_constraint)
 
     def build(self, input_shape: Any) -> None:
-        shape = self._weight_shape(input_shape)
-        self.gamma = self._add_wide_weight("gamma", shape, self.scale or self.rms_scaling)
-        self.beta = self._add_wide_weight("beta", shape, self.center and not self.rms_scaling)
+        shape = self._keras_weight_shape(input_shape)
+        self.gamma = self._keras_add_wide_weight("gamma", shape, self.scale or self.rms_scaling)
+        self.beta = self._keras_add_wide_weight("beta", shape, self.center and not self.rms_scaling)
 
     def call(self, inputs: Any) -> Any:
-        x = self._widened(finite_steps(inputs))
+        x = self._keras_widened(finite_steps(inputs))
         if self.rms_scaling:
             x = x * ops.rsqrt(ops.var(x, self.axis, keepdims=True) + self.epsilon)
         else:
-            x = standardize(x, self._axes(x.ndim), self.epsilon)[0]
-        return self._finished(x, self.gamma, self.beta)
+            x = standardize(x, self._keras_axes(x.ndim), self.epsilon)[0]
+        return self._keras_finished(x, self.gamma, self.beta)
 
 
 class GroupNormalization(Normalizer):
@@ -95,25 +95,25 @@ class GroupNormalization(Normalizer):
         configure_weight(self, "beta", beta_initializer, beta_regularizer, beta_constraint)
 
     def build(self, input_shape: Any) -> None:
-        if self._axes(len(input_shape)) == (0,):
+        if self._keras_axes(len(input_shape)) == (0,):
             raise ValueError(f"`axis` of layer {self.name!r} must not be the batch axis.")
-        shape = self._weight_shape(input_shape)
+        shape = self._keras_weight_shape(input_shape)
         if shape[0] % self.groups:
             raise ValueError(
                 f"`groups` ({self.groups}) of layer {self.name!r} must divide the number of "
                 f"channels ({shape[0]})."
             )
-        self.gamma = self._add_wide_weight("gamma", shape, self.scale)
-        self.beta = self._add_wide_weight("beta", shape, self.center)
+        self.gamma = self._keras_add_wide_weight("gamma", shape, self.scale)
+        self.beta = self._keras_add_wide_weight("beta", shape, self.center)
 
     def call(self, inputs: Any) -> Any:
-        x = self._widened(finite_steps(inputs))
-        (axis,) = self._axes(x.ndim)
+        x = self._keras_widened(finite_steps(inputs))
+        (axis,) = self._keras_axes(x.ndim)
         groups = x.shape[axis] if self.groups == -1 else self.groups
         split = (*x.shape[:axis], groups, x.shape[axis] // groups, *x.shape[axis + 1 :])
         within = tuple(other for other in range(1, len(split)) if other != axis)
         outputs = standardize(ops.reshape(x, split), within, self.epsilon)[0]
-        return self._finished(ops.reshape(outputs, x.shape), self.gamma, self.beta)
+        return self._keras_finished(ops.reshape(outputs, x.shape), self.gamma, self.beta)
 
 
 class RMSNormalization(Normalizer):
@@ -131,8 +131,8 @@ class RMSNormalization(Normalizer):
         super().__init__(axis, epsilon, **kwargs)
 
     def build(self, input_shape: Any) -> None:
-        shape = self._weight_shape(input_shape)
-        self.scale = self._add_wide_weight("scale", shape, initializer="ones")
+        shape = self._keras_weight_shape(input_shape)
+        self.scale = self._keras_add_wide_weight("scale", shape, initializer="ones")
 
     def call(self, x: Any) -> Any:
         """Compute the output.
@@ -140,9 +140,9 @@ class RMSNormalization(Normalizer):
         Args:
             x: The tensor to normalize.
         """
-        x = self._widened(finite_steps(x))
-        outputs = standardize(x, self._axes(x.ndim), self.epsilon, center=False)[0]
-        return self._finished(outputs, self.scale, None)
+        x = self._keras_widened(finite_steps(x))
+        outputs = standardize(x, self._keras_axes(x.ndim), self.epsilon, center=False)[0]
+        return self._keras_finished(outputs, self.scale, None)
 
 
 class UnitNormalization(Layer):

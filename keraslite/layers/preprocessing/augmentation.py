@@ -36,7 +36,7 @@ class RandomFlip(RandomImageLayer):
         modes = ("horizontal", "vertical", "horizontal_and_vertical")
         self.mode = arguments.one_of("mode", mode, modes)
 
-    def _augment(self, images: Tensor, are_masks: bool, draws: list[Tensor]) -> Tensor:
+    def _keras_augment(self, images: Tensor, are_masks: bool, draws: list[Tensor]) -> Tensor:
         for axis, direction in ((1, "vertical"), (2, "horizontal")):
             if direction in self.mode:
                 chosen = ops.expand_dims(draws[axis - 1], -1) < 0.5
@@ -62,15 +62,17 @@ class _RandomWarp(RandomImageLayer):
         self.interpolation = arguments.one_of("interpolation", interpolation, warping.ORDERS)
         self.fill_value = fill_value
 
-    def _source(self, y: Tensor, x: Tensor, draws: list[Tensor]) -> tuple[Tensor, Tensor]:
+    def _keras_source_points(
+        self, y: Tensor, x: Tensor, draws: list[Tensor]
+    ) -> tuple[Tensor, Tensor]:
         """Where to read the pixels at `y` (height, 1) and `x` (width,), counted from the centre."""
         raise NotImplementedError
 
-    def _augment(self, images: Tensor, are_masks: bool, draws: list[Tensor]) -> Tensor:
+    def _keras_augment(self, images: Tensor, are_masks: bool, draws: list[Tensor]) -> Tensor:
         _, height, width, _ = images.shape
         middle_y, middle_x = (ops.cast(size - 1, "float32") / 2 for size in (height, width))
         y = ops.expand_dims(ops.arange(height, dtype="float32"), 1) - middle_y
-        y, x = self._source(y, ops.arange(width, dtype="float32") - middle_x, draws)
+        y, x = self._keras_source_points(y, ops.arange(width, dtype="float32") - middle_x, draws)
         method = "nearest" if are_masks else self.interpolation
         order, positions = warping.ORDERS[method], (y + middle_y, x + middle_x)
         return warping.sample(images, positions, order, self.fill_mode, self.fill_value)
@@ -103,7 +105,9 @@ class RandomRotation(_RandomWarp):
         )
         self.factor = bounds("factor", factor)
 
-    def _source(self, y: Tensor, x: Tensor, draws: list[Tensor]) -> tuple[Tensor, Tensor]:
+    def _keras_source_points(
+        self, y: Tensor, x: Tensor, draws: list[Tensor]
+    ) -> tuple[Tensor, Tensor]:
         angle = between(bounds("factor", self.factor), draws[0]) * math.tau
         cos, sin = ops.cos(angle), ops.sin(angle)
         return sin * x + cos * y, cos * x - sin * y
@@ -137,15 +141,17 @@ class RandomTranslation(_RandomWarp):
             fill_mode, interpolation, seed, fill_value, data_format=data_format, **kwargs
         )
         self.height_factor, self.width_factor = height_factor, width_factor
-        self._ranges()
+        self._keras_ranges()
 
-    def _ranges(self) -> tuple[Any, Any]:
+    def _keras_ranges(self) -> tuple[Any, Any]:
         return bounds("height_factor", self.height_factor), bounds(
             "width_factor", self.width_factor
         )
 
-    def _source(self, y: Tensor, x: Tensor, draws: list[Tensor]) -> tuple[Tensor, Tensor]:
-        down, right = map(between, self._ranges(), draws)
+    def _keras_source_points(
+        self, y: Tensor, x: Tensor, draws: list[Tensor]
+    ) -> tuple[Tensor, Tensor]:
+        down, right = map(between, self._keras_ranges(), draws)
         return y - down * y.shape[0], x - right * x.shape[0]
 
 
@@ -177,17 +183,19 @@ class RandomZoom(_RandomWarp):
             fill_mode, interpolation, seed, fill_value, data_format=data_format, **kwargs
         )
         self.height_factor, self.width_factor = height_factor, width_factor
-        if any(low == -1 for low, _ in self._ranges()):
+        if any(low == -1 for low, _ in self._keras_ranges()):
             raise ValueError("`height_factor` and `width_factor` must stay above -1.")
 
-    def _ranges(self) -> list[tuple[float, float]]:
+    def _keras_ranges(self) -> list[tuple[float, float]]:
         ranges = [bounds("height_factor", self.height_factor)]
         if self.width_factor is not None:
             ranges.append(bounds("width_factor", self.width_factor))
         return ranges
 
-    def _source(self, y: Tensor, x: Tensor, draws: list[Tensor]) -> tuple[Tensor, Tensor]:
-        zooms = list(map(between, self._ranges(), draws))
+    def _keras_source_points(
+        self, y: Tensor, x: Tensor, draws: list[Tensor]
+    ) -> tuple[Tensor, Tensor]:
+        zooms = list(map(between, self._keras_ranges(), draws))
         return y * (1 + zooms[0]), x * (1 + zooms[-1])
 
 
@@ -206,7 +214,7 @@ class RandomShear(_RandomWarp):
         y_factor: The same for `b`.
     """
 
-    _draw_count = 3
+    _keras_draw_count = 3
 
     def __init__(
         self,
@@ -223,15 +231,17 @@ class RandomShear(_RandomWarp):
             fill_mode, interpolation, seed, fill_value, data_format=data_format, **kwargs
         )
         self.x_factor, self.y_factor = x_factor, y_factor
-        self._ranges()
+        self._keras_ranges()
 
-    def _ranges(self) -> list[Bounds]:
+    def _keras_ranges(self) -> list[Bounds]:
         ranges = []
         for name in ("x_factor", "y_factor"):
             low, high = bounds(name, factor := getattr(self, name), 0)
             ranges.append((low if isinstance(factor, list | tuple) else -high, high))
         return ranges
 
-    def _source(self, y: Tensor, x: Tensor, draws: list[Tensor]) -> tuple[Tensor, Tensor]:
-        a, b = (signs(draws[2]) * slope for slope in map(between, self._ranges(), draws))
+    def _keras_source_points(
+        self, y: Tensor, x: Tensor, draws: list[Tensor]
+    ) -> tuple[Tensor, Tensor]:
+        a, b = (signs(draws[2]) * slope for slope in map(between, self._keras_ranges(), draws))
         return y + b * (x - x[0]), x + a * (y - y[0])

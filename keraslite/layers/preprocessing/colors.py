@@ -42,7 +42,7 @@ class RandomBrightness(RandomImageLayer):
         self.factor = factors.bounds("factor", factor)
         self.value_range = factors.checked_range(value_range)
 
-    def _augment(self, images: Tensor, are_masks: bool, draws: list[Tensor]) -> Tensor:
+    def _keras_augment(self, images: Tensor, are_masks: bool, draws: list[Tensor]) -> Tensor:
         return images if are_masks else _brightened(images, self.factor, self.value_range, draws[0])
 
 
@@ -65,7 +65,7 @@ class RandomContrast(RandomImageLayer):
         self.factor = factors.contrast_margins("factor", factor)
         self.value_range = factors.checked_range(value_range)
 
-    def _augment(self, images: Tensor, are_masks: bool, draws: list[Tensor]) -> Tensor:
+    def _keras_augment(self, images: Tensor, are_masks: bool, draws: list[Tensor]) -> Tensor:
         return images if are_masks else _contrasted(images, self.factor, self.value_range, draws[0])
 
 
@@ -91,7 +91,7 @@ class RandomColorJitter(RandomImageLayer):
             direction. 1 is half of the colour circle.
     """
 
-    _draw_count = 5
+    _keras_draw_count = 5
 
     def __init__(
         self,
@@ -108,9 +108,9 @@ class RandomColorJitter(RandomImageLayer):
         self.value_range = factors.checked_range(value_range)
         self.brightness_factor, self.contrast_factor = brightness_factor, contrast_factor
         self.saturation_factor, self.hue_factor = saturation_factor, hue_factor
-        self._ranges()
+        self._keras_ranges()
 
-    def _ranges(self) -> list[Bounds | None]:
+    def _keras_ranges(self) -> list[Bounds | None]:
         def checked(name: str) -> Bounds | None:
             if (factor := getattr(self, name)) is None:
                 return None
@@ -120,10 +120,10 @@ class RandomColorJitter(RandomImageLayer):
 
         return list(map(checked, _JITTER_FACTORS))
 
-    def _augment(self, images: Tensor, are_masks: bool, draws: list[Tensor]) -> Tensor:
+    def _keras_augment(self, images: Tensor, are_masks: bool, draws: list[Tensor]) -> Tensor:
         if are_masks:
             return images
-        brightness, contrast, saturation, hue = self._ranges()
+        brightness, contrast, saturation, hue = self._keras_ranges()
         if brightness:
             images = _brightened(images, brightness, self.value_range, draws[0])
         if contrast:

@@ -64,7 +64,7 @@ class HashedCrossing(HostLayer):
 
     def _keras_symbolic_outputs(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         shape = self.compute_output_shape([x.shape for x in _listed(args[0])])
-        return KerasTensor(shape, self._output_dtype)
+        return KerasTensor(shape, self._keras_output_dtype)
 
     def _keras_host_inputs(self, inputs: Any) -> Any:
         return [super(HashedCrossing, self)._keras_host_inputs(x) for x in _listed(inputs)]
@@ -75,7 +75,9 @@ class HashedCrossing(HostLayer):
         for feature in inputs:
             hashes = _folded(hashes, _words(feature))
         bins = (hashes % np.uint64(self.num_bins)).astype(np.int64).reshape(inputs[0].shape)
-        return Tensor(encode_on_host(bins, self.output_mode, self.num_bins, self._output_dtype))
+        return Tensor(
+            encode_on_host(bins, self.output_mode, self.num_bins, self._keras_output_dtype)
+        )
 
 
 def _listed(inputs: Any) -> Sequence[Any]:

@@ -82,7 +82,7 @@ class Discretization(Layer):
                 sketch = _Sketch.merged([sketch, levels.pop(level)], _HEADROOM * points)
                 level += 1
             levels[level] = sketch
-        self._divide(_Sketch.merged(list(levels.values()), points))
+        self._keras_divide(_Sketch.merged(list(levels.values()), points))
 
     def call(self, inputs: Any) -> Any:
         values = ops.convert_to_tensor(inputs)
@@ -108,9 +108,9 @@ class Discretization(Layer):
         if self.bin_boundaries is None and self.num_bins and len(store):
             summary = _Sketch(*np.asarray(store["0"], float).reshape(2, -1))
             if len(summary.values):
-                self._divide(summary)
+                self._keras_divide(summary)
 
-    def _divide(self, data: "_Sketch") -> None:
+    def _keras_divide(self, data: "_Sketch") -> None:
         self.bin_boundaries = data.quantiles(self.num_bins or 1)[:-1].astype("float32").tolist()
         # A subclassed model's config does not hold this layer's.
         changes.note(self, ("bin_boundaries",))

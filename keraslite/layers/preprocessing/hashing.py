@@ -89,7 +89,7 @@ class Hashing(HostLayer):
         self.sparse = sparse
 
     @property
-    def _output_dtype(self) -> str:
+    def _keras_output_dtype(self) -> str:
         return self.dtype
 
     def compute_output_shape(self, input_shape: Any, *others: Any) -> Any:

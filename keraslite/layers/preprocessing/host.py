@@ -21,14 +21,14 @@ class HostLayer(Layer):
     output_mode: str
 
     @property
-    def _output_dtype(self) -> str:
+    def _keras_output_dtype(self) -> str:
         if self.output_mode == "int":
             return "int64"
         return self.dtype if "float" in self.dtype else K.floatx()
 
     def _keras_symbolic_outputs(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         (inputs,) = symbolic_leaves((args, kwargs))
-        return KerasTensor(self.compute_output_shape(inputs.shape), self._output_dtype)
+        return KerasTensor(self.compute_output_shape(inputs.shape), self._keras_output_dtype)
 
     @replaceable
     def _keras_run(self, inputs: Any, **kwargs: Any) -> Any:
@@ -36,7 +36,7 @@ class HostLayer(Layer):
         if (trial := current_trial.get()) and isinstance(inputs, Tensor) and not inputs.is_known:
             shape = self.compute_output_shape(inputs.shape)
             sizes = tuple(trial.unknown() if size is None else size for size in shape)
-            return abstract_tensor(sizes, self._output_dtype)
+            return abstract_tensor(sizes, self._keras_output_dtype)
         return super()._keras_run(self._keras_host_inputs(inputs), **kwargs)
 
     def _keras_host_inputs(self, inputs: Any) -> Any:

@@ -43,17 +43,17 @@ class ImageLayer(Layer):
         super().__init__(**{"autocast": False, **kwargs})
         self.data_format = standardize_data_format(data_format)
 
-    def _transform(self, images: Tensor, are_masks: bool) -> Tensor:
+    def _keras_transform(self, images: Tensor, are_masks: bool) -> Tensor:
         """What the layer does outside training. The classes in masks must not be blended."""
         return images
 
-    def _as_images(self, images: Tensor) -> Tensor:
+    def _keras_as_images(self, images: Tensor) -> Tensor:
         """The images as floats: in half precision only if that loses nothing."""
         dtype = self.compute_dtype
         exact = "float" in dtype and (images.dtype.itemsize == 1 or images.dtype == dtype)
         return ops.cast(images, dtype if exact else working_dtype(dtype))
 
-    def _as_batch(self, images: Tensor) -> Tensor:
+    def _keras_as_batch(self, images: Tensor) -> Tensor:
         if images.ndim not in (3, 4):
             raise ValueError(
                 f"Expected an image with 3 axes or a batch with 4, but received {images.shape}. "
@@ -62,14 +62,14 @@ class ImageLayer(Layer):
         images = images if images.ndim == 4 else ops.expand_dims(images, 0)
         return ops.moveaxis(images, 1, -1) if self.data_format == "channels_first" else images
 
-    def _apply(self, data: Any, transform: Any) -> Any:
+    def _keras_apply(self, data: Any, transform: Any) -> Any:
         def apply(images: Tensor, are_masks: bool) -> Tensor:
-            result = transform(self._as_batch(images), are_masks)
+            result = transform(self._keras_as_batch(images), are_masks)
             result = ops.moveaxis(result, -1, 1) if self.data_format == "channels_first" else result
             return result if images.ndim == 4 else ops.squeeze(result, 0)
 
         def apply_to_images(images: Any) -> Tensor:
-            result = apply(self._as_images(ops.convert_to_tensor(images)), False)
+            result = apply(self._keras_as_images(ops.convert_to_tensor(images)), False)
             dtype = self.compute_dtype
             return result if "float" in dtype else as_output(result, dtype)
 
@@ -79,12 +79,12 @@ class ImageLayer(Layer):
         outputs = data | {"images": apply_to_images(data["images"])}
         if "segmentation_masks" in data:
             masks = ops.convert_to_tensor(data["segmentation_masks"])
-            masks = self._as_images(masks) if masks.dtype.kind == "f" else masks
+            masks = self._keras_as_images(masks) if masks.dtype.kind == "f" else masks
             outputs["segmentation_masks"] = ops.cast(apply(masks, True), masks.dtype)
         return outputs
 
     def call(self, data: Any, training: Any = True) -> Any:
-        return self._apply(data, self._transform)
+        return self._keras_apply(data, self._keras_transform)
 
 
 class RandomImageLayer(ImageLayer):
@@ -96,31 +96,37 @@ class RandomImageLayer(ImageLayer):
 
     _keras_inference_when_sampling = True
     # How many random numbers the layer needs for each image.
-    _draw_count = 2
+    _keras_draw_count = 2
 
     def __init__(self, seed: int | None = None, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.seed = seed
         self.seed_generator = SeedGenerator(seed)
 
-    def _augment(self, images: Tensor, are_masks: bool, draws: list[Tensor]) -> Tensor:
-        """The changed batch, given the result of `_draws`."""
+    def _keras_augment(self, images: Tensor, are_masks: bool, draws: list[Tensor]) -> Tensor:
+        """The changed batch, given the result of `_keras_draws`."""
         raise NotImplementedError
 
-    def _draws(self, data: Any) -> list[Tensor]:
-        """`_draw_count` tensors (N, 1, 1) of independent uniform numbers in [0, 1)."""
-        shape = (count_of(data), 1, 1, self._draw_count)
+    def _keras_draws(self, data: Any) -> list[Tensor]:
+        """`_keras_draw_count` tensors (N, 1, 1) of independent uniform numbers in [0, 1)."""
+        shape = (count_of(data), 1, 1, self._keras_draw_count)
         draws = random.uniform(shape, 0, 1, "float32", self.seed_generator)
         # The product changes no value. Without it, XLA would draw each again for every pixel.
-        return ops.unstack(ops.matmul(draws, ops.eye(self._draw_count, dtype="float32")), axis=-1)
+        return ops.unstack(
+            ops.matmul(draws, ops.eye(self._keras_draw_count, dtype="float32")), axis=-1
+        )
 
-    def _augmented(self, data: Any) -> Any:
-        draws = self._draws(data)
-        return self._apply(data, lambda batch, masks: self._augment(batch, masks, draws))
+    def _keras_augmented(self, data: Any) -> Any:
+        draws = self._keras_draws(data)
+        return self._keras_apply(
+            data, lambda batch, masks: self._keras_augment(batch, masks, draws)
+        )
 
     def call(self, data: Any, training: Any = True) -> Any:
         return K.in_train_phase(
-            lambda: self._augmented(data), lambda: self._apply(data, self._transform), training
+            lambda: self._keras_augmented(data),
+            lambda: self._keras_apply(data, self._keras_transform),
+            training,
         )
 
 
@@ -177,10 +183,10 @@ class Resizing(ImageLayer):
         self.pad_to_aspect_ratio = pad_to_aspect_ratio
         self.fill_mode, self.fill_value = fill_mode, fill_value
 
-    def _as_images(self, images: Tensor) -> Tensor:
-        return images if images.dtype.kind in "biu" else super()._as_images(images)
+    def _keras_as_images(self, images: Tensor) -> Tensor:
+        return images if images.dtype.kind in "biu" else super()._keras_as_images(images)
 
-    def _transform(self, images: Tensor, are_masks: bool) -> Tensor:
+    def _keras_transform(self, images: Tensor, are_masks: bool) -> Tensor:
         return ops.image.resize(
             images,
             (self.height, self.width),
@@ -217,7 +223,7 @@ class CenterCrop(ImageLayer):
         self.height = arguments.integer("height", height)
         self.width = arguments.integer("width", width)
 
-    def _transform(self, images: Tensor, are_masks: bool) -> Tensor:
+    def _keras_transform(self, images: Tensor, are_masks: bool) -> Tensor:
         top, left = (images.shape[1] - self.height) // 2, (images.shape[2] - self.width) // 2
         if top < 0 or left < 0:
             return _largest_window(images, (self.height, self.width), are_masks)
@@ -248,7 +254,7 @@ class RandomCrop(RandomImageLayer):
         self.height = arguments.integer("height", height)
         self.width = arguments.integer("width", width)
 
-    def _transform(self, images: Tensor, are_masks: bool) -> Tensor:
+    def _keras_transform(self, images: Tensor, are_masks: bool) -> Tensor:
         size = self.height, self.width
         if rules.INFERENCE_DOES_NOT_CROP.binds(self):
             return images
@@ -261,7 +267,7 @@ class RandomCrop(RandomImageLayer):
             return ops.image.resize(corner, size, method, data_format="channels_last")
         return _largest_window(images, size, are_masks)
 
-    def _augment(self, images: Tensor, are_masks: bool, draws: list[Tensor]) -> Tensor:
+    def _keras_augment(self, images: Tensor, are_masks: bool, draws: list[Tensor]) -> Tensor:
         if images.shape[1] < self.height or images.shape[2] < self.width:
             return _largest_window(images, (self.height, self.width), are_masks)
         for axis, size, draw in zip((1, 2), (self.height, self.width), draws, strict=True):

@@ -78,11 +78,13 @@ class IndexLookup(HostLayer):
         if self.num_oov_indices > MAX_OOV_INDICES:
             raise ValueError(f"`num_oov_indices` is past the limit of {MAX_OOV_INDICES:,}.")
         self.mask_token, self.oov_token = (
-            None if token is None else self._tokens_of(host_array([token]))[0]
+            None if token is None else self._keras_tokens_of(host_array([token]))[0]
             for token in (mask_token, oov_token)
         )
         if max_tokens is not None:
-            max_tokens = arguments.integer("max_tokens", max_tokens, max(2, len(self._special)))
+            max_tokens = arguments.integer(
+                "max_tokens", max_tokens, max(2, len(self._keras_special))
+            )
         elif pad_to_max_tokens:
             raise ValueError("`pad_to_max_tokens` needs `max_tokens`.")
         if invert and self.output_mode != "int":
@@ -91,34 +93,34 @@ class IndexLookup(HostLayer):
         self.invert, self.sparse = invert, sparse
         self.salt = checked_salt(salt)
         self.oov_method = arguments.one_of("oov_method", oov_method, ("floormod", "farmhash"))
-        self._idf_weights: NDArray[Any] | None = None
-        self._vocabulary: Vocabulary | None = None
+        self._keras_idf_weights: NDArray[Any] | None = None
+        self._keras_vocabulary: Vocabulary | None = None
         # A saved model is rebuilt from its config before its vocabulary is read.
-        self._saved_size = vocabulary_size
-        self._has_input_vocabulary = has_input_vocabulary or vocabulary is not None
+        self._keras_saved_size = vocabulary_size
+        self._keras_has_input_vocabulary = has_input_vocabulary or vocabulary is not None
         if vocabulary is not None:
             self.set_vocabulary(vocabulary, idf_weights)
         elif idf_weights is not None:
             raise ValueError("`idf_weights` needs a `vocabulary` and output_mode='tf_idf'.")
 
-    def _tokens_of(self, array: NDArray[Any]) -> list[Any]:
+    def _keras_tokens_of(self, array: NDArray[Any]) -> list[Any]:
         """The elements of `array`, as one flat list of this layer's kind of token."""
         raise NotImplementedError
 
-    def _read_tokens(self, path: Source, saved: bool) -> list[Any]:
+    def _keras_read_tokens(self, path: Source, saved: bool) -> list[Any]:
         """The tokens of a user's vocabulary file, or of one `saved` with a model."""
         raise NotImplementedError
 
-    def _oov_buckets(self, tokens: list[Any]) -> NDArray[np.int64]:
+    def _keras_oov_buckets(self, tokens: list[Any]) -> NDArray[np.int64]:
         return buckets(tokens, self.num_oov_indices, self.salt)
 
     @property
-    def _first_oov(self) -> int:
+    def _keras_first_oov(self) -> int:
         return int(self.mask_token is not None and self.output_mode == "int")
 
     @property
-    def _special(self) -> list[Any]:
-        return [self.mask_token] * self._first_oov + [self.oov_token] * self.num_oov_indices
+    def _keras_special(self) -> list[Any]:
+        return [self.mask_token] * self._keras_first_oov + [self.oov_token] * self.num_oov_indices
 
     @property
     def vocabulary(self) -> tuple[Any, ...]:
@@ -127,43 +129,43 @@ class IndexLookup(HostLayer):
 
     @vocabulary.setter
     def vocabulary(self, vocabulary: Any) -> None:
-        if vocabulary is not None or self._vocabulary:
+        if vocabulary is not None or self._keras_vocabulary:
             self.set_vocabulary(vocabulary)
 
     @property
     def idf_weights(self) -> NDArray[Any] | None:
         """In `"tf_idf"` mode, each index's weight. Set it with or without the special tokens'."""
-        return self._idf_weights
+        return self._keras_idf_weights
 
     @idf_weights.setter
     def idf_weights(self, weights: Any) -> None:
-        if weights is not None or self._idf_weights is not None:
-            tokens = self._known_vocabulary().tokens
+        if weights is not None or self._keras_idf_weights is not None:
+            tokens = self._keras_known_vocabulary().tokens
             given = tokens if np.size(weights) == len(tokens) else self.get_vocabulary(False)
-            self._install(given, weights, self._has_input_vocabulary)
+            self._keras_install(given, weights, self._keras_has_input_vocabulary)
 
     def get_vocabulary(self, include_special_tokens: bool = True) -> list[Any]:
         """The tokens, in the order of their indices."""
-        tokens = self._vocabulary.tokens if self._vocabulary else self._special
-        return tokens[0 if include_special_tokens else len(self._special) :]
+        tokens = self._keras_vocabulary.tokens if self._keras_vocabulary else self._keras_special
+        return tokens[0 if include_special_tokens else len(self._keras_special) :]
 
     def vocabulary_size(self) -> int:
         """The number of indices, with those of the mask and of unknown tokens."""
-        if self._vocabulary is None:
-            return self._saved_size or len(self._special)
-        return len(self._vocabulary.tokens)
+        if self._keras_vocabulary is None:
+            return self._keras_saved_size or len(self._keras_special)
+        return len(self._keras_vocabulary.tokens)
 
     def set_vocabulary(self, vocabulary: Any, idf_weights: Any = None) -> None:
         """Use these tokens, or the lines of this file. They may begin with the special tokens."""
         from_file = isinstance(vocabulary, str | os.PathLike)
-        array = host_array(self._read_tokens(vocabulary, False) if from_file else vocabulary)
+        array = host_array(self._keras_read_tokens(vocabulary, False) if from_file else vocabulary)
         if array.ndim != 1 or array.tolist() in ([], [""]):
             raise ValueError(f"`vocabulary` must be a non-empty list; received {vocabulary!r:.80}.")
-        in_config = self._has_input_vocabulary and not from_file
-        self._install(self._tokens_of(array), idf_weights, in_config)
+        in_config = self._keras_has_input_vocabulary and not from_file
+        self._keras_install(self._keras_tokens_of(array), idf_weights, in_config)
 
-    def _install(self, given: list[Any], idf_weights: Any, in_config: bool = False) -> None:
-        special = self._special
+    def _keras_install(self, given: list[Any], idf_weights: Any, in_config: bool = False) -> None:
+        special = self._keras_special
         missing = [] if given[: len(special)] == special else special
         vocabulary = Vocabulary(missing + given, len(special))
         if self.max_tokens is not None and len(vocabulary.tokens) > self.max_tokens:
@@ -188,24 +190,26 @@ class IndexLookup(HostLayer):
                 )
             idf_weights = weights.tolist()
             padded = np.pad(weights, (len(missing), 0), "mean")
-            self._idf_weights = padded.astype(self._output_dtype)
+            self._keras_idf_weights = padded.astype(self._keras_output_dtype)
         # Keras cannot match padded weights to the lines of a file.
         padded_weights = idf_weights is not None and self.pad_to_max_tokens
         if in_config or padded_weights or not vocabulary.fits_lines():
             vocabulary.arguments = {"vocabulary": given, "idf_weights": idf_weights}
-        self._vocabulary = vocabulary
+        self._keras_vocabulary = vocabulary
         if not any(map(changes.is_layer, changes.running("__init__", "build"))):
             changes.note(self, (edits.ADAPTED,))
 
     @property
-    def _adapted(self) -> tuple[list[Any], list[float] | None]:
+    def _keras_adapted(self) -> tuple[list[Any], list[float] | None]:
         """The tokens and their weights, for a subclassed model, whose config lacks this layer's."""
-        weights = self._idf_weights
+        weights = self._keras_idf_weights
         return self.get_vocabulary(), None if weights is None else weights.tolist()
 
-    @_adapted.setter
-    def _adapted(self, state: tuple[list[Any], list[float] | None]) -> None:
-        self._install(self._tokens_of(host_array(state[0])), state[1], self._has_input_vocabulary)
+    @_keras_adapted.setter
+    def _keras_adapted(self, state: tuple[list[Any], list[float] | None]) -> None:
+        self._keras_install(
+            self._keras_tokens_of(host_array(state[0])), state[1], self._keras_has_input_vocabulary
+        )
 
     @filtered
     def adapt(self, data: Any, steps: int | None = None) -> None:
@@ -213,91 +217,95 @@ class IndexLookup(HostLayer):
 
         def documents(batch: Any) -> list[list[Any]]:
             array = host_array(batch)
-            tokens = self._tokens_of(array)
+            tokens = self._keras_tokens_of(array)
             width = max(array.shape[-1], 1) if array.ndim > 1 else 1
             if self.output_mode != "tf_idf":
                 return [tokens]
             return [tokens[start : start + width] for start in range(0, len(tokens), width)]
 
-        self._learn(map(documents, batches(data, steps)))
+        self._keras_learn(map(documents, batches(data, steps)))
 
-    def _learn(self, documents: Iterable[list[list[Any]]]) -> None:
-        if self._has_input_vocabulary:
+    def _keras_learn(self, documents: Iterable[list[list[Any]]]) -> None:
+        if self._keras_has_input_vocabulary:
             raise ValueError("A layer that was given its `vocabulary` cannot adapt.")
-        limit = self.max_tokens and self.max_tokens - len(self._special)
+        limit = self.max_tokens and self.max_tokens - len(self._keras_special)
         excluded, with_idf = [self.mask_token, self.oov_token], self.output_mode == "tf_idf"
-        self._install(*vocabularies.most_frequent(documents, excluded, limit, with_idf))
+        self._keras_install(*vocabularies.most_frequent(documents, excluded, limit, with_idf))
 
-    def _known_vocabulary(self) -> Vocabulary:
-        if self._vocabulary is None:
+    def _keras_known_vocabulary(self) -> Vocabulary:
+        if self._keras_vocabulary is None:
             raise NoVocabularyError(
                 "The layer has no vocabulary yet. Call its `adapt` or `set_vocabulary` first."
             )
-        return self._vocabulary
+        return self._keras_vocabulary
 
     @property
-    def _depth(self) -> int:
+    def _keras_depth(self) -> int:
         """The length of the vectors, once there is a vocabulary."""
         return (self.pad_to_max_tokens and self.max_tokens) or self.vocabulary_size()
 
     @property
-    def _output_dtype(self) -> str:
-        return self.vocabulary_dtype if self.invert else super()._output_dtype
+    def _keras_output_dtype(self) -> str:
+        return self.vocabulary_dtype if self.invert else super()._keras_output_dtype
 
     def compute_output_shape(self, input_shape: Any, *others: Any) -> Any:
         # A model may be made before `adapt`, which then decides the vectors' length.
-        is_known = self.pad_to_max_tokens or self._vocabulary or self._saved_size
-        return encoded_shape(input_shape, self.output_mode, self._depth if is_known else None)
+        is_known = self.pad_to_max_tokens or self._keras_vocabulary or self._keras_saved_size
+        return encoded_shape(input_shape, self.output_mode, self._keras_depth if is_known else None)
 
     def call(self, inputs: Any) -> Any:
         if not self.invert:
-            return self._encode(self._indices(self._tokens_of(inputs)).reshape(inputs.shape))
-        tokens = self._known_vocabulary().tokens
+            return self._keras_encode(
+                self._keras_token_indices(self._keras_tokens_of(inputs)).reshape(inputs.shape)
+            )
+        tokens = self._keras_known_vocabulary().tokens
         found = [tokens[i] if 0 <= i < len(tokens) else self.oov_token for i in integers_of(inputs)]
         if self.vocabulary_dtype == "string":
             return np.array(found, object).reshape(inputs.shape)
         return Tensor(np.array(found, np.int64).reshape(inputs.shape))
 
     @property
-    def _padding_index(self) -> int:
+    def _keras_padding_index(self) -> int:
         """The mask's index. In the vector modes it is negative, so that it sets no element."""
-        return self._first_oov - 1
+        return self._keras_first_oov - 1
 
-    def _indices(self, tokens: list[Any]) -> NDArray[np.int64]:
-        indices = self._known_vocabulary().indices(tokens)
+    def _keras_token_indices(self, tokens: list[Any]) -> NDArray[np.int64]:
+        indices = self._keras_known_vocabulary().indices(tokens)
         unknown = np.flatnonzero(indices < 0)
         if self.mask_token is not None:
             masked = np.array([tokens[i] == self.mask_token for i in unknown.tolist()], bool)
-            indices[unknown[masked]], unknown = self._padding_index, unknown[~masked]
+            indices[unknown[masked]], unknown = self._keras_padding_index, unknown[~masked]
         if unknown.size and not self.num_oov_indices:
             raise ValueError(
                 f"The token {tokens[unknown[0]]!r:.80} is not in the vocabulary, and "
                 "`num_oov_indices` is 0. Set it to 1 to accept unknown tokens."
             )
-        indices[unknown] = self._first_oov
+        indices[unknown] = self._keras_first_oov
         if self.num_oov_indices > 1:
-            indices[unknown] += self._oov_buckets([tokens[i] for i in unknown.tolist()])
+            indices[unknown] += self._keras_oov_buckets([tokens[i] for i in unknown.tolist()])
         return indices
 
-    def _encode(self, indices: NDArray[np.int64]) -> Tensor:
-        outputs = encode_on_host(indices, self.output_mode, self._depth, self._output_dtype)
+    def _keras_encode(self, indices: NDArray[np.int64]) -> Tensor:
+        outputs = encode_on_host(
+            indices, self.output_mode, self._keras_depth, self._keras_output_dtype
+        )
         if self.idf_weights is not None:
             outputs[..., : len(self.idf_weights)] *= self.idf_weights
         return Tensor(outputs)
 
     @property
-    def _in_config(self) -> dict[str, Any] | None:
-        return self._vocabulary.arguments if self._vocabulary else None
+    def _keras_in_config(self) -> dict[str, Any] | None:
+        return self._keras_vocabulary.arguments if self._keras_vocabulary else None
 
-    def _with_vocabulary(self, config: dict[str, Any]) -> dict[str, Any]:
+    def _keras_with_vocabulary(self, config: dict[str, Any]) -> dict[str, Any]:
         if "sparse" not in config:
             return config  # That of a user's own constructor, which may not take these.
-        size = self.vocabulary_size() if self._vocabulary else self._saved_size
+        size = self.vocabulary_size() if self._keras_vocabulary else self._keras_saved_size
         empty = {"vocabulary": None, "idf_weights": None}
-        return config | (self._in_config or empty) | {"vocabulary_size": size}
+        return config | (self._keras_in_config or empty) | {"vocabulary_size": size}
 
     def get_config(self) -> dict[str, Any]:
-        return self._with_vocabulary(super().get_config())
+        return self._keras_with_vocabulary(super().get_config())
 
     @classmethod
     def from_config(cls, config: Mapping[str, Any]) -> Self:
@@ -305,19 +313,22 @@ class IndexLookup(HostLayer):
 
     def save_own_variables(self, store: Any) -> None:
         if self.idf_weights is not None:
-            padding = self._depth - len(self.idf_weights)
+            padding = self._keras_depth - len(self.idf_weights)
             store["idf_weights"] = np.pad(self.idf_weights, (0, padding))
 
     def load_own_variables(self, store: Any) -> None:
-        if self.output_mode == "tf_idf" and (self._vocabulary or self._saved_size):
-            weights, size = np.array(store["idf_weights"], self._output_dtype), self._depth
+        if self.output_mode == "tf_idf" and (self._keras_vocabulary or self._keras_saved_size):
+            weights, size = (
+                np.array(store["idf_weights"], self._keras_output_dtype),
+                self._keras_depth,
+            )
             if weights.shape not in ((size,), (self.vocabulary_size(),)):
                 raise ValueError(f"Expected {size} idf weights, but found shape {weights.shape}.")
-            self._idf_weights = weights[: self.vocabulary_size()]
+            self._keras_idf_weights = weights[: self.vocabulary_size()]
 
     def save_assets(self, dir_path: str | os.PathLike[str]) -> None:
         """Write the vocabulary, unless the config holds it."""
-        if not self._in_config:
+        if not self._keras_in_config:
             lines = "\n".join(map(str, self.get_vocabulary()))
             Path(dir_path, ASSET_NAME).write_bytes(lines.encode())
 
@@ -325,35 +336,40 @@ class IndexLookup(HostLayer):
         """Read the vocabulary that `save_assets` wrote."""
         asset = None if dir_path is None else vocabularies.located(dir_path) / ASSET_NAME
         if asset is None or not asset.is_file():
-            if not self._in_config:
+            if not self._keras_in_config:
                 raise ValueError(f"The saved model lacks the {ASSET_NAME} of layer {self.name!r}.")
             return
-        tokens = self._read_tokens(asset, True)
-        if len(tokens) <= len(self._special) >= self.vocabulary_size():
+        tokens = self._keras_read_tokens(asset, True)
+        if len(tokens) <= len(self._keras_special) >= self.vocabulary_size():
             return  # It was saved before it had a vocabulary.
-        if self._vocabulary is None and self._saved_size not in (None, len(tokens)):
+        if self._keras_vocabulary is None and self._keras_saved_size not in (None, len(tokens)):
             raise ValueError(
                 f"The saved vocabulary of layer {self.name!r} has {len(tokens)} lines, but its "
-                f"config states {self._saved_size} tokens."
+                f"config states {self._keras_saved_size} tokens."
             )
-        self._install(tokens, self.idf_weights)
+        self._keras_install(tokens, self.idf_weights)
 
 
 def renumber(layer: IndexLookup, changed: IndexLookup) -> None:
     """Give `layer` the indices that its tokens have under the options of `changed`."""
-    if layer._vocabulary is None:
+    if layer._keras_vocabulary is None:
         return
     weights = layer.idf_weights if changed.output_mode == "tf_idf" else None
     # The special tokens are made anew, unless they stay the same and have weights to keep.
     skipped = (
-        0 if weights is not None and changed._special == layer._special else len(layer._special)
+        0
+        if weights is not None and changed._keras_special == layer._keras_special
+        else len(layer._keras_special)
     )
-    changed._install(
+    changed._keras_install(
         layer.get_vocabulary()[skipped:],
         None if weights is None else weights[skipped:],
-        layer._in_config is not None,
+        layer._keras_in_config is not None,
     )
-    layer._vocabulary, layer._idf_weights = changed._vocabulary, changed._idf_weights
+    layer._keras_vocabulary, layer._keras_idf_weights = (
+        changed._keras_vocabulary,
+        changed._keras_idf_weights,
+    )
 
 
 class NoVocabularyError(RuntimeError, ValueError):

@@ -58,10 +58,10 @@ class StringLookup(IndexLookup):
             **kwargs,
         )
 
-    def _tokens_of(self, array: NDArray[Any]) -> list[Any]:
+    def _keras_tokens_of(self, array: NDArray[Any]) -> list[Any]:
         return strings_of(array, self.encoding)
 
-    def _read_tokens(self, path: Source, saved: bool) -> list[Any]:
+    def _keras_read_tokens(self, path: Source, saved: bool) -> list[Any]:
         return read_lines(path, saved, self.encoding)
 
 
@@ -116,17 +116,17 @@ class IntegerLookup(IndexLookup):
             **kwargs,
         )
 
-    def _tokens_of(self, array: NDArray[Any]) -> list[Any]:
+    def _keras_tokens_of(self, array: NDArray[Any]) -> list[Any]:
         return integers_of(array)
 
-    def _read_tokens(self, path: Source, saved: bool) -> list[Any]:
+    def _keras_read_tokens(self, path: Source, saved: bool) -> list[Any]:
         lines = read_lines(path, saved)
         try:
             return [int(line) for line in lines if line.strip()]
         except ValueError as error:
             raise ValueError(f"Each line of {path} must be an integer: {error}.") from None
 
-    def _oov_buckets(self, tokens: list[Any]) -> NDArray[np.int64]:
+    def _keras_oov_buckets(self, tokens: list[Any]) -> NDArray[np.int64]:
         if self.oov_method == "farmhash":
-            return super()._oov_buckets(tokens)
+            return super()._keras_oov_buckets(tokens)
         return np.array(tokens, np.int64) % self.num_oov_indices

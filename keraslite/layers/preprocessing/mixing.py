@@ -45,7 +45,7 @@ class RandomErasing(RandomImageLayer):
         fill_value: One number, or one for each channel. None is noise that fills `value_range`.
     """
 
-    _draw_count = 5
+    _keras_draw_count = 5
 
     def __init__(
         self,
@@ -65,7 +65,7 @@ class RandomErasing(RandomImageLayer):
         self.fill_value = fill_value
         self.value_range = factors.checked_range(value_range)
 
-    def _augment(self, images: Tensor, are_masks: bool, draws: list[Tensor]) -> Tensor:
+    def _keras_augment(self, images: Tensor, are_masks: bool, draws: list[Tensor]) -> Tensor:
         if are_masks:
             return images
         shares = [ops.sqrt(between(self.scale, draw)) for draw in draws[:2]]
@@ -88,13 +88,13 @@ class RandomErasing(RandomImageLayer):
 class _Mixing(RandomImageLayer):
     """Pairs each image with a random one of its batch, and mixes a dict's "labels" alike."""
 
-    def _mix(self, data: Any, partners: Tensor) -> tuple[Any, Tensor]:
+    def _keras_mix(self, data: Any, partners: Tensor) -> tuple[Any, Tensor]:
         """`data` with its images and masks mixed, and the share (N,) that each kept of itself."""
         raise NotImplementedError
 
-    def _augmented(self, data: Any) -> Any:
+    def _keras_augmented(self, data: Any) -> Any:
         partners = random.shuffle(ops.arange(count_of(data)), seed=self.seed_generator)
-        mixed, kept = self._mix(data, partners)
+        mixed, kept = self._keras_mix(data, partners)
         if not isinstance(data, dict) or "labels" not in data:
             return mixed
         labels = _as_shares(ops.convert_to_tensor(data["labels"]))
@@ -154,7 +154,7 @@ class MixUp(_Mixing):
         super().__init__(seed, data_format=data_format, **kwargs)
         self.alpha = arguments.number("alpha", alpha, 1e-6)
 
-    def _mix(self, data: Any, partners: Tensor) -> tuple[Any, Tensor]:
+    def _keras_mix(self, data: Any, partners: Tensor) -> tuple[Any, Tensor]:
         kept = random.beta(partners.shape, self.alpha, self.alpha, "float32", self.seed_generator)
 
         def blend(images: Tensor, are_masks: bool) -> Tensor:
@@ -162,7 +162,7 @@ class MixUp(_Mixing):
                 return ops.where(_per_row(kept, images) < 0.5, gather(images, partners, 0), images)
             return _blended(images, partners, kept)
 
-        return self._apply(data, blend), kept
+        return self._keras_apply(data, blend), kept
 
 
 @rechecked("factor", "data_format", seed=0)
@@ -181,7 +181,7 @@ class CutMix(_Mixing):
             each rectangle's share of the area is then drawn from Beta(alpha, alpha).
     """
 
-    _draw_count = 3
+    _keras_draw_count = 3
 
     def __init__(
         self,
@@ -193,8 +193,8 @@ class CutMix(_Mixing):
         super().__init__(seed, data_format=data_format, **kwargs)
         self.factor = factors.bounds("factor", factor, 0)
 
-    def _mix(self, data: Any, partners: Tensor) -> tuple[Any, Tensor]:
-        draws = self._draws(data)
+    def _keras_mix(self, data: Any, partners: Tensor) -> tuple[Any, Tensor]:
+        draws = self._keras_draws(data)
         alpha = between(self.factor, draws[2][0, 0, 0]) + 1e-6
         side = ops.sqrt(random.beta(draws[0].shape, alpha, alpha, "float32", self.seed_generator))
 
@@ -202,9 +202,9 @@ class CutMix(_Mixing):
             rows, columns = _box(images, (side, side), draws[:2])
             return ops.where(rows & columns, gather(images, partners, 0), images)
 
-        images = self._as_batch(images_of(data))
+        images = self._keras_as_batch(images_of(data))
         height, width = (
             ops.mean(ops.cast(inside, "float32"), axis=(1, 2, 3))
             for inside in _box(images, (side, side), draws[:2])
         )
-        return self._apply(data, paste), 1 - height * width
+        return self._keras_apply(data, paste), 1 - height * width

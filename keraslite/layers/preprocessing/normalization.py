@@ -101,7 +101,7 @@ class Normalization(Layer):
         self.input_variance = np.array(variance).tolist()
         self.invert = invert
 
-    def _kept_axes(self, shape: Any) -> list[int]:
+    def _keras_kept_axes(self, shape: Any) -> list[int]:
         rank = len(shape)
         if not all(-rank <= axis < rank and shape[axis] is not None for axis in self.axis):
             raise ValueError(
@@ -111,9 +111,9 @@ class Normalization(Layer):
         return sorted({axis % rank for axis in self.axis})
 
     def build(self, input_shape: Any) -> None:
-        kept, rank = self._kept_axes(input_shape), len(input_shape)
-        shape = self._statistics_shape = tuple(input_shape[axis] for axis in kept)
-        self._aligned_shape = tuple(n if i in kept else 1 for i, n in enumerate(input_shape))
+        kept, rank = self._keras_kept_axes(input_shape), len(input_shape)
+        shape = self._keras_statistics_shape = tuple(input_shape[axis] for axis in kept)
+        self._keras_aligned_shape = tuple(n if i in kept else 1 for i, n in enumerate(input_shape))
         sizes = {axis - rank: input_shape[axis] for axis in kept if input_shape[axis] > 1}
         self.input_spec = InputSpec(min_ndim=-min(sizes, default=0), axes=dict(sizes))
         if self.input_mean is None:
@@ -135,19 +135,19 @@ class Normalization(Layer):
                 f"input has shape {shape}."
             )
 
-    def _aligned(self, values: Any) -> Any:
+    def _keras_aligned(self, values: Any) -> Any:
         values = ops.cast(values, working_dtype(self.variable_dtype))
-        if values.ndim > len(self._statistics_shape):
-            values = ops.reshape(values, self._statistics_shape if values.size > 1 else ())
-        values = ops.broadcast_to(values, self._statistics_shape)
-        return ops.reshape(values, self._aligned_shape)
+        if values.ndim > len(self._keras_statistics_shape):
+            values = ops.reshape(values, self._keras_statistics_shape if values.size > 1 else ())
+        values = ops.broadcast_to(values, self._keras_statistics_shape)
+        return ops.reshape(values, self._keras_aligned_shape)
 
     @property
     def mean(self) -> Any:
         """The mean, shaped to broadcast against the inputs; None until the layer is built."""
         if not self.built:
             return None
-        return self._aligned(self.adapt_mean if self.input_mean is None else self.input_mean)
+        return self._keras_aligned(self.adapt_mean if self.input_mean is None else self.input_mean)
 
     @property
     def variance(self) -> Any:
@@ -155,7 +155,7 @@ class Normalization(Layer):
         if not self.built:
             return None
         given = self.input_variance
-        return self._aligned(self.adapt_variance if given is None else given)
+        return self._keras_aligned(self.adapt_variance if given is None else given)
 
     @filtered
     def adapt(self, data: Any, steps: int | None = None) -> None:
@@ -164,11 +164,13 @@ class Normalization(Layer):
             raise ValueError(
                 f"Layer {self.name!r} was given `mean` and `variance`: it cannot adapt."
             )
-        rows = len(data) if hasattr(data, "shape") and 0 in self._kept_axes(data.shape) else None
-        expected = self._statistics_shape if self.built else None
+        rows = (
+            len(data) if hasattr(data, "shape") and 0 in self._keras_kept_axes(data.shape) else None
+        )
+        expected = self._keras_statistics_shape if self.built else None
         moments = _Moments()
         for batch in finite_batches(data, steps, rows):
-            kept = self._kept_axes(batch.shape)
+            kept = self._keras_kept_axes(batch.shape)
             shape = tuple(batch.shape[axis] for axis in kept)
             expected = shape if expected is None else expected
             if shape != expected:

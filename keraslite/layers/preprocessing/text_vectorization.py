@@ -28,7 +28,7 @@ _OWN_OPTIONS = ("standardize", "split", "ngrams", "output_sequence_length", "spa
 def _pass_to_lookup(layer: "TextVectorization", changed: "TextVectorization") -> None:
     for name in _LOOKUP_OPTIONS:
         setattr(layer._lookup_layer, name, getattr(changed, name))
-    layer._rules_for = (None, False)
+    layer._keras_rules_for = (None, False)
 
 
 def _of_lookup(name: str) -> property:
@@ -65,7 +65,7 @@ class TextVectorization(HostLayer):
     """
 
     _keras_config_omits = ("vocabulary", "idf_weights")
-    _keras_unwatched = HostLayer._keras_unwatched | {"_rules_for"}
+    _keras_unwatched = HostLayer._keras_unwatched | {"_keras_rules_for"}
 
     vocabulary, idf_weights = _of_lookup("vocabulary"), _of_lookup("idf_weights")
 
@@ -122,7 +122,7 @@ class TextVectorization(HostLayer):
         )
         self.max_tokens, self.pad_to_max_tokens = max_tokens, pad_to_max_tokens
         self.sparse, self.ragged, self.encoding = sparse, ragged, self._lookup_layer.encoding
-        self._rules_for: tuple[Vocabulary | None, bool] = (None, False)
+        self._keras_rules_for: tuple[Vocabulary | None, bool] = (None, False)
 
     @filtered
     def adapt(self, data: Any, batch_size: int | None = None, steps: int | None = None) -> None:
@@ -133,7 +133,7 @@ class TextVectorization(HostLayer):
         """
         texts = map(host_array, batches(data, steps, batch_size or _ADAPT_BATCH_SIZE))
         ascii_only = rules.ASCII_CASE_AND_SPACES.binds(self)
-        self._lookup_layer._learn(self._documents(batch, ascii_only) for batch in texts)
+        self._lookup_layer._keras_learn(self._keras_documents(batch, ascii_only) for batch in texts)
 
     def get_vocabulary(self, include_special_tokens: bool = True) -> list[str]:
         """The tokens, in the order of their indices."""
@@ -147,7 +147,7 @@ class TextVectorization(HostLayer):
         """The number of indices, with those of padding and of unknown tokens."""
         return self._lookup_layer.vocabulary_size()
 
-    def _document_axes(self, shape: Any) -> tuple[Any, ...]:
+    def _keras_document_axes(self, shape: Any) -> tuple[Any, ...]:
         """The input's axes that count documents. Without `split`, a last axis holds tokens."""
         if len(shape) > 1 and self.split is not None and shape[-1] != 1:
             raise ValueError(
@@ -156,8 +156,8 @@ class TextVectorization(HostLayer):
             )
         return tuple(shape[:-1] if len(shape) > 1 else shape)
 
-    def _documents(self, inputs: NDArray[Any], ascii_only: bool) -> list[list[str]]:
-        count = math.prod(self._document_axes(inputs.shape))
+    def _keras_documents(self, inputs: NDArray[Any], ascii_only: bool) -> list[list[str]]:
+        count = math.prod(self._keras_document_axes(inputs.shape))
         texts = strings_of(inputs, self.encoding)
         texts = tokenizing.standardized(texts, self.standardize, ascii_only)
         if self.split is None:
@@ -172,44 +172,44 @@ class TextVectorization(HostLayer):
         widths = given if isinstance(given, tuple) else range(1, min(given, longest) + 1)
         return [tokenizing.ngrams(tokens, widths) for tokens in documents]
 
-    def _ascii_only(self) -> bool:
-        vocabulary = self._lookup_layer._known_vocabulary()
+    def _keras_ascii_only(self) -> bool:
+        vocabulary = self._lookup_layer._keras_known_vocabulary()
         if rules.ASCII_CASE_AND_SPACES.binds(self):
             return True
-        if self._rules_for[0] is not vocabulary:
+        if self._keras_rules_for[0] is not vocabulary:
             made = tokenizing.made_by_ascii_rules(vocabulary.tokens, self.standardize, self.split)
-            self._rules_for = (vocabulary, made)
-        return self._rules_for[1]
+            self._keras_rules_for = (vocabulary, made)
+        return self._keras_rules_for[1]
 
-    def _index_shape(self, input_shape: Any, longest: int | None) -> tuple[Any, ...]:
+    def _keras_index_shape(self, input_shape: Any, longest: int | None) -> tuple[Any, ...]:
         if self.split is None and self.ngrams is None and self.output_sequence_length is None:
             if self.output_mode == "int" or len(input_shape) > 1:
                 return tuple(input_shape)
             longest = 1
-        return (*self._document_axes(input_shape), self.output_sequence_length or longest)
+        return (*self._keras_document_axes(input_shape), self.output_sequence_length or longest)
 
     def compute_output_shape(self, input_shape: Any, *others: Any) -> Any:
-        return self._lookup_layer.compute_output_shape(self._index_shape(input_shape, None))
+        return self._lookup_layer.compute_output_shape(self._keras_index_shape(input_shape, None))
 
     def call(self, inputs: Any) -> Any:
         lookup, length = self._lookup_layer, self.output_sequence_length
-        documents = self._documents(inputs, self._ascii_only())
+        documents = self._keras_documents(inputs, self._keras_ascii_only())
         if length is not None:
             documents = [tokens[:length] for tokens in documents]
         lengths = np.array([len(tokens) for tokens in documents], int)
         # At least one column, so that a batch of empty texts is padding and not an empty tensor.
         length = length or int(lengths.max(initial=1))
-        indices = np.full((len(documents), length), lookup._padding_index, np.int64)
+        indices = np.full((len(documents), length), lookup._keras_padding_index, np.int64)
         tokens = list(itertools.chain.from_iterable(documents))
-        indices[np.arange(length) < lengths[:, None]] = lookup._indices(tokens)
-        indices = indices.reshape(self._index_shape(inputs.shape, length))
+        indices[np.arange(length) < lengths[:, None]] = lookup._keras_token_indices(tokens)
+        indices = indices.reshape(self._keras_index_shape(inputs.shape, length))
         if self.output_mode == "one_hot" and self.split is not None:
             # The axis of tokens must stay even when each text has only one.
             indices = indices[..., None]
-        return lookup._encode(indices)
+        return lookup._keras_encode(indices)
 
     def get_config(self) -> dict[str, Any]:
-        return self._lookup_layer._with_vocabulary(super().get_config())
+        return self._lookup_layer._keras_with_vocabulary(super().get_config())
 
     @classmethod
     def from_config(cls, config: Mapping[str, Any]) -> Self:

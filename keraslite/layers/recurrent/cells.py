@@ -17,7 +17,7 @@ class SimpleRNNCell(GatedCell):
     (2, 4)
     """
 
-    def _update(self, sums: Tensors, states: Tensors) -> Tensors:
+    def _keras_update(self, sums: Tensors, states: Tensors) -> Tensors:
         return [self.activation(sums[0])]
 
 
@@ -31,8 +31,8 @@ class LSTMCell(GatedCell):
     (2, 4)
     """
 
-    _gate_count = 4
-    _state_count = 2
+    _keras_gate_count = 4
+    _keras_state_count = 2
 
     def __init__(
         self,
@@ -59,7 +59,7 @@ class LSTMCell(GatedCell):
         self.recurrent_activation = activations.get(recurrent_activation)
         self.unit_forget_bias = unit_forget_bias
 
-    def _add_bias(self, width: int) -> Variable:
+    def _keras_add_bias(self, width: int) -> Variable:
         def remembering(shape: Any, dtype: Any = None) -> Tensor:
             first, last = (self.bias_initializer((n * self.units,), dtype=dtype) for n in (1, 2))
             return ops.concatenate([first, ops.ones(self.units, dtype), last])
@@ -67,7 +67,7 @@ class LSTMCell(GatedCell):
         initializer = remembering if self.unit_forget_bias else self.bias_initializer
         return self._keras_add_configured_weight("bias", (width,), initializer=initializer)
 
-    def _update(self, sums: Tensors, states: Tensors) -> Tensors:
+    def _keras_update(self, sums: Tensors, states: Tensors) -> Tensors:
         admit, remember, emit = (self.recurrent_activation(sums[gate]) for gate in (0, 1, 3))
         memory = remember * states[1] + admit * self.activation(sums[2])
         return [emit * self.activation(memory), memory]
@@ -83,7 +83,7 @@ class GRUCell(GatedCell):
     (2, 4)
     """
 
-    _gate_count = 3
+    _keras_gate_count = 3
 
     def __init__(
         self,
@@ -110,16 +110,20 @@ class GRUCell(GatedCell):
         self.recurrent_activation = activations.get(recurrent_activation)
         self.reset_after = reset_after
 
-    def _add_bias(self, width: int) -> Variable:
+    def _keras_add_bias(self, width: int) -> Variable:
         return self._keras_add_configured_weight(
             "bias", (2, width) if self.reset_after else (width,)
         )
 
-    def _recurrence(self, projected: Tensor, keep: Tensor | None) -> tuple[Gates, Update]:
-        kernel, cut = self._cast(self.recurrent_kernel), [2 * self.units]
+    def _keras_recurrence(self, projected: Tensor, keep: Tensor | None) -> tuple[Gates, Update]:
+        kernel, cut = self._keras_cast(self.recurrent_kernel), [2 * self.units]
         bias = ops.zeros((2, kernel.shape[1]), kernel.dtype)
         if self.bias is not None:
-            bias = self._cast(self.bias) if self.reset_after else self._cast(self.bias)[None]
+            bias = (
+                self._keras_cast(self.bias)
+                if self.reset_after
+                else self._keras_cast(self.bias)[None]
+            )
         drive, candidate = ops.split(projected, cut, 2)
         offset, candidate_offset = ops.split(bias[0], cut)
         if self.reset_after:
@@ -139,5 +143,5 @@ class GRUCell(GatedCell):
 
         return Gates(drive, kernel, offset, [candidate + candidate_offset]), update
 
-    def _is_pure(self) -> bool:
-        return self.reset_after and super()._is_pure()
+    def _keras_is_pure(self) -> bool:
+        return self.reset_after and super()._keras_is_pure()

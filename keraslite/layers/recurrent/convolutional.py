@@ -51,42 +51,42 @@ class ConvLSTMCell(LSTMCell):
                 f"of known size; received steps of shape {tuple(input_shape[1:])}."
             )
         channels = input_shape[1 if self.data_format == "channels_first" else -1]
-        window, width = self.kernel_size, self._gate_count * self.filters
+        window, width = self.kernel_size, self._keras_gate_count * self.filters
         self.kernel = self._keras_add_configured_weight("kernel", (*window, channels, width))
         self.recurrent_kernel = self._keras_add_configured_weight(
             "recurrent_kernel", (*window, self.filters, width), "recurrent"
         )
-        self.bias = self._add_bias(width) if self.use_bias else None
-        self._step_shape = tuple(input_shape[1:])
+        self.bias = self._keras_add_bias(width) if self.use_bias else None
+        self._keras_step_shape = tuple(input_shape[1:])
         with Frame(Mode.ABSTRACT):
-            step = self._channels_last(ops.zeros((1, *self._step_shape), self.dtype), 1)
-            space = self._convolve_inputs(step, self.kernel.read()).shape[1:-1]
+            step = self._keras_channels_last(ops.zeros((1, *self._keras_step_shape), self.dtype), 1)
+            space = self._keras_convolve_inputs(step, self.kernel.read()).shape[1:-1]
         is_first = self.data_format == "channels_first"
-        self._state_shape = (self.filters, *space) if is_first else (*space, self.filters)
+        self._keras_state_shape = (self.filters, *space) if is_first else (*space, self.filters)
 
     def get_initial_state(self, batch_size: int | None = None) -> Tensors:
-        return [ops.zeros((batch_size, *self._state_shape), self.compute_dtype)] * 2
+        return [ops.zeros((batch_size, *self._keras_state_shape), self.compute_dtype)] * 2
 
-    def _channels_last(self, x: Tensor, axis: int) -> Tensor:
+    def _keras_channels_last(self, x: Tensor, axis: int) -> Tensor:
         return ops.moveaxis(x, axis, -1) if self.data_format == "channels_first" else x
 
-    def _as_given(self, x: Tensor, axis: int) -> Tensor:
+    def _keras_as_given(self, x: Tensor, axis: int) -> Tensor:
         return ops.moveaxis(x, -1, axis) if self.data_format == "channels_first" else x
 
-    def _convolve_inputs(self, x: Tensor, kernel: Tensor) -> Tensor:
+    def _keras_convolve_inputs(self, x: Tensor, kernel: Tensor) -> Tensor:
         return ops.conv(x, kernel, self.strides, self.padding, "channels_last", self.dilation_rate)
 
-    def _check(self, inputs: Tensor, states: Tensors) -> None:
-        if not fits(inputs.shape[2:], self._step_shape):
+    def _keras_check(self, inputs: Tensor, states: Tensors) -> None:
+        if not fits(inputs.shape[2:], self._keras_step_shape):
             raise ValueError(
-                f"This layer was built for steps of shape {self._step_shape}, but a step has "
+                f"This layer was built for steps of shape {self._keras_step_shape}, but a step has "
                 f"shape {inputs.shape[2:]}."
             )
-        expected = [(inputs.shape[1], *self._state_shape)] * 2
+        expected = [(inputs.shape[1], *self._keras_state_shape)] * 2
         if not fits(given := [state.shape for state in states], expected):
             raise ValueError(f"The states must have shapes {expected}, but they have {given}.")
 
-    def _factors(self, like: Tensor, rate: K.DropRate, training: Any) -> Tensors | None:
+    def _keras_factors(self, like: Tensor, rate: K.DropRate, training: Any) -> Tensors | None:
         """Dropout's factors for each gate, which hold for all of time. None if it is off."""
         if training is None or training is False or not float(rate):
             return None
@@ -95,7 +95,7 @@ class ConvLSTMCell(LSTMCell):
             K.in_train_phase(
                 lambda: K.dropout(ones, rate, None, self.seed_generator), ones, training
             )
-            for _ in range(self._gate_count)
+            for _ in range(self._keras_gate_count)
         ]
 
     def over_time(
@@ -107,27 +107,33 @@ class ConvLSTMCell(LSTMCell):
         unroll: bool,
         sequences: bool,
     ) -> tuple[Tensor | None, Tensors]:
-        inputs, states = self._cast(inputs), list(map(self._cast, tree.flatten(states)))
-        self._check(inputs, states)
-        inputs, states = self._channels_last(inputs, 2), [self._channels_last(x, 1) for x in states]
-        kernel, recurrent_kernel = self._cast(self.kernel), self._cast(self.recurrent_kernel)
-        bias = None if self.bias is None else self._cast(self.bias)
-        keep_inputs = self._factors(inputs[0], self._dropout, training)
-        keep_state = self._factors(states[0], self._recurrent_dropout, training)
+        inputs, states = self._keras_cast(inputs), list(map(self._keras_cast, tree.flatten(states)))
+        self._keras_check(inputs, states)
+        inputs, states = (
+            self._keras_channels_last(inputs, 2),
+            [self._keras_channels_last(x, 1) for x in states],
+        )
+        kernel, recurrent_kernel = (
+            self._keras_cast(self.kernel),
+            self._keras_cast(self.recurrent_kernel),
+        )
+        bias = None if self.bias is None else self._keras_cast(self.bias)
+        keep_inputs = self._keras_factors(inputs[0], self._keras_dropout, training)
+        keep_state = self._keras_factors(states[0], self._keras_recurrent_dropout, training)
 
         def recall(x: Tensor, kernel: Tensor) -> Tensor:
             return ops.conv(x, kernel, 1, "same", "channels_last")
 
         def step(states: Tensors, row: tuple[Tensor, Tensor | None]) -> tuple[Tensors, Any]:
-            sums = _for_all_gates(self._convolve_inputs, row[0], kernel, keep_inputs)
+            sums = _for_all_gates(self._keras_convolve_inputs, row[0], kernel, keep_inputs)
             sums += _for_all_gates(recall, states[0], recurrent_kernel, keep_state)
-            gates = ops.split(sums if bias is None else sums + bias, self._gate_count, -1)
-            advanced = where_valid(row[1], self._update(list(gates), states), states)
+            gates = ops.split(sums if bias is None else sums + bias, self._keras_gate_count, -1)
+            advanced = where_valid(row[1], self._keras_update(list(gates), states), states)
             return advanced, advanced[0] if sequences else None
 
         last, outputs = recur(step, states, (inputs, mask), None, unroll)
-        outputs = self._as_given(outputs, 2) if sequences else None
-        return outputs, [self._as_given(state, 1) for state in last]
+        outputs = self._keras_as_given(outputs, 2) if sequences else None
+        return outputs, [self._keras_as_given(state, 1) for state in last]
 
 
 def _for_all_gates(convolve: Any, x: Tensor, kernel: Tensor, factors: Tensors | None) -> Tensor:

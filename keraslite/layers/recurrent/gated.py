@@ -25,8 +25,8 @@ def passed_on(scope: dict[str, Any], *own: str) -> dict[str, Any]:
 class GatedCell(Layer):
     """A cell whose gates are functions of `inputs @ kernel + state @ recurrent_kernel + bias`."""
 
-    _gate_count = 1
-    _state_count = 1
+    _keras_gate_count = 1
+    _keras_state_count = 1
     bias_initializer: Any
 
     def __init__(
@@ -51,7 +51,9 @@ class GatedCell(Layer):
         kwargs.pop("implementation", None)  # It chooses among Keras's ways to run one formula.
         super().__init__(**kwargs)
         self.units = self.output_size = arguments.integer("units", units)
-        self.state_size = self.units if self._state_count == 1 else [self.units] * self._state_count
+        self.state_size = (
+            self.units if self._keras_state_count == 1 else [self.units] * self._keras_state_count
+        )
         self.activation = activations.get(activation)
         self.use_bias = use_bias
         configure_weight(self, "kernel", kernel_initializer, kernel_regularizer, kernel_constraint)
@@ -59,43 +61,43 @@ class GatedCell(Layer):
             self, "recurrent", recurrent_initializer, recurrent_regularizer, recurrent_constraint
         )
         configure_weight(self, "bias", bias_initializer, bias_regularizer, bias_constraint)
-        self._dropout = K.DropRate(dropout, "dropout")
-        self._recurrent_dropout = K.DropRate(recurrent_dropout, "recurrent_dropout")
+        self._keras_dropout = K.DropRate(dropout, "dropout")
+        self._keras_recurrent_dropout = K.DropRate(recurrent_dropout, "recurrent_dropout")
         self.seed = seed
         self.seed_generator = SeedGenerator(seed)
 
     @property
     def dropout(self) -> float:
         """The share of input features dropped. Setting it takes effect at the next step."""
-        return float(self._dropout)
+        return float(self._keras_dropout)
 
     @dropout.setter
     def dropout(self, rate: float) -> None:
-        self._dropout.set(rate)
+        self._keras_dropout.set(rate)
 
     @property
     def recurrent_dropout(self) -> float:
         """The share of the state that is hidden from the recurrent kernel."""
-        return float(self._recurrent_dropout)
+        return float(self._keras_recurrent_dropout)
 
     @recurrent_dropout.setter
     def recurrent_dropout(self, rate: float) -> None:
-        self._recurrent_dropout.set(rate)
+        self._keras_recurrent_dropout.set(rate)
 
     def build(self, input_shape: Any) -> None:
-        width = self._gate_count * self.units
+        width = self._keras_gate_count * self.units
         self.kernel = self._keras_add_configured_weight("kernel", (input_shape[-1], width))
         self.recurrent_kernel = self._keras_add_configured_weight(
             "recurrent_kernel", (self.units, width), "recurrent"
         )
-        self.bias = self._add_bias(width) if self.use_bias else None
+        self.bias = self._keras_add_bias(width) if self.use_bias else None
 
-    def _add_bias(self, width: int) -> Variable:
+    def _keras_add_bias(self, width: int) -> Variable:
         return self._keras_add_configured_weight("bias", (width,))
 
     def get_initial_state(self, batch_size: int | None = None) -> Tensors:
         """Zeros for each state."""
-        return [ops.zeros((batch_size, self.units), self.compute_dtype)] * self._state_count
+        return [ops.zeros((batch_size, self.units), self.compute_dtype)] * self._keras_state_count
 
     def call(self, inputs: Any, states: Any, training: Any = False) -> Any:
         _, advanced = self.over_time(
@@ -118,46 +120,50 @@ class GatedCell(Layer):
         Args:
             sequences: Whether to keep the output of every step.
         """
-        inputs, states = self._cast(inputs), list(map(self._cast, tree.flatten(states)))
-        self._check(inputs, states)
-        inputs = self._dropped(inputs, self._dropout, training)
+        inputs, states = self._keras_cast(inputs), list(map(self._keras_cast, tree.flatten(states)))
+        self._keras_check(inputs, states)
+        inputs = self._keras_dropped(inputs, self._keras_dropout, training)
         keep = None
         if self.recurrent_dropout:
-            keep = self._dropped(ops.ones_like(states[0]), self._recurrent_dropout, training)
-        gates, update = self._recurrence(ops.matmul(inputs, self._cast(self.kernel)), keep)
-        loop = GatedLoop(update, self._is_pure(), unroll, sequences)
+            keep = self._keras_dropped(
+                ops.ones_like(states[0]), self._keras_recurrent_dropout, training
+            )
+        gates, update = self._keras_recurrence(
+            ops.matmul(inputs, self._keras_cast(self.kernel)), keep
+        )
+        loop = GatedLoop(update, self._keras_is_pure(), unroll, sequences)
         return loop.run(gates, states, keep, mask)
 
-    def _cast(self, x: Any) -> Tensor:
+    def _keras_cast(self, x: Any) -> Tensor:
         return as_tensor(x.read() if isinstance(x, Variable) else x, self.compute_dtype)
 
-    def _check(self, inputs: Tensor, states: Tensors) -> None:
+    def _keras_check(self, inputs: Tensor, states: Tensors) -> None:
         if not fits(inputs.shape[2:], self.kernel.shape[:1]):
             raise ValueError(
                 f"This cell was built for {self.kernel.shape[0]} features at each step, but a "
                 f"step has shape {inputs.shape[1:]}."
             )
-        expected = [(inputs.shape[1], self.units)] * self._state_count
+        expected = [(inputs.shape[1], self.units)] * self._keras_state_count
         if not fits(given := [state.shape for state in states], expected):
             raise ValueError(f"The states must have shapes {expected}, but they have {given}.")
 
-    def _dropped(self, x: Tensor, rate: K.DropRate, training: Any) -> Any:
+    def _keras_dropped(self, x: Tensor, rate: K.DropRate, training: Any) -> Any:
         """Dropout with one mask for all of time."""
         return K.in_train_phase(
             lambda: K.dropout(x, rate, x.shape[-2:], self.seed_generator), x, training
         )
 
-    def _recurrence(self, projected: Tensor, keep: Tensor | None) -> tuple[Gates, Update]:
+    def _keras_recurrence(self, projected: Tensor, keep: Tensor | None) -> tuple[Gates, Update]:
         """What the loop needs, given `inputs @ kernel` and the recurrent dropout's factors."""
-        kernel = self._cast(self.recurrent_kernel)
-        bias = self._cast(ops.zeros(kernel.shape[1]) if self.bias is None else self.bias)
-        return Gates(projected, kernel, bias, []), self._update
+        kernel = self._keras_cast(self.recurrent_kernel)
+        bias = self._keras_cast(ops.zeros(kernel.shape[1]) if self.bias is None else self.bias)
+        return Gates(projected, kernel, bias, []), self._keras_update
 
-    def _update(self, sums: Tensors, states: Tensors) -> Tensors:
+    def _keras_update(self, sums: Tensors, states: Tensors) -> Tensors:
         """The cell's formula: the next states, of which the first is the output."""
         raise NotImplementedError
 
-    def _is_pure(self) -> bool:
+    def _keras_is_pure(self) -> bool:
         """Whether the update uses no weights and no randomness, which a user's activation may."""
         functions = self.activation, getattr(self, "recurrent_activation", self.activation)
         return all(family_of(function) == "activations" for function in functions)

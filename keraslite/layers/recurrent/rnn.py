@@ -65,7 +65,7 @@ class RNN(Recurrent):
     """
 
     # As in Keras, the states are not weights: `get_weights` and model files leave them out.
-    _keras_unwatched = Layer._keras_unwatched | {"_states"}
+    _keras_unwatched = Layer._keras_unwatched | {"_keras_states"}
     supports_masking: Any = rules.Unless(rules.NO_MASK_AFTER_RECURRENCE)
 
     def __init__(
@@ -90,7 +90,7 @@ class RNN(Recurrent):
         self.unroll = unroll
         self.zero_output_for_mask = zero_output_for_mask
         self.input_spec = InputSpec(min_ndim=3)
-        self._states: Any = None
+        self._keras_states: Any = None
 
     @property
     def state_size(self) -> list[Any]:
@@ -100,14 +100,14 @@ class RNN(Recurrent):
     @property
     def states(self) -> Any:
         """The Variables in which a stateful layer keeps its states; otherwise None."""
-        return self._states
+        return self._keras_states
 
     @states.setter
     def states(self, values: Any) -> None:
-        if self._states is None:
+        if self._keras_states is None:
             raise ValueError(f"Layer {self.name!r} keeps states only if it is stateful, and built.")
-        given = self._like(self._states, values)
-        assign_together(tree.flatten(self._states), tree.flatten(given))
+        given = self._keras_like(self._keras_states, values)
+        assign_together(tree.flatten(self._keras_states), tree.flatten(given))
 
     def get_initial_state(self, batch_size: int | None) -> list[Any]:
         """The states before the first step, unless `initial_state` is given."""
@@ -115,19 +115,19 @@ class RNN(Recurrent):
 
     def reset_state(self) -> None:
         """Make a stateful layer start afresh."""
-        if self._states is not None:
-            self.states = self.get_initial_state(len(tree.flatten(self._states)[0]))
+        if self._keras_states is not None:
+            self.states = self.get_initial_state(len(tree.flatten(self._keras_states)[0]))
 
     def build(self, sequences_shape: Any, initial_state_shape: Any = None) -> None:
         if not self.cell.built:
             self.cell.build((sequences_shape[0], *sequences_shape[2:]))
         if self.stateful:
-            self._keep_states(sequences_shape[0])
+            self._keras_keep_states(sequences_shape[0])
 
     @isolated
-    def _keep_states(self, batch_size: int | None) -> None:
+    def _keras_keep_states(self, batch_size: int | None) -> None:
         """Create the states' Variables, if there are none yet, for batches of this size."""
-        if self._states is not None:
+        if self._keras_states is not None:
             return
         if batch_size is None:
             raise ValueError(
@@ -138,22 +138,22 @@ class RNN(Recurrent):
         with Frame(Mode.ABSTRACT):
             states = self.get_initial_state(batch_size)
         with outside_frames():
-            self._states = tree.map_structure(
+            self._keras_states = tree.map_structure(
                 lambda x: Variable("zeros", x.shape, self.dtype, False, name="rnn_state"), states
             )
             self.reset_state()
 
-    def _like(self, template: Any, states: Any) -> Any:
+    def _keras_like(self, template: Any, states: Any) -> Any:
         """`states`, nested like `template`."""
         given, count = tree.flatten(states), len(tree.flatten(template))
         if len(given) != count:
             raise ValueError(f"Layer {self.name!r} has {count} state(s); received {len(given)}.")
         return tree.pack_sequence_as(template, given)
 
-    def _first_states(self, batch_size: int, given: Any) -> Any:
+    def _keras_first_states(self, batch_size: int, given: Any) -> Any:
         if self.stateful:
-            self._keep_states(batch_size)
-            states, kept = self._states, len(tree.flatten(self._states)[0])
+            self._keras_keep_states(batch_size)
+            states, kept = self._keras_states, len(tree.flatten(self._keras_states)[0])
             if not fits(batch_size, kept):
                 raise ValueError(
                     f"A stateful layer keeps a state for each of {kept} rows, so every batch must "
@@ -164,7 +164,7 @@ class RNN(Recurrent):
             states = self.get_initial_state(batch_size)
         return tree.map_structure(
             lambda state: as_tensor(state, self.cell.compute_dtype),
-            states if given is None else self._like(states, given),
+            states if given is None else self._keras_like(states, given),
         )
 
     def call(
@@ -172,10 +172,13 @@ class RNN(Recurrent):
     ) -> Any:
         if identical(sequences.shape[1], 0):
             raise ValueError(f"Sequences of shape {sequences.shape} have no time steps.")
-        states = self._first_states(sequences.shape[0], initial_state)
+        states = self._keras_first_states(sequences.shape[0], initial_state)
         mask = step_mask(mask, sequences)
-        inputs, mask = self._in_order(sequences), None if mask is None else self._in_order(mask)
-        outputs, states = self._over_time(
+        inputs, mask = (
+            self._keras_in_order(sequences),
+            None if mask is None else self._keras_in_order(mask),
+        )
+        outputs, states = self._keras_over_time(
             self.cell, inputs, states, mask, training, self.return_sequences
         )
         if self.stateful:
@@ -188,12 +191,12 @@ class RNN(Recurrent):
         outputs = ops.swapaxes(outputs, 0, 1) if self.return_sequences else outputs
         return (outputs, *states) if self.return_state else outputs
 
-    def _in_order(self, x: Tensor) -> Tensor:
+    def _keras_in_order(self, x: Tensor) -> Tensor:
         """`x` with time first, in the order of the steps."""
         x = ops.swapaxes(x, 0, 1)
         return ops.flip(x, 0) if self.go_backwards else x
 
-    def _over_time(
+    def _keras_over_time(
         self, cell: Any, inputs: Any, states: Any, mask: Any, training: Any, sequences: bool
     ) -> tuple[Any, Any]:
         """All outputs if `sequences`, otherwise the last; and the last states."""
@@ -208,13 +211,13 @@ class RNN(Recurrent):
             last = []
             for member, own in zip(cell.cells, states, strict=True):
                 wanted = sequences or len(last) + 1 < len(states)
-                inputs, own = self._over_time(member, inputs, own, mask, training, wanted)
+                inputs, own = self._keras_over_time(member, inputs, own, mask, training, wanted)
                 last.append(own)
             return inputs, last
-        outputs, last = self._step_by_step(cell, inputs, states, mask, training)
+        outputs, last = self._keras_step_by_step(cell, inputs, states, mask, training)
         return outputs if sequences else outputs[-1], last
 
-    def _step_by_step(
+    def _keras_step_by_step(
         self, cell: Any, inputs: Any, states: Any, mask: Any, training: Any
     ) -> tuple[Any, Any]:
         # Built-in cells within a user's cell draw from the same keys, so the same masks, each step.

@@ -22,28 +22,28 @@ class StandardRNN(RNN):
 
     _keras_config_extras = (*RNN._keras_config_extras, "zero_output_for_mask")
     _keras_config_omits = ("use_cudnn",)
-    _cell_class: type[GatedCell]
-    _cell_arguments: set[str]
+    _keras_cell_class: type[GatedCell]
+    _keras_cell_arguments: set[str]
 
     def __init_subclass__(cls, cell: type[GatedCell] | None = None, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         if cell is not None:
-            cls._cell_class = cell
+            cls._keras_cell_class = cell
             bases = [base for base in cell.__mro__ if issubclass(base, GatedCell)]
-            cls._cell_arguments = {
+            cls._keras_cell_arguments = {
                 x for base in bases for x in inspect.signature(base).parameters
             } - {"kwargs"}
-            for name in cls._cell_arguments:
+            for name in cls._keras_cell_arguments:
                 setattr(cls, name, _of_cell(name))
 
     def __init__(self, use_cudnn: str | bool = "auto", **kwargs: Any) -> None:
-        of_cell = {name: kwargs.pop(name) for name in self._cell_arguments & kwargs.keys()}
-        cell = self._cell_class(
+        of_cell = {name: kwargs.pop(name) for name in self._keras_cell_arguments & kwargs.keys()}
+        cell = self._keras_cell_class(
             **of_cell,
             implementation=kwargs.pop("implementation", None),
             dtype=kwargs.get("dtype"),
             trainable=kwargs.get("trainable", True),
-            name=snake_case(self._cell_class.__name__),
+            name=snake_case(self._keras_cell_class.__name__),
         )
         super().__init__(cell, **kwargs)
         # It only tunes Keras's execution.

@@ -77,10 +77,10 @@ class Bidirectional(Recurrent):
         self._keras_declared_input_shape = (
             self._keras_declared_input_shape or layer._keras_declared_input_shape
         )
-        for direction in self._directions():
+        for direction in self._keras_directions():
             direction.zero_output_for_mask = self.return_sequences
 
-    def _directions(self) -> tuple[Any, Any]:
+    def _keras_directions(self) -> tuple[Any, Any]:
         return self.forward_layer, self.backward_layer
 
     @property
@@ -91,16 +91,16 @@ class Bidirectional(Recurrent):
     @property
     def states(self) -> Any:
         """The Variables in which stateful layers keep their states; otherwise None."""
-        forward, backward = (direction.states for direction in self._directions())
+        forward, backward = (direction.states for direction in self._keras_directions())
         return None if forward is None else (*forward, *backward)
 
     def reset_state(self) -> None:
         """Make stateful layers start afresh."""
-        for direction in self._directions():
+        for direction in self._keras_directions():
             direction.reset_state()
 
     def build(self, sequences_shape: Any, initial_state_shape: Any = None) -> None:
-        for direction in self._directions():
+        for direction in self._keras_directions():
             if not direction.built:
                 direction.build(sequences_shape)
 
@@ -112,7 +112,7 @@ class Bidirectional(Recurrent):
         halves = (None, None) if initial_state is None else (given[:count], given[count:])
         results = [
             direction(sequences, initial_state=half, mask=mask, training=training)
-            for direction, half in zip(self._directions(), halves, strict=True)
+            for direction, half in zip(self._keras_directions(), halves, strict=True)
         ]
         (forward, *first), (backward, *second) = (x if self.return_state else [x] for x in results)
         if self.merge_mode not in ("concat", None) and not fits(forward.shape, backward.shape):

@@ -26,37 +26,37 @@ class RateLayer(NoiseLayer):
 
     def __init__(self, rate: Any, seed: int | None = None, **kwargs: Any) -> None:
         super().__init__(seed, **kwargs)
-        self._rate = K.DropRate(0)
+        self._keras_rate = K.DropRate(0)
         self.rate = rate
 
     @property
     def rate(self) -> float:
         """The share dropped. Setting it takes effect at the next step."""
-        return float(self._rate)
+        return float(self._keras_rate)
 
     @rate.setter
     def rate(self, rate: float) -> None:
-        self._check_rate(rate)
-        self._rate.set(rate)
+        self._keras_check_rate(rate)
+        self._keras_rate.set(rate)
 
     p = rate
 
     @property
     def uses_learning_phase(self) -> bool:
         """Whether training and inference differ."""
-        return self._rate.active
+        return self._keras_rate.active
 
-    def _check_rate(self, rate: float) -> None:
+    def _keras_check_rate(self, rate: float) -> None:
         """Refuse a rate from 0 to 1 that this layer's formula cannot take."""
 
-    def _kept_share(self) -> Tensor:
+    def _keras_kept_share(self) -> Tensor:
         """1 - rate, as a float64 scalar."""
-        return ops.divide_no_nan(1, self._rate.scale.read())
+        return ops.divide_no_nan(1, self._keras_rate.scale.read())
 
-    def _noisy(self, inputs: Tensor) -> Any:
+    def _keras_noisy(self, inputs: Tensor) -> Any:
         raise NotImplementedError
 
     def call(self, inputs: Any, training: Any = None) -> Any:
         if not self.uses_learning_phase:
             return inputs
-        return K.in_train_phase(lambda: self._noisy(inputs), inputs, training)
+        return K.in_train_phase(lambda: self._keras_noisy(inputs), inputs, training)

@@ -81,14 +81,14 @@ class ConcreteDropout(NoiseLayer):
     def rate(self, rate: float) -> None:
         self.rate_logit.assign(_logit(rate))
 
-    def _noisy(self, inputs: Tensor) -> Tensor:
+    def _keras_noisy(self, inputs: Tensor) -> Tensor:
         x, logit = as_float(inputs), self.rate_logit
         uniform = random.uniform(x.shape, _MARGIN, 1 - _MARGIN, logit.dtype, self.seed_generator)
         noise = ops.log(uniform) - ops.log1p(-uniform)
         kept = ops.sigmoid(-(logit + noise) / self.temperature)
         return ops.multiply(x, ops.cast(kept / ops.sigmoid(-logit), x.dtype))
 
-    def _penalty(self, features: int) -> Any:
+    def _keras_penalty(self, features: int) -> Any:
         logit = self.rate_logit
         dropped, kept = ops.sigmoid(logit), ops.sigmoid(-logit)
         entropy = dropped * ops.softplus(-logit) + kept * ops.softplus(logit)
@@ -97,8 +97,8 @@ class ConcreteDropout(NoiseLayer):
         return self.weight_regularizer * size / kept - self.dropout_regularizer * features * entropy
 
     def call(self, inputs: Any, training: Any = None) -> Any:
-        outputs = K.in_train_phase(lambda: self._noisy(inputs), inputs, training)
+        outputs = K.in_train_phase(lambda: self._keras_noisy(inputs), inputs, training)
         if self.layer is not None:
             outputs = self.layer(outputs.with_mask(inputs._keras_mask))
-        self.add_loss(self._penalty(inputs.shape[-1]))
+        self.add_loss(self._keras_penalty(inputs.shape[-1]))
         return outputs

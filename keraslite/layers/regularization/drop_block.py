@@ -42,21 +42,21 @@ class DropBlock2D(RateLayer):
         self.data_format = standardize_data_format(data_format)
         self.input_spec = InputSpec(ndim=4)
 
-    def _noisy(self, inputs: Tensor) -> Any:
+    def _keras_noisy(self, inputs: Tensor) -> Any:
         channel_axis = 3 if self.data_format == "channels_last" else 1
         x = ops.moveaxis(as_float(inputs), channel_axis, 3)
-        kept = self._outside_blocks(*x.shape)
+        kept = self._keras_outside_blocks(*x.shape)
         share = ops.mean(
             ops.cast(kept, "float32" if x.dtype.itemsize < 4 else x.dtype), (1, 2, 3), True
         )
         scaled = ops.cast(x * ops.divide_no_nan(1, share), x.dtype)
         return ops.moveaxis(ops.where(kept, scaled, 0), 3, channel_axis)
 
-    def _outside_blocks(self, batch: int, height: int, width: int, channels: int) -> Tensor:
+    def _keras_outside_blocks(self, batch: int, height: int, width: int, channels: int) -> Tensor:
         tall, wide = smaller(self.block_size[0], height), smaller(self.block_size[1], width)
         rows, columns = height - tall + 1, width - wide + 1
         coverage = ops.cast(height * width, "float64") / (tall * wide * rows * columns)
-        gamma = (1 - self._kept_share()) * coverage
+        gamma = (1 - self._keras_kept_share()) * coverage
         threshold = ops.cast(ops.minimum(gamma * 2**32, 2**32 - 1), "uint32")
         starts = K.random_bits((batch, rows, columns, channels), self.seed_generator) < threshold
         # The window keeps its full size in a smaller image, since an export needs a fixed one.

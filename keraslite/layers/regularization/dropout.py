@@ -60,7 +60,7 @@ class Dropout(RateLayer):
 
     def call(self, inputs: Any, training: Any = None) -> Any:
         return K.in_train_phase(
-            lambda: K.dropout(inputs, self._rate, self.noise_shape, self.seed_generator),
+            lambda: K.dropout(inputs, self._keras_rate, self.noise_shape, self.seed_generator),
             inputs,
             training,
         )
@@ -177,10 +177,10 @@ class AlphaDropout(Dropout):
 
     call = RateLayer.call
 
-    def _noisy(self, inputs: Tensor) -> Any:
-        x, kept = as_float(inputs), self._kept_share()
+    def _keras_noisy(self, inputs: Tensor) -> Any:
+        x, kept = as_float(inputs), self._keras_kept_share()
         gain = ops.cast(ops.sqrt(kept / (1 + (1 - kept) * SELU_FLOOR**2)), x.dtype)
-        dropped = K.dropout(x - SELU_FLOOR, self._rate, self.noise_shape, self.seed_generator)
+        dropped = K.dropout(x - SELU_FLOOR, self._keras_rate, self.noise_shape, self.seed_generator)
         return (dropped + SELU_FLOOR) * gain
 
 
@@ -203,9 +203,9 @@ class StochasticDepth(RateLayer):
     def compute_mask(self, inputs: Any, previous_mask: Any) -> Any:
         return next((mask for mask in tree.flatten(previous_mask) if mask is not None), None)
 
-    def _noisy(self, inputs: Tensor) -> Any:
+    def _keras_noisy(self, inputs: Tensor) -> Any:
         return K.dropout(
-            inputs, self._rate, (None,) + (1,) * (inputs.ndim - 1), self.seed_generator
+            inputs, self._keras_rate, (None,) + (1,) * (inputs.ndim - 1), self.seed_generator
         )
 
     def call(self, inputs: Any, training: Any = None) -> Any:

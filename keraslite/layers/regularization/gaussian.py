@@ -24,15 +24,15 @@ class GaussianDropout(RateLayer):
     (1.0, 1.0)
     """
 
-    def _check_rate(self, rate: float) -> None:
+    def _keras_check_rate(self, rate: float) -> None:
         if rate == 1:
             raise ValueError(
                 "GaussianDropout's `rate` must be below 1, where the variance is infinite."
             )
 
-    def _noisy(self, inputs: Tensor) -> Any:
+    def _keras_noisy(self, inputs: Tensor) -> Any:
         x = as_float(inputs)
-        spread = ops.cast(ops.sqrt(self._rate.scale.read() - 1), x.dtype)
+        spread = ops.cast(ops.sqrt(self._keras_rate.scale.read() - 1), x.dtype)
         return x * (1 + spread * random.normal(x.shape, dtype=x.dtype, seed=self.seed_generator))
 
 

@@ -39,7 +39,7 @@ class ZeroPadding(Spatial):
         self.padding = _margins("padding", padding, self.rank)
 
     def call(self, inputs: Any) -> Any:
-        margins = _by_axis(self.padding, self._spatial_axes)
+        margins = _by_axis(self.padding, self._keras_spatial_axes)
         return ops.pad(inputs, [margins.get(axis, (0, 0)) for axis in range(inputs.ndim)])
 
 
@@ -86,7 +86,7 @@ class Cropping(Spatial):
 
     def call(self, inputs: Any) -> Any:
         outputs = inputs
-        for axis, (before, after) in _by_axis(self.cropping, self._spatial_axes).items():
+        for axis, (before, after) in _by_axis(self.cropping, self._keras_spatial_axes).items():
             if not at_most(before + after + 1, inputs.shape[axis]):
                 raise ValueError(f"`cropping` {self.cropping} leaves nothing of axis {axis}.")
             outputs = narrow(outputs, axis, before, inputs.shape[axis] - after)

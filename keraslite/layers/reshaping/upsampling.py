@@ -22,7 +22,7 @@ class UpSampling(Spatial):
         self.size: Any = factors[0] if self.rank == 1 else factors
 
     def call(self, inputs: Any) -> Any:
-        for axis, factor in zip(self._spatial_axes, sizes(self.size), strict=True):
+        for axis, factor in zip(self._keras_spatial_axes, sizes(self.size), strict=True):
             inputs = ops.repeat(inputs, factor, axis)
         return inputs
 
@@ -64,7 +64,7 @@ class UpSampling2D(UpSampling, rank=2):
     def call(self, inputs: Any) -> Any:
         if self.interpolation == "nearest":
             return super().call(inputs)
-        pairs = zip(self._spatial_axes, self.size, strict=True)
+        pairs = zip(self._keras_spatial_axes, self.size, strict=True)
         target = [inputs.shape[axis] * factor for axis, factor in pairs]
         return ops.image.resize(inputs, target, self.interpolation, data_format=self.data_format)
 

@@ -96,7 +96,7 @@ def must_adapt(layer: layers.Layer) -> bool:
     """Whether the layer learns from data, and was not given what it would learn."""
     layer = getattr(layer, "_lookup_layer", layer)  # That of a TextVectorization.
     if isinstance(layer, IndexLookup):
-        return not layer._has_input_vocabulary
+        return not layer._keras_has_input_vocabulary
     if isinstance(layer, layers.Normalization):
         return layer.input_mean is None
     if isinstance(layer, layers.Discretization):

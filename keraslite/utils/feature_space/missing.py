@@ -60,23 +60,23 @@ class FeatureInput(InputLayer):
         array = columns.values_of(values, self.missing)
         try:
             if self.dtype == "string":
-                array = self._strings(array)
+                array = self._keras_strings(array)
             else:
-                array = _floats(array) if "float" in self.dtype else self._integers(array)
+                array = _floats(array) if "float" in self.dtype else self._keras_integers(array)
         except ValueError as error:
             is_text = self.dtype != "string" and any(isinstance(x, str) for x in array.flat)
             remedy = _PARSE_FIRST if is_text else ""
             raise ValueError(f"Cannot read the feature {self.column!r}. {error}{remedy}") from None
         return array[:, None] if array.ndim == 1 else array
 
-    def _strings(self, array: NDArray[Any]) -> NDArray[Any]:
+    def _keras_strings(self, array: NDArray[Any]) -> NDArray[Any]:
         if array.dtype.kind in "SU" or set(map(type, array.ravel().tolist())) <= {str, bytes}:
             return array
         array = _filled(array, self.missing)
         _require_types(array, (str, bytes), "strings")
         return array
 
-    def _integers(self, array: NDArray[Any]) -> NDArray[Any]:
+    def _keras_integers(self, array: NDArray[Any]) -> NDArray[Any]:
         if array.dtype.kind == "i":
             return array
         if array.dtype.kind in "Of":

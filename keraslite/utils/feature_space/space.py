@@ -67,7 +67,7 @@ class FeatureSpace(FeatureKinds, layers.Layer):
     }
 
     # Set on loading a subclassed model, before this layer's lookups get their vocabularies.
-    _adapted = False
+    _keras_adapted = False
 
     __reduce__, __deepcopy__ = exchange.reduced, exchange.copied
 
@@ -136,7 +136,7 @@ class FeatureSpace(FeatureKinds, layers.Layer):
             except ValueError as error:
                 raise ValueError(f"Cannot adapt the feature {key!r}. {error}") from error
         _connect(self)
-        self._adapted = True
+        self._keras_adapted = True
         changes.note(self, (edits.ADAPTED,))
 
     def get_inputs(self) -> dict[str, KerasTensor]:
@@ -248,7 +248,7 @@ def _check_crosses(crosses: list[Cross], features: dict[str, Feature]) -> None:
 
 
 def _encoder_of(space: FeatureSpace) -> Model:
-    if space._keras_encoder is None and space._adapted:
+    if space._keras_encoder is None and space._keras_adapted:
         _connect(space)
     if space._keras_encoder is None:
         raise ValueError(f"Call `adapt` on the FeatureSpace {space.name!r} before you use it.")
