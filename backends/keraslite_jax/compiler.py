@@ -6,7 +6,7 @@ import platform
 import threading
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 
@@ -22,12 +22,18 @@ _SLOW_SECONDS = 1.0
 _calls = itertools.count()
 
 
-def _compile(
-    traced: Function, arrays: Arrays, buffers: Arrays, wanted: options.Options
-) -> tuple[Any, jax.stages.Compiled]:
-    """What to call, usually a `jax.jit`, and its executable."""
+class _Code(NamedTuple):
+    # What to call, which is usually a `jax.jit`.
+    function: Any
+    executable: jax.stages.Compiled
+    # The bytes that it was loaded from, if it came from keraslite's cache.
+    source: bytes | None
+    # False if it may have come from JAX's cache, which gives no such bytes.
+    can_be_stored: bool
 
-    def attempt() -> tuple[Any, jax.stages.Compiled]:
+
+def _compile(traced: Function, arrays: Arrays, buffers: Arrays, wanted: options.Options) -> _Code:
+    def attempt() -> _Code:
         accepted = options.without_refused(wanted)
         function = jax.jit(
             with_buffers(traced),
@@ -35,8 +41,9 @@ def _compile(
             donate_argnums=1,
             keep_unused=bool(buffers),
         )
-        executable, was_cached = disk_cache.compile(function.lower(arrays, buffers), accepted)
-        return executable if was_cached else function, executable
+        executable, source = disk_cache.compile(function.lower(arrays, buffers), accepted)
+        called = executable if source else function
+        return _Code(called, executable, source, not disk_cache.yields_to_jax())
 
     try:
         return attempt()
@@ -59,7 +66,7 @@ class _CpuProgram:
         self._function: WithBuffers | None = None
         self._workspace = Workspace()
         # The first is set from compiling until the first `unload`, and the second after that.
-        self._compiled: tuple[Any, jax.stages.Compiled] | None = None
+        self._compiled: _Code | None = None
         self._reload: Callable[[], WithBuffers] | None = None
         self._lock = threading.Lock()
         self.last_call = 0
@@ -75,14 +82,14 @@ class _CpuProgram:
                 return function
             if self._reload is None:
                 self._compiled = self._trace_and_compile(arrays)
-                function = self._compiled[0]
+                function = self._compiled.function
             else:
                 function = self._reload()
             self._function = function
         residency.admit(self)
         return function
 
-    def _trace_and_compile(self, arrays: Arrays) -> tuple[Any, jax.stages.Compiled]:
+    def _trace_and_compile(self, arrays: Arrays) -> _Code:
         traced = jax.jit(tracing.program(self._fn), inline=True)
         program = traced.trace(arrays).jaxpr
         is_small = jaxprs.largest_pass(program) <= _LARGEST_SERIAL_ARRAY
@@ -99,8 +106,8 @@ class _CpuProgram:
     def unload(self) -> None:
         """Free the machine code. A call in progress keeps it until it ends."""
         if self._compiled is not None:
-            (function, executable), self._compiled = self._compiled, None
-            self._reload = residency.stored(executable)
+            (function, executable, source, can_be_stored), self._compiled = self._compiled, None
+            self._reload = residency.stored(executable, source) if can_be_stored else None
             if function is not executable:
                 function.clear_cache()
         self._function = None

@@ -27,11 +27,18 @@ MOST_BYTES = 256 << 20
 _DIGEST_BYTES = 32
 
 
-def compile(lowered: jax.stages.Lowered, options: Options) -> tuple[jax.stages.Compiled, bool]:
-    """The executable of `lowered`, and whether it came from the cache."""
+def yields_to_jax() -> bool:
+    """Whether JAX's own cache is on, from which any executable may have been loaded."""
     settings = jax.config.values
-    if not settings["jax_enable_compilation_cache"] or settings["jax_compilation_cache_dir"]:
-        return lowered.compile(), False
+    return bool(settings["jax_enable_compilation_cache"] and settings["jax_compilation_cache_dir"])
+
+
+def compile(
+    lowered: jax.stages.Lowered, options: Options
+) -> tuple[jax.stages.Compiled, bytes | None]:
+    """The executable of `lowered` and, if it came from the cache, the bytes that it was made of."""
+    if yields_to_jax() or not jax.config.values["jax_enable_compilation_cache"]:
+        return lowered.compile(), None
     # Most users have no folder yet, and small programs then pay nothing for a name.
     name = functools.cache(lambda: _name(lowered, options))
     if (folder := private_folder(FOLDER, create=False)) and name():
@@ -40,12 +47,12 @@ def compile(lowered: jax.stages.Lowered, options: Options) -> tuple[jax.stages.C
             digest, code = content[:_DIGEST_BYTES], content[_DIGEST_BYTES:]
             if digest == hashlib.sha256(code).digest():
                 path.touch()
-                return residency.loaded(code, lowered.in_tree, lowered.out_tree), True
+                return residency.loaded(code, lowered.in_tree, lowered.out_tree), code
     began = time.perf_counter()
     executable = lowered.compile()
     if time.perf_counter() - began >= FEWEST_SECONDS and name():
         _keep(name(), residency.serialized(executable))
-    return executable, False
+    return executable, None
 
 
 def _name(lowered: jax.stages.Lowered, options: Options) -> str:

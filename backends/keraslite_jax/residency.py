@@ -76,7 +76,12 @@ def loaded(code: bytes, inputs: Any, outputs: Any) -> jax.stages.Compiled:
     return executable
 
 
-def stored(executable: jax.stages.Compiled) -> Callable[[], jax.stages.Compiled] | None:
-    """A function that loads `executable` again. None if it must be compiled again instead."""
-    code, trees = serialized(executable), (executable.in_tree, executable.out_tree)
+def stored(
+    executable: jax.stages.Compiled, code: bytes | None
+) -> Callable[[], jax.stages.Compiled] | None:
+    """A function that loads `executable` again. None if it must be compiled again instead.
+
+    One that was loaded needs the `code` that it came from: XLA would save it without its kernels.
+    """
+    code, trees = code or serialized(executable), (executable.in_tree, executable.out_tree)
     return None if code is None else lambda: loaded(code, *trees)

@@ -22,9 +22,9 @@ def run(tmp_path, monkeypatch):
     hits, original = [], disk_cache.compile
 
     def compile(*args):
-        executable, was_cached = original(*args)
-        hits.append(was_cached)
-        return executable, was_cached
+        executable, code = original(*args)
+        hits.append(code is not None)
+        return executable, code
 
     monkeypatch.setattr(disk_cache, "compile", compile)
 

@@ -1,6 +1,8 @@
 """Only so many programs stay loaded, and the others come back without being compiled again."""
 
 import gc
+import os
+import subprocess
 import sys
 import weakref
 
@@ -48,7 +50,7 @@ def test_the_idlest_program_goes_and_is_compiled_again_if_it_cannot_be_stored(
     compiled_rows, monkeypatch
 ):
     monkeypatch.setattr(residency, "MOST_LOADED", 2)
-    monkeypatch.setattr(residency, "stored", lambda _: None)
+    monkeypatch.setattr(residency, "stored", lambda *_: None)
     run_epochs([1, 2, 1, 3, 1, 2], epochs=1)
     assert compiled_rows == [1, 2, 3, 2]
 
@@ -65,3 +67,25 @@ def test_unloading_gives_mappings_back(compiled_rows, monkeypatch):
     monkeypatch.setattr(residency, "MOST_MAPPINGS", second - 1)
     third = mappings_after(range(18, 30))
     assert third - second < (second - first) / 2
+
+
+SCRIPT = """
+import numpy as np, keraslite
+from keraslite_jax import disk_cache, residency
+residency.MOST_LOADED, disk_cache.FEWEST_SECONDS = 2, 0
+double = keraslite.jit(lambda x: keraslite.ops.sum(x * 2))
+print([int(double(np.ones(size, "float32"))) for size in [2, 3, 4, 5] * 3])
+"""
+
+
+@pytest.mark.parametrize("uses_jax_cache", [False, True])
+def test_a_program_from_a_cache_comes_back_after_unloading(uses_jax_cache, tmp_path):
+    settings = {"KERASLITE_BACKEND": "jax", "KERAS_HOME": str(tmp_path)}
+    settings["JAX_ENABLE_COMPILATION_CACHE"] = "true"
+    if uses_jax_cache:
+        settings["JAX_COMPILATION_CACHE_DIR"] = str(tmp_path / "jax")
+        settings["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
+    for _ in range(2):
+        printed = subprocess.check_output([sys.executable, "-c", SCRIPT], env=os.environ | settings)
+        assert printed.decode().strip() == str([4, 6, 8, 10] * 3)
+    assert any((tmp_path / ("jax" if uses_jax_cache else "compiled")).iterdir())

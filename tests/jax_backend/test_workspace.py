@@ -54,9 +54,9 @@ def test_xla_stores_most_temporaries_in_the_buffers(monkeypatch):
     scratch, compile_ = [], compiler._compile
 
     def noting(*arguments):
-        function, executable = compile_(*arguments)
-        scratch.append(executable.memory_analysis().temp_size_in_bytes)
-        return function, executable
+        code = compile_(*arguments)
+        scratch.append(code.executable.memory_analysis().temp_size_in_bytes)
+        return code
 
     monkeypatch.setattr(compiler, "_compile", noting)
     network().train_on_batch(X, X[:, 0])
