@@ -64,6 +64,8 @@ class KerasTensor(Operators):
         self.mask_shape: tuple[int | None, ...] | None = None
         # The shape for all long enough inputs. For `x[:, :5]`, it has the 5 that `shape` lacks.
         self.capped_shape = self._shape
+        # Whether `shape` is only what several examples agreed on.
+        self._rests_on_examples = False
         # Axes of unknown size that have the same name, in any tensors, have the same size.
         self.axis_names = tuple(object() if axis else BATCH for axis in range(len(self._shape)))
 
@@ -86,6 +88,13 @@ class KerasTensor(Operators):
         """
         pairs = zip(self._shape, shape, strict=False)
         self._shape = tuple(other if size is None else size for size, other in pairs)
+
+    def _keras_take_declared(self, shape: tuple[int | None, ...]) -> None:
+        """As `refine`. A size that only examples gave yields to a None, and becomes a cap."""
+        if self._rests_on_examples:
+            pairs = zip(self._shape[1:], shape[1:], strict=True)
+            self._shape = (*self._shape[:1], *(None if b is None else a for a, b in pairs))
+        self.refine((None, *shape[1:]))
 
     @property
     def _keras_mask(self) -> Any:
@@ -296,6 +305,7 @@ def _generalized(findings: Findings[Any]) -> Any:
             caps = [x.capped_shape for x in outlines if isinstance(x, _Outline)]
             alike = [shape for shape in caps if len(shape) == output.ndim]
             output.capped_shape = agreed(*alike) if alike else output.shape
+            output._rests_on_examples = findings.rest_on_examples
     return tree.join(structures[0], outputs)
 
 

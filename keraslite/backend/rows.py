@@ -140,8 +140,9 @@ def footprint(step: Callable[[Any], Any], data: Any) -> Footprint | None:
     It may if it reduces over them, draws random numbers, assigns a Variable, or depends in any way
     on how many there are.
     """
-    # With one row, ops skip some reshapes, and so would not match the symbolic run.
-    count = max(next(x.shape[0] for x in tree.flatten(data) if x is not None), 2)
+    # With one row, ops skip some reshapes, and so would not match the symbolic run. The batch's own
+    # size may be what the code assumes when it is given no integer, so the count differs from it.
+    count = (next(x.shape[0] for x in tree.flatten(data) if x is not None) + 1) | 1
     real, proof = _Recorder(), _Proof(count)
     try:
         observer.set(real)

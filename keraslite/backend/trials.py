@@ -35,6 +35,8 @@ EXAMPLES = (12, 1, 7, *LONG_EXAMPLES)
 MORE_EXAMPLES = (2, 3, 4, 5, 8, 10, 16, 32, 64, 224, 448, 1800, 3600, 3840)
 # Python may loop over an example, or allocate its square.
 LARGEST_EXAMPLE = 5000
+# Code that refuses all of those is meant for longer inputs, such as a few seconds of sound.
+LARGEST_DEMANDED_EXAMPLE = 1 << 20
 MOST_TRIALS = 64
 
 current_trial: contextvars.ContextVar["Trial | None"] = contextvars.ContextVar(
@@ -61,6 +63,8 @@ class Trial(Scope):
         # The examples that Python saw, and others that might take it down another path.
         self.seen: dict[str, int] = {}
         self.hints: list[dict[str, int]] = []
+        # The examples that a check may be waiting for, which are tried only if no other runs.
+        self.demands: list[int] = []
         # Symbols that may stand for more than one size, so that what fits one settles nothing.
         self.ambiguous: set[str] = set()
         # The bindings that hold whatever the examples are.
@@ -133,6 +137,10 @@ class Trial(Scope):
                 root = -offset // scale
                 near = (n for n in (root, root + 1, root - 1) if 1 <= n <= LARGEST_EXAMPLE)
                 self.hints += [{name: n} for n in near]
+                self.demands += [root + 1, root, 2 * root]
+        for factor in algebra.factors(difference):
+            if factor.kind == "floordiv" and (divisor := algebra.value_of(factor.operands[1])):
+                self.demands += [divisor, 2 * divisor]
 
     def assume_not_negative(self, size: Size) -> bool:
         self._naturals.append(size.expression)
@@ -255,6 +263,8 @@ class Findings(NamedTuple, Generic[R]):
     for_long_inputs: list[R]
     # The examples that no other could replace.
     unvaried: set[int]
+    # Whether Python looked at a size, so that the results are only known to hold for the examples.
+    rest_on_examples: bool
 
 
 def _findings(runs: dict[Seen, tuple[float, R]]) -> Findings[R]:
@@ -265,6 +275,7 @@ def _findings(runs: dict[Seen, tuple[float, R]]) -> Findings[R]:
         [result for _, result in runs.values()],
         [result for length, result in runs.values() if length in long],
         {example for _, example in frozenset.intersection(*runs)} if runs else set(),
+        any(runs),
     )
 
 
@@ -299,6 +310,7 @@ class Search(Generic[R]):
     def _explore(self, goal: object) -> tuple[dict[Seen, tuple[float, Any]], list[Exception]]:
         plans: list[Examples] = [(example, {}) for example in EXAMPLES]
         spares = iter(MORE_EXAMPLES)
+        demands: list[int] = []
         results: dict[Seen, tuple[float, Any]] = {}
         failures: list[Exception] = []
         for done, (example, own) in enumerate(itertools.islice(plans, MOST_TRIALS), start=1):
@@ -307,6 +319,7 @@ class Search(Generic[R]):
                 found = self._context.copy().run(self._attempt, trial, goal)
             except Exception as error:
                 failures.append(_explained(error, trial))
+                demands += [n for n in trial.demands if 1 < n <= LARGEST_DEMANDED_EXAMPLE]
                 if isinstance(error, TracingError) and done == 1:
                     break
             else:
@@ -323,7 +336,9 @@ class Search(Generic[R]):
             if done == len(EXAMPLES) and not results:
                 plans[done:done] = [(size, {}) for size in self._likely]
             if done == len(plans) and len(results) < 2:
-                plans += [(spare, {}) for spare in itertools.islice(spares, 1)]
+                untried = (n for n in demands if (n, {}) not in plans)
+                more = itertools.islice(itertools.chain(spares, untried), 1)
+                plans += [(spare, {}) for spare in more]
         return results, failures
 
     def _attempt(self, trial: Trial, goal: object) -> list[Any]:

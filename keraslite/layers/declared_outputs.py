@@ -84,13 +84,13 @@ def instead_of_call(
 def fill_in_sizes(
     layer: "Buildable", args: tuple[Any, ...], kwargs: dict[str, Any], outputs: Any
 ) -> None:
-    """Where running `call` left a size of the outputs unknown, take the declared one."""
+    """Where running `call` left an output's size unknown or in doubt, take the declared one."""
     tensors = symbolic_leaves(outputs)
-    if not any(None in x.shape[1:] for x in tensors):
+    if not any(None in x.shape[1:] or x._rests_on_examples for x in tensors):
         return
     # `call` has run, so a declaration that cannot take unknown sizes is no reason to fail.
     with contextlib.suppress(Exception):
         stated = symbolic_leaves(_declared(layer, args, kwargs))
         if [x.ndim for x in stated] == [x.ndim for x in tensors]:
             for tensor, other in zip(tensors, stated, strict=True):
-                tensor.refine((None, *other.shape[1:]))
+                tensor._keras_take_declared(other.shape)

@@ -52,6 +52,7 @@ MIXING = [
     lambda x: x / min(x.shape[0], 64),
     lambda x: x / x.shape[0] if isinstance(x.shape[0], int) else x,
     lambda x: x / x.shape[0] if type(x.shape[0]) is int else x,
+    *(lambda x, n=n: x / (x.shape[0] if type(x.shape[0]) is int else n) for n in (4, 8, 32)),
     lambda x: x * len(str(x.shape[0] * 3)),
     lambda x: x * {3: 2}.get(x.shape[0], 1),
     lambda x: x * ops.size(x),

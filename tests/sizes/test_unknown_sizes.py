@@ -282,3 +282,32 @@ def test_a_declaration_supplies_a_size_that_call_leaves_open():
 
     assert model_of(FirstFive()).output_shape == (None, 5, 4)
     assert layers.Dense(3).compute_output_spec(keras.KerasTensor((None, 2))).shape == (None, 3)
+
+
+def test_a_declared_none_overrules_the_examples():
+    class Chunks(layers.Layer):
+        def call(self, x):
+            starts = range(0, x.shape[1], 2048)
+            return ops.stack([ops.mean(x[:, i : i + 2048], 1) for i in starts], 1)
+
+        def compute_output_shape(self, shape):
+            return shape[0], None, shape[2]
+
+    inputs = keras.Input((None, 4))
+    chunks = Chunks()(inputs)
+    assert chunks.shape == (None, None, 4)
+    model = keras.Model(inputs, layers.Conv1D(2, 3)(chunks))
+    assert model.predict(np.ones((2, 7000, 4)), verbose=0).shape == (2, 2, 2)
+
+
+@pytest.mark.parametrize("accepts", [lambda n: n >= 8000, lambda n: n % 49 == 0])
+def test_a_check_that_no_usual_example_passes(accepts):
+    class Checked(layers.Layer):
+        def call(self, x):
+            assert accepts(x.shape[1])
+            return x * 2
+
+    inputs = keras.Input((None, 1))
+    model = keras.Model(inputs, Checked()(inputs))
+    assert model.output_shape == (None, None, 1)
+    assert model.predict(np.ones((1, 9800, 1)), verbose=0).sum() == 19600
