@@ -45,6 +45,8 @@ class PublicModule(ModuleType):
         if home := _SHORTCUTS.get(self.__name__, {}).get(name):
             setattr(self, name, getattr(importlib.import_module(f"keraslite.{home}"), name))
             return vars(self)[name]
+        if name == "__all__":  # Without it, `help` leaves out what is defined in other files.
+            return [x for x in dir(self) if _is_offered(self, x)]
         if name.startswith("_"):
             raise AttributeError(f"module {self.__name__!r} has no attribute {name!r}")
         # Python's traceback adds the closest name, given `name` and `obj`.
@@ -70,6 +72,17 @@ class PublicModule(ModuleType):
         inner = [name for parent, _, name in parts if parent == self.__name__]
         unloaded = [*_SHORTCUTS.get(self.__name__, ()), *vars(self).get("__lazy__", ())]
         return sorted({*vars(self), *inner, *unloaded})
+
+
+def _is_offered(module: ModuleType, name: str) -> bool:
+    """Whether `name` is public, and neither a file of the package nor imported for its own use."""
+    item = vars(module).get(name)
+    if isinstance(item, ModuleType):  # Each file of `applications` is public, as in Keras.
+        return item.__name__ in (*MODULES, *INNER_MODULES) or module.__name__.endswith(
+            "applications"
+        )
+    home = getattr(item, "__module__", "keraslite") if callable(item) else "keraslite"
+    return not name.startswith("_") and name != "TYPE_CHECKING" and home.startswith("keraslite")
 
 
 def get_initializer(name: str) -> Any:

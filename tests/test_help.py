@@ -1,5 +1,9 @@
 """`help()` describes every argument of the public API."""
 
+import pydoc
+
+import pytest
+
 import keraslite
 from keraslite import docstrings
 from tests import undocumented
@@ -31,3 +35,12 @@ def test_the_nearest_description_of_a_shared_argument_is_used():
     assert "attention weights" in described(keraslite.layers.MultiHeadAttention, "dropout")
     assert "all of time" in described(keraslite.layers.LSTM, "dropout")
     assert "learned bias" in described(keraslite.layers.LSTM, "use_bias")
+
+
+@pytest.mark.parametrize(
+    ("module", "name"),
+    [("data", "Dataset"), ("callbacks", "EarlyStopping"), ("saving", "load_model")],
+)
+def test_the_help_of_a_module_lists_its_members(module, name):
+    text = pydoc.render_doc(getattr(keraslite, module), renderer=pydoc.plaintext)
+    assert f" {name}(" in text

@@ -17,6 +17,8 @@ from keraslite.data.stage import Failure, OneToOne, Positions, Stage, attempt, n
 from keraslite.data.values import Element, for_users
 from keraslite.prefetching.turns import Turns
 
+_ONE_ARRAY: tuple[set[type], ...] = (set(), {int}, {float}, {bool}, {str}, {bytes})
+
 
 class Calling(Stage):
     """A stage that holds such a function."""
@@ -37,8 +39,8 @@ class Calling(Stage):
 
 
 def _as_element(result: Any) -> Element:
-    """A list is several results, as in `tf.data`. Plain numbers, such as ids, are one array."""
-    if isinstance(result, list) and set(map(type, result)) not in (set(), {int}, {float}, {bool}):
+    """A list is several results, as in `tf.data`. Plain ids or words are one array."""
+    if isinstance(result, list) and set(map(type, result)) not in _ONE_ARRAY:
         result = tuple(result)
     return elements.owned(result)
 

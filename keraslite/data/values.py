@@ -30,6 +30,8 @@ def _in_place(name: str, operation: np.ufunc) -> Any:
     """An operator such as `-=`, which must check its operands before it overwrites one."""
 
     def apply(array: NDArray[Any], other: Any) -> Any:
+        if array.dtype.kind in "biu" and (result := operation(array, other)).dtype.kind == "f":
+            return result  # Integers cannot hold it, so the name is rebound, as for a tensor.
         _refuse_wrapping(operation, (array, other), array.dtype)
         return getattr(np.ndarray, name)(array, other)
 
@@ -84,6 +86,7 @@ class Array(np.ndarray[Any, np.dtype[Any]]):
     __eq__, __ne__ = _COMPARISONS
     __iadd__, __isub__ = _in_place("__iadd__", np.add), _in_place("__isub__", np.subtract)
     __imul__, __ipow__ = _in_place("__imul__", np.multiply), _in_place("__ipow__", np.power)
+    __itruediv__ = _in_place("__itruediv__", np.true_divide)
 
     def __hash__(self) -> int:  # type: ignore[override]
         if self.ndim:

@@ -402,3 +402,17 @@ def test_ops_on_strings_point_to_numpy():
     texts = Dataset.from_tensor_slices(["a"]).batch(1)
     with pytest.raises(TypeError, match="To reshape them, use NumPy"):
         list(texts.map(lambda x: keraslite.ops.expand_dims(x, -1)))
+
+
+def test_dividing_integers_in_place_gives_floats():
+    def scale(image):
+        image /= 255
+        return image
+
+    (image,) = Dataset.from_tensor_slices(np.uint8([[51, 255]])).map(scale)
+    assert image.tolist() == [0.2, 1.0]
+
+
+def test_split_words_are_one_array():
+    (words,) = Dataset.from_tensor_slices(["a b", "c", ""]).map(str.split).padded_batch(3)
+    assert words.tolist() == [["a", "b"], ["c", ""], ["", ""]]

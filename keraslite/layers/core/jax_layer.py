@@ -24,7 +24,8 @@ class JaxLayer(Layer):
     """Calls a function that is written in JAX, and trains its parameters. It needs that backend.
 
     Each function takes, in any order, those of the names below that it needs. A saved model holds
-    the functions' names, so register them with `saving.register_keras_serializable()`.
+    the functions' names, so register them with `saving.register_keras_serializable()`. If
+    `params` or `state` are given, the file opens only with `load_weights`.
 
     Args:
         call_fn: A function of `inputs`, and perhaps of `params`, `state`, `training` and `rng`,
@@ -61,6 +62,8 @@ class JaxLayer(Layer):
         elif params is None and state is None and {"params", "state"} & {*taken}:
             raise ValueError(
                 "`call_fn` takes `params` or `state`, so JaxLayer needs `init_fn`, or their values."
+                " A config holds no values: to open a file of such a model, build the model in code"
+                " and call `load_weights` on the file."
             )
         self.seed_generator = SeedGenerator(seed) if "rng" in taken else None
         self.params, self.state = _as_weights(self, params, True), _as_weights(self, state, False)
