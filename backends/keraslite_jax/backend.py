@@ -35,9 +35,8 @@ from keraslite_jax.extras import JaxExtras
 
 # Each thread holds the temporary arrays of a step.
 _MOST_INFERENCE_THREADS = 4
+_VECTOR = 16
 _INVERSE_INDEX_STEP = np.uint32(pow(int(bits.INDEX_STEP), -1, 2**32))
-
-_probe = jax.jit(lambda: np.False_)
 
 
 def wide(fn: Callable[..., Any]) -> Callable[..., Any]:
@@ -127,7 +126,12 @@ def _take(x: Array, indices: Array) -> Array:
     if not indices.size:  # `jnp.take` would lose the shape of the indices.
         return jnp.zeros((*indices.shape, *x.shape[1:]), x.dtype)
     # Fused into the gather, each index would be computed again for each element of its row.
-    return jnp.take(x, products.held_back(indices), axis=0, mode="clip")
+    indices = products.held_back(indices)
+    if x.ndim < 2 or x.shape[-1] < _VECTOR:
+        return jnp.take(x, indices, axis=0, mode="clip")
+    # A gather of long rows is vectorized only while nothing is fused with it.
+    table = products.materialized(x) if indices.size >= len(x) else x
+    return products.materialized(jnp.take(table, indices, axis=0, mode="clip"))
 
 
 def _scatter_add(updates: Array, indices: Array, *, rows: int) -> Array:
@@ -175,10 +179,9 @@ class JaxBackend(JaxExtras, Backend):
         # a step's scratch memory at each call, and from 32 MiB glibc maps fresh pages for that.
         return InferenceLimits(min(usable_cores(), _MOST_INFERENCE_THREADS), divided_bytes=10 << 20)
 
-    @wide
     def fuses_eager_ops(self) -> bool:
         # Inside a user's own `jax.jit`, a program with XLA's options cannot be called.
-        return not self.is_traced(_probe())
+        return tracing.is_top_level()
 
     def connect(self, host: str, port: int, count: int, index: int, /) -> None:
         cluster.connect(host, port, count, index)

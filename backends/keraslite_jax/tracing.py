@@ -58,3 +58,18 @@ def fused(fn: Callable[..., R], static: Sequence[str]) -> Callable[..., R]:
         return fn(*map(jnp.asarray, operands), **params)
 
     return call
+
+
+@functools.cache
+def _trace_states() -> tuple[Callable[[], object], object]:
+    """What gives JAX's present state of tracing, and the state outside all transforms."""
+    from jax.extend.core import get_opaque_trace_state
+
+    with jax.ensure_compile_time_eval():
+        return get_opaque_trace_state, get_opaque_trace_state()
+
+
+def is_top_level() -> bool:
+    """Whether none of JAX's transforms is running."""
+    present, outermost = _trace_states()
+    return present() == outermost

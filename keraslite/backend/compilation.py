@@ -15,7 +15,7 @@ from keraslite.backend.contract import Arrays, Backend
 from keraslite.backend.contract.base import Function
 from keraslite.backend.frames import Frame, Mode, current_frame
 from keraslite.backend.interruptions import interruptible, isolated
-from keraslite.backend.packing import Layout, Slot, pack, unwrap, wrap
+from keraslite.backend.packing import Layout, pack, unwrap, wrap
 from keraslite.backend.phase import current_phase, member_turn, sampling
 from keraslite.backend.selection import active
 from keraslite.backend.snapshots import Snapshot
@@ -32,7 +32,6 @@ MAX_KEPT_BYTES = 2 << 30
 MAX_TRACES_A_SIGNATURE = 4
 # Roughly what a trace holds beside the backend's program.
 _TRACE_BYTES = 1 << 14
-_ONE_TENSOR = Layout(tree.split(((0,), {}))[1], (Slot(),))
 
 
 class CheckFailed(RuntimeError):
@@ -64,10 +63,6 @@ def _prepare(leaf: Any) -> Any:
 
 
 def _pack_arguments(args: Any, kwargs: Any) -> tuple[list[Tensor], Layout]:
-    # For one row, walking the arguments costs as much as a layer.
-    x = args[0] if len(args) == 1 and not kwargs else None
-    if type(x) is Tensor and x._keras_mask is None and x.logits is None:
-        return [x], _ONE_TENSOR
     return pack((args, kwargs), prepare=_prepare)
 
 
@@ -153,12 +148,13 @@ class _Trace:
 
     def run(self, backend: Backend, tensors: list[Tensor], from_zero: bool) -> Proposal | None:
         """None if the run read rows of a table that have been edited since the trace was made."""
-        state = committed_arrays(self._reads, backend, len(self._writes))
+        state = committed_arrays(self._reads, backend, len(self._writes)) if self._reads else []
         if from_zero:
             for position, variable in enumerate(self._writes):
                 if variable is not ALL_PASSED:
                     state[position] = np.zeros(variable.shape, variable.dtype)
-        outputs = wrap(self._executable(state + unwrap(tensors)))
+        state += [x.raw if x.backend is backend else x.host() for x in tensors]
+        outputs = [Tensor(array, backend) for array in self._executable(state)]
         writes = dict(zip(self._writes, outputs, strict=False))
         for table in self.snapshot.tables.values():
             marks = writes.pop(table.marks, None)

@@ -16,6 +16,9 @@ class Slot(NamedTuple):
     activation: tuple[str, int | None] | None = None
 
 
+_PLAIN = Slot()
+
+
 class Layout(NamedTuple):
     """All of a nested value but its tensors."""
 
@@ -25,13 +28,13 @@ class Layout(NamedTuple):
     def fill(self, tensors: Iterable[Tensor]) -> Any:
         """The nested value, taking from `tensors` as many as it needs."""
         supply = iter(tensors)
-        return tree.join(
-            self.structure,
-            [_restore(leaf, supply) if type(leaf) is Slot else leaf for leaf in self.leaves],
-        )
+        leaves = [next(supply) if x is _PLAIN else _restore(x, supply) for x in self.leaves]
+        return tree.join(self.structure, leaves)
 
 
-def _restore(slot: Slot, supply: Iterator[Tensor]) -> Tensor:
+def _restore(slot: object, supply: Iterator[Tensor]) -> object:
+    if not isinstance(slot, Slot):
+        return slot
     tensor = next(supply)
     if slot.masked or slot.activation:
         tensor = tensor.with_mask(next(supply) if slot.masked else None)
@@ -44,10 +47,16 @@ def pack(
 ) -> tuple[list[Tensor], Layout]:
     """Split a nested value into its tensors, with their masks and logits, and the rest."""
     leaves, structure = tree.split(value)
-    leaves = list(map(prepare, leaves)) if prepare else leaves
     tensors: list[Tensor] = []
     for position, leaf in enumerate(leaves):
-        if is_array(leaf):
+        # This runs at each call of compiled code, where most leaves are such tensors.
+        if type(leaf) is Tensor and leaf._keras_mask is None and leaf.logits is None:
+            tensors.append(leaf)
+            leaves[position] = _PLAIN
+        elif leaf is not None:
+            leaf = leaves[position] = prepare(leaf) if prepare else leaf
+            if not is_array(leaf):
+                continue
             tensor = as_tensor(leaf)
             mask, logits = (tensor._keras_mask, tensor.logits) if attachments else (None, None)
             tensors.append(tensor)

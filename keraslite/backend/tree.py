@@ -6,9 +6,11 @@ from typing import Any, TypeAlias
 # None for a leaf; otherwise the container's type, its keys, and the structures of its items.
 Structure: TypeAlias = tuple[Any, tuple[Any, ...], tuple[Any, ...]] | None
 
+_CONTAINERS = (list, tuple, dict)
+
 
 def is_nested(value: object) -> bool:
-    return isinstance(value, list | tuple | dict)
+    return isinstance(value, _CONTAINERS)
 
 
 def split(tree: Any) -> tuple[list[Any], Structure]:
@@ -18,12 +20,25 @@ def split(tree: Any) -> tuple[list[Any], Structure]:
 
 
 def _describe(node: Any, leaves: list[Any]) -> Structure:
+    kind: type
+    keys: tuple[Any, ...]
+    items: Iterable[Any]
     if isinstance(node, (list, tuple)):
-        return type(node), (), tuple([_describe(item, leaves) for item in node])
-    if isinstance(node, dict):
-        return dict, tuple(node), tuple([_describe(node[key], leaves) for key in sorted(node)])
-    leaves.append(node)
-    return None
+        kind, keys, items = type(node), (), node
+    elif isinstance(node, dict):
+        kind, keys, items = dict, tuple(node), map(node.__getitem__, sorted(node))
+    else:
+        leaves.append(node)
+        return None
+    children: list[Structure] = []
+    # Here and in `_build`, a call for each leaf would take most of the time.
+    for item in items:
+        if isinstance(item, _CONTAINERS):
+            children.append(_describe(item, leaves))
+        else:
+            leaves.append(item)
+            children.append(None)
+    return kind, keys, tuple(children)
 
 
 def join(structure: Structure, leaves: Iterable[Any]) -> Any:
@@ -34,11 +49,11 @@ def _build(structure: Structure, leaves: Iterator[Any]) -> Any:
     if structure is None:
         return next(leaves)
     kind, keys, children = structure
-    items = [_build(child, leaves) for child in children]
+    items = [_build(child, leaves) if child else next(leaves) for child in children]
     if kind is dict:
         by_key = dict(zip(sorted(keys), items, strict=True))
         return {key: by_key[key] for key in keys}
-    return kind(*items) if hasattr(kind, "_fields") else kind(items)
+    return kind(*items) if kind is not tuple and hasattr(kind, "_fields") else kind(items)
 
 
 def flatten(tree: Any) -> list[Any]:
@@ -52,5 +67,7 @@ def pack_sequence_as(template: Any, leaves: Iterable[Any]) -> Any:
 def map_structure(fn: Callable[..., Any], first: Any, *others: Any) -> Any:
     """`fn` of corresponding leaves, nested like `first`."""
     leaves, structure = split(first)
+    if not others:
+        return join(structure, [fn(leaf) for leaf in leaves])
     columns = zip(leaves, *map(flatten, others), strict=True)
     return join(structure, [fn(*column) for column in columns])

@@ -1,6 +1,7 @@
 """Objects that report when their attributes are set, and finding what they hold."""
 
 import dis
+import functools
 import inspect
 import itertools
 import threading
@@ -144,12 +145,14 @@ def attributes(owner: Watched) -> list[tuple[str, Any]]:
     return [
         (name, value)
         for name, value in list(vars(owner).items())
-        if type(value) not in PLAIN_TYPES and not _is_record(owner, name)
+        if type(value) not in PLAIN_TYPES and name not in _records(owner._keras_unwatched)
     ]
 
 
-def _is_record(owner: Watched, name: str) -> bool:
-    return name == "_keras_edits" or (name in owner._keras_unwatched and name.startswith("_"))
+@functools.cache
+def _records(unwatched: frozenset[str]) -> frozenset[str]:
+    """The attributes that are keraslite's own records, given a class's `_keras_unwatched`."""
+    return frozenset({"_keras_edits", *(name for name in unwatched if name.startswith("_"))})
 
 
 def members(owner: Watched, kind: Any) -> Iterator[Any]:
@@ -162,7 +165,8 @@ def _held(owner: Watched, kind: Any) -> list[tuple[str, Any]]:
     """The `attributes` that are a `kind` or a container, picked out with no Python loop."""
     state = vars(owner).copy()
     may_hold = map(isinstance, state.values(), itertools.repeat((kind, *CONTAINERS)))
-    return [x for x in itertools.compress(state.items(), may_hold) if not _is_record(owner, x[0])]
+    records = _records(owner._keras_unwatched)
+    return [x for x in itertools.compress(state.items(), may_hold) if x[0] not in records]
 
 
 def items_of(container: Collection[Any]) -> list[Any]:

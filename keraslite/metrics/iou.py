@@ -10,6 +10,14 @@ from keraslite.backend.tensor import Tensor, as_tensor, primitive
 from keraslite.losses import targets
 from keraslite.losses.weighting import weigh
 from keraslite.metrics.metric import TOTALS, Metric
+from keraslite.ops.fusing import fused
+
+
+@fused
+def _mean_iou(matrix: Tensor, ids: Tensor) -> Tensor:
+    hits = matrix[ids, ids]
+    unions = (ops.sum(matrix, 0) + ops.sum(matrix, 1))[ids] - hits
+    return ops.divide_no_nan(ops.sum(ops.divide_no_nan(hits, unions)), ops.sum(unions > 0))
 
 
 class IoU(Metric):
@@ -78,10 +86,7 @@ class IoU(Metric):
         self.total_cm.assign_add(ops.reshape(added, (count, count)))
 
     def result(self) -> Tensor:
-        matrix, ids = self.total_cm.read(), self.target_class_ids
-        hits = matrix[ids, ids]
-        unions = (ops.sum(matrix, 0) + ops.sum(matrix, 1))[ids] - hits
-        mean = ops.divide_no_nan(ops.sum(ops.divide_no_nan(hits, unions)), ops.sum(unions > 0))
+        mean = _mean_iou(self.total_cm.read(), as_tensor(self.target_class_ids))
         return self._reported(mean) if "float" in self.dtype else as_tensor(mean, float)
 
 

@@ -14,7 +14,10 @@ from keraslite.losses.custom import custom_pair
 from keraslite.losses.loss import FunctionHolder, is_nested
 from keraslite.losses.weighting import weigh
 from keraslite.metrics.metric import TOTALS, Metric, widened
+from keraslite.ops.fusing import fused
 from keraslite.serialization import registry
+
+_quotient = fused(ops.divide_no_nan)
 
 
 class Sum(Metric):
@@ -65,7 +68,7 @@ class Mean(Metric):
         self.count.assign_add(count)
 
     def result(self) -> Tensor:
-        return self._reported(ops.divide_no_nan(self.total, self.count))
+        return self._reported(_quotient(self.total, self.count))
 
 
 class MeanMetricWrapper(Mean, FunctionHolder):

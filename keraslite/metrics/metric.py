@@ -25,7 +25,7 @@ from keraslite.backend.naming import unique_name
 from keraslite.backend.tensor import Tensor, as_tensor, is_array
 from keraslite.backend.tracebacks import filtered
 from keraslite.backend.user_code import built_in_arguments
-from keraslite.backend.variables import Variable, transaction
+from keraslite.backend.variables import Variable, commit, transaction
 from keraslite.backend.watching import members
 from keraslite.hints import Tensors
 from keraslite.losses import targets
@@ -206,11 +206,13 @@ class Metric(CheckedOptions):
 
     def _own_variables(self) -> list[Variable]:
         """The state. A Variable that was given as an option belongs to whoever gave it."""
+        own = dict.fromkeys(self._added)
+        if not (others := [x for x in members(self, Variable) if x not in own]):
+            return list(own)
         names = {*built_in_arguments(type(self)), *getattr(self, "_option_names", ())}
         options = tree.flatten([self._keras_arguments, [vars(self).get(name) for name in names]])
         given = set(map(id, options))
-        held = [variable for variable in members(self, Variable) if id(variable) not in given]
-        return list(dict.fromkeys([*self._added, *held]))
+        return list(own | dict.fromkeys(x for x in others if id(x) not in given))
 
     @property
     @copied
@@ -230,8 +232,7 @@ class Metric(CheckedOptions):
     @_atomic
     def reset_state(self) -> None:
         """Forget all batches."""
-        for variable in self._own_variables():
-            variable.assign(np.zeros(variable.shape, variable.read().dtype))
+        commit({x: Tensor(np.zeros(x.shape, x.dtype)) for x in self._own_variables()})
         for metric in members(self, Metric):
             metric.reset_state()
 

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from contextvars import copy_context
 from dataclasses import dataclass
 from typing import Any, ParamSpec, TypeVar
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from keraslite.backend import tree
 from keraslite.backend.compilation import Compiled
-from keraslite.backend.frames import current_frame
+from keraslite.backend.frames import Mode, current_frame, mode
 from keraslite.backend.selection import active
 from keraslite.backend.tensor import HasValue, Tensor, as_tensor, is_array
 from keraslite.ops.routines import is_traced
@@ -45,7 +46,7 @@ def fused(function: Callable[P, R]) -> Callable[P, R]:
     Each new shape, and each new value of an argument that is no tensor, compiles again.
     """
 
-    def run(call: _Call, tensors: list[Tensor]) -> R:
+    def run(call: _Call, *tensors: Tensor) -> R:
         supply = iter(tensors)
         leaves = [next(supply) if leaf is ... else leaf for leaf in call.leaves]
         args, kwargs = tree.join(call.structure, leaves)
@@ -53,20 +54,27 @@ def fused(function: Callable[P, R]) -> Callable[P, R]:
 
     compiled = Compiled(run)
 
+    def outside_frame(call: _Call, tensors: list[Tensor]) -> Any:
+        # A pure function has no use for an eager frame, such as that of a metric's update.
+        current_frame.set(None)
+        return compiled(call, *tensors)
+
     @functools.wraps(function)
     def dispatch(*args: P.args, **kwargs: P.kwargs) -> R:
-        if current_frame.get() is not None or not active().fuses_eager_ops():
+        if mode() is not Mode.EAGER or not active().fuses_eager_ops():
             return function(*args, **kwargs)
         leaves, structure = tree.split((args, kwargs))
-        if len(leaves) > _MOST_LEAVES or not all(
-            isinstance(leaf, _SETTINGS) or _is_tensor(leaf) for leaf in leaves
-        ):
+        tensors = []
+        for position, leaf in enumerate(leaves):
+            if type(leaf) is Tensor or _is_tensor(leaf):
+                tensors.append(as_tensor(leaf))
+                leaves[position] = ...
+            elif not isinstance(leaf, _SETTINGS):
+                return function(*args, **kwargs)
+        if not tensors or len(leaves) > _MOST_LEAVES or any(map(is_traced, tensors)):
             return function(*args, **kwargs)
-        tensors = [as_tensor(leaf) for leaf in leaves if _is_tensor(leaf)]
-        if not tensors or any(map(is_traced, tensors)):
-            return function(*args, **kwargs)
-        rest = tuple(... if _is_tensor(leaf) else leaf for leaf in leaves)
-        result: R = compiled(_Call(structure, rest, tuple(map(type, rest))), tensors)
+        call = _Call(structure, tuple(leaves), tuple(map(type, leaves)))
+        result: R = copy_context().run(outside_frame, call, tensors)
         return result
 
     return dispatch

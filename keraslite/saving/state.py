@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 _NUMBER = re.compile(r"_\d+$")
 _TRAINING_GROUPS = ("optimizer_variables", "metrics_variables")
+_GROUPS = ("trainable_variables", "non_trainable_variables", *_TRAINING_GROUPS)
 
 
 def _keras_paths(model: "Model", slots: list[Variable]) -> dict[Variable, str]:
@@ -38,16 +39,14 @@ def _keras_paths(model: "Model", slots: list[Variable]) -> dict[Variable, str]:
 
 def _by_path(model: "Model") -> dict[str, dict[str, Variable]]:
     """Each group's Variables. A path that comes again gets a number, as a default name does."""
-    optimizer = model.optimizer
-    groups = {
-        "trainable_variables": model.trainable_variables,
-        "non_trainable_variables": model.non_trainable_variables,
-        "optimizer_variables": [] if optimizer is None else optimizer.variables,
-        "metrics_variables": model.metrics_variables,
-    }
-    renamed = _keras_paths(model, groups["optimizer_variables"])
+    trained = dict.fromkeys(model.trainable_variables)
+    others = [variable for variable in model.variables if variable not in trained]
+    slots = [] if model.optimizer is None else model.optimizer.variables
+    renamed = _keras_paths(model, slots)
     found: dict[str, dict[str, Variable]] = {}
-    for group, variables in groups.items():
+    for group, variables in zip(
+        _GROUPS, (trained, others, slots, model.metrics_variables), strict=True
+    ):
         named, repeats = found.setdefault(group, {}), Counter[str]()
         for variable in variables:
             path = stem = renamed.get(variable, variable.path)
@@ -110,10 +109,8 @@ def set_state_tree(self: "Model", state_tree: Mapping[str, Nested]) -> None:
         state_tree: What `get_state_tree` gave, or any part of it. Paths hold the names of layers
             and models, so give those names to move a state between models.
     """
-    if unknown := state_tree.keys() - _by_path(self).keys():
-        raise ValueError(
-            f"A state tree has the keys {[*_by_path(self)]}; received {sorted(unknown)}."
-        )
+    if unknown := state_tree.keys() - _GROUPS:
+        raise ValueError(f"A state tree has the keys {[*_GROUPS]}; received {sorted(unknown)}.")
     # A model that has not been trained yet has no slots and no metrics to take the values.
     if any(map(state_tree.get, _TRAINING_GROUPS)):
         self._keras_engine.build_for_training()
