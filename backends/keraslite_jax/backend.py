@@ -117,9 +117,8 @@ def _cast(x: Array, *, dtype: Any) -> Array:
 
 def _concatenate(*xs: Array, axis: int) -> Array:
     joined = lax.concatenate(xs, axis)
-    # XLA would compute the planes of an image again within each plane that is made from them.
-    are_planes = axis == joined.ndim - 1 and len(xs) == joined.shape[axis] >= 3
-    return products.materialized(joined) if are_planes else joined
+    # XLA would compute each part, and each part's gradient, again for every later join that has it.
+    return products.materialized(joined) if isinstance(joined, jax.core.Tracer) else joined
 
 
 def _take(x: Array, indices: Array) -> Array:

@@ -1,6 +1,7 @@
 """Sums, also those that undo a broadcast, kept from the shapes on which XLA is slow on a CPU."""
 
 import functools
+import itertools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -8,11 +9,13 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from keraslite.backend.contract import Array, Shape
+from keraslite.backend.contract import Array, Arrays, Shape
 from keraslite_jax import products, tracing
 from keraslite_jax.accumulation import in_float32, is_half
 
-_MOST_UNROLLED_ROWS = 64
+_MOST_UNROLLED_ROWS, _MOST_FOLDS = 64, 8
+# A smaller array stays in a core's cache, where writing it out costs little.
+_SMALLEST_FOLDED = 1 << 19
 # Summing longer rows over the leading axes takes XLA up to a hundred times as long as a product.
 _LONGEST_SUMMED_ROW = 1 << 13
 # What XLA fuses into a sum runs one row at a time.
@@ -26,7 +29,12 @@ def total(x: Array, axes: Shape) -> Array:
             flat = x.reshape(-1, math.prod(rest))
             return products.held_back(jnp.ones(len(flat), x.dtype) @ flat).reshape(rest)
         if x.ndim > 3 and axes == tuple(range(1, x.ndim - 1)):
-            return _over_space(x, axes)
+            return _folded(x, axes, 1, x.shape[1] if x.shape[1] <= _MOST_UNROLLED_ROWS else 1)
+        if x.ndim > 2 and axes == tuple(range(x.ndim - 1)) and x.size >= _SMALLEST_FOLDED:
+            # On several devices, parts of the batch would have to be gathered.
+            ways = itertools.product(range(1, _MOST_FOLDS + 1), axes[products.divided.value :])
+            parts, axis = max((parts, axis) for parts, axis in ways if x.shape[axis] % parts == 0)
+            return _folded(x, axes, axis, parts)
         if x.ndim > 3 and axes == (*range(1, x.ndim - 2), x.ndim - 1):  # Groups of channels.
             channels = total(x.reshape(*x.shape[:-2], -1), axes[:-1])
             return products.held_back(channels).reshape(len(x), *x.shape[-2:]).sum(-1)
@@ -79,14 +87,16 @@ def _gathered_back(shape: Shape, x: Array, g: Array) -> tuple[Array]:
 _repeated.defvjp(lambda x, shape: (_repeated(x, shape), x), _gathered_back)
 
 
-@functools.partial(jax.custom_jvp, nondiff_argnums=(1,))
-def _over_space(x: Array, axes: Shape) -> Array:
-    """XLA would hand this sum, with all that feeds it, to a library that is slow at it."""
-    if x.shape[1] <= _MOST_UNROLLED_ROWS:
-        x = sum(jnp.split(x, x.shape[1], axis=1))
-    return jnp.sum(products.materialized(x), axes)
+@functools.partial(jax.custom_jvp, nondiff_argnums=(1, 2, 3))
+def _folded(x: Array, axes: Shape, axis: int, parts: int) -> Array:
+    """The sum over `axes`, after `parts` equal parts of `axis` were added to each other.
+
+    XLA hands a sum to a library, which either needs `x` written out whole, or computes it slowly.
+    Adding the parts is an elementwise pass, which computes `x` on the way and writes little.
+    """
+    return jnp.sum(products.materialized(sum(jnp.split(x, parts, axis))), axes)
 
 
-@_over_space.defjvp
-def _(axes: Shape, primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
-    return _over_space(primals[0], axes), jnp.sum(tangents[0], axes)
+@_folded.defjvp
+def _(axes: Shape, axis: int, parts: int, primals: Arrays, tangents: Arrays) -> tuple[Array, Array]:
+    return _folded(primals[0], axes, axis, parts), jnp.sum(tangents[0], axes)

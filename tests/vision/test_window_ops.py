@@ -109,6 +109,9 @@ def conv_case(inputs, kernel, strides, dilation, padding, groups=1):
         conv_case((2, 7, 4), (2, 2, 6), (2,), (2,), ((1, 0),), groups=2),
         conv_case((1, 5, 4, 3), (2, 3, 1, 3), (2, 1), (1, 1), ((0, 1), (1, 1)), groups=3),
         conv_case((2, 8, 7, 3), (3, 2, 1, 3), (2, 1), (1, 2), ((2, 0), (0, 0)), groups=3),
+        # Lines long enough to be cut in pieces, with some left over and with none.
+        conv_case((2, 139, 2), (3, 1, 2), (2,), (1,), ((1, 0),), groups=2),
+        conv_case((1, 3, 80, 2), (2, 2, 1, 4), (1, 1), (1, 2), ((0, 0), (1, 1)), groups=2),
         conv_case((1, 3, 4, 3, 2), (2, 2, 1, 2, 3), (1, 1, 2), (1, 2, 1), ((0, 0),) * 3),
         conv_case((2, 9, 8, 6), (3, 2, 6, 3), (3, 2), (1, 1), ((1, 2), (3, 0))),
         conv_case((2, 9, 12), (3, 12, 2), (1,), (2,), ((2, 2),)),

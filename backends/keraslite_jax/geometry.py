@@ -1,0 +1,50 @@
+"""What the CPU's forms of convolution share: how a window moves, and how gradients attach."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+from jax import lax
+
+from keraslite.backend.contract import Array, Shape
+from keraslite.backend.contract.shapes import Margins
+from keraslite_jax import products, tracing
+from keraslite_jax.pooling import taps
+
+
+class Geometry(NamedTuple):
+    """How a window moves over an input of this spatial shape, once that is padded."""
+
+    space: Shape
+    window: Shape
+    strides: Shape
+    dilation: Shape
+    padding: Margins
+
+    def taps(self, x: Array) -> list[Array]:
+        return taps(
+            products.held_back(padded(x, self.padding)), self.window, self.strides, self.dilation
+        )
+
+    def undoing(self, y: Array) -> "Geometry":
+        """At a stride of 1, the geometry over the output `y` that gives the input's shape."""
+        reaches = ((size - 1) * rate for size, rate in zip(self.window, self.dilation, strict=True))
+        padding = tuple((n - a, n - b) for n, (a, b) in zip(reaches, self.padding, strict=True))
+        return self._replace(space=y.shape[1:-1], padding=padding)
+
+
+def padded(x: Array, margins: Iterable[tuple[int, int]]) -> Array:
+    """Zeros around the spatial axes. A negative margin cuts instead."""
+    widths = [(before, after, 0) for before, after in ((0, 0), *margins, (0, 0))]
+    return lax.pad(x, np.zeros((), x.dtype), widths)
+
+
+def flipped(kernel: Array) -> Array:
+    return lax.rev(kernel, range(kernel.ndim - 2))
+
+
+def define_gradient(function: Any, backward: Any) -> None:
+    function.defvjp(
+        lambda geometry, *operands: (function(geometry, *operands), operands),
+        tracing.uncached(backward),
+    )
