@@ -53,7 +53,7 @@ def _max_pool(x: Array, window: Shape, strides: Shape) -> Array:
 def _with_winners(x: Array, window: Shape, strides: Shape) -> tuple[Array, Any]:
     """The pooled values, and the place of each in its window. See `extrema` for why not `==`."""
     best, *others = taps(x, window, strides, (1,) * len(window))
-    winners = jnp.zeros(best.shape, np.min_scalar_type(len(others)))
+    winners = jnp.zeros(best.shape, np.min_scalar_type(math.prod(window)))
     for place, tap in enumerate(others, 1):
         winners, best = jnp.where(tap > best, place, winners), jnp.maximum(best, tap)
     # An empty array carries the input's shape to the backward pass.
@@ -62,20 +62,29 @@ def _with_winners(x: Array, window: Shape, strides: Shape) -> tuple[Array, Any]:
 
 @tracing.uncached
 def _to_winners(window: Shape, strides: Shape, saved: Any, g: Array) -> tuple[Array]:
-    (winners, empty), g = saved, products.materialized(g)
-    x = jax.ShapeDtypeStruct((len(g), *empty.shape[1:]), g.dtype)
-    if window != strides:
-        shares = [jnp.where(winners == place, g, 0) for place in range(math.prod(window))]
-        spread = jax.linear_transpose(lambda x: taps(x, window, strides, (1,) * len(window)), x)
-        return (spread(shares)[0],)
-    # Windows that lie side by side are a reshape, and their gradient is then a single pass.
-    inner = tuple(range(2, 2 * len(window) + 1, 2))
+    """Each element's gradient in one pass, over the input seen as cells of one stride each."""
+    (winners, empty), rank = saved, len(window)
+    # How many windows overlap a cell, along each axis.
+    reach = tuple(math.ceil(size / step) for size, step in zip(window, strides, strict=True))
+    margins, ones = [(0, 0), *((n - 1, n - 1) for n in reach), (0, 0)], (1,) * rank
+    all_winners, all_g = (
+        taps(products.materialized(jnp.pad(x, margins)), reach, ones, ones) for x in (winners, g)
+    )
+    # Past the window's end is a place that never wins.
     places = np.arange(math.prod(window), dtype=winners.dtype).reshape(window)
-    places = np.expand_dims(places, (0, *(axis - 1 for axis in inner), -1))
-    tiles = jnp.where(jnp.expand_dims(winners, inner) == places, jnp.expand_dims(g, inner), 0)
-    covered = [count * size for count, size in zip(g.shape[1:-1], window, strict=True)]
-    whole = tiles.reshape(len(g), *covered, g.shape[-1])
-    return (jnp.pad(whole, [(0, a - b) for a, b in zip(x.shape, whole.shape, strict=True)]),)
+    spare = [(0, -size % step) for size, step in zip(window, strides, strict=True)]
+    places = np.pad(places, spare, constant_values=places.size)
+    inner, shares = tuple(range(2, 2 * rank + 1, 2)), []
+    for cell, won, slope in zip(np.ndindex(reach), all_winners[::-1], all_g[::-1], strict=True):
+        own = places[tuple(slice(i * n, (i + 1) * n) for i, n in zip(cell, strides, strict=True))]
+        own = np.expand_dims(own, (0, *(axis - 1 for axis in inner), -1))
+        shares.append(
+            jnp.where(jnp.expand_dims(won, inner) == own, jnp.expand_dims(slope, inner), 0)
+        )
+    covered = [count * step for count, step in zip(all_g[0].shape[1:-1], strides, strict=True)]
+    whole = functools.reduce(jnp.add, shares).reshape(len(g), *covered, g.shape[-1])
+    rest = [(0, size - count, 0) for size, count in zip(empty.shape[1:-1], covered, strict=True)]
+    return (lax.pad(whole, np.zeros((), g.dtype), [(0, 0, 0), *rest, (0, 0, 0)]),)
 
 
 _max_pool.defvjp(_with_winners, _to_winners)

@@ -126,6 +126,8 @@ def conv_case(inputs, kernel, strides, dilation, padding, groups=1):
             "conv",
         ),
         ("max_pool", [(2, 5, 7, 2)], {"window": (2, 3), "strides": (2, 3)}, "reduce_window"),
+        ("max_pool", [(2, 8, 9, 2)], {"window": (3, 5), "strides": (2, 2)}, "reduce_window"),
+        ("max_pool", [(2, 9, 7, 2)], {"window": (2, 3), "strides": (4, 1)}, "reduce_window"),
         ("max_pool", [(2, 6, 2)], {"window": (3,), "strides": (1,)}, "reduce_window"),
     ],
 )
