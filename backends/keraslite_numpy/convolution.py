@@ -128,7 +128,9 @@ def _conv(x: Value, kernel: Value, *, strides: Shape, dilation: Shape, groups: i
         pairs = zip(regions, _tap_weights(kernel), strict=True)
         products = (apply("multiply", cut(x, region), weights) for region, weights in pairs)
         return functools.reduce(functools.partial(apply, "add"), products)
-    patches = apply("patches", x, window=window, strides=strides, dilation=dilation)
+    # A window of one element that misses none has the input itself for its patches.
+    geometry = {"window": window, "strides": strides, "dilation": dilation}
+    patches = x if max(*window, *strides) == 1 else apply("patches", x, **geometry)
     places = patches.shape[: len(window) + 1]
     rows, area = math.prod(places), math.prod(window)
     if groups == 1:

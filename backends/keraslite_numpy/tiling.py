@@ -5,6 +5,7 @@ node, whose body is the same operations on one tile. In a network with no statis
 batch, the forward and backward passes together form one region.
 """
 
+import functools
 import graphlib
 import heapq
 import math
@@ -26,6 +27,7 @@ from keraslite_numpy.graph import (
     item,
     map_blocks,
     placeholder,
+    rewritten,
 )
 from keraslite_numpy.splitting import (
     is_partial,
@@ -105,6 +107,33 @@ class _RegionFinder:
                 latest[x] = min(latest.get(x, wanted), wanted)
         return stages
 
+    def regathered(self) -> Block:
+        """The block, with each stage making its own patches and padded copies.
+
+        They are larger than their source, so keeping them for a gradient costs more than making
+        them again in cache.
+        """
+        stages, renamed = self._stages(), dict[Node, Value]()
+
+        @functools.cache
+        def remade(x: Node, stage: int) -> Node | None:
+            if x not in self.splits or stages[x] == stage or len(x.inputs) != 1:
+                return None
+            (source,), is_copy = x.inputs, x.op in ("patches", "assemble")
+            if not isinstance(source, Node) or not (is_copy or OPS[x.op].view):
+                return None
+            if not (base := remade(source, stage)) and not is_copy:
+                return None
+            return Node(x.op, x, [base or renamed.get(source, source)], **x.params)
+
+        def rule(node: Node, operands: list[Value]) -> Node:
+            for position in self.splits.get(node, ()):
+                if isinstance(x := node.inputs[position], Node):
+                    operands[position] = remade(x, stages[node]) or operands[position]
+            return Node(node.op, node, operands, **node.params)
+
+        return rewritten(self.block, rule, renamed)
+
     def groups(self) -> list[list[Node]]:
         """Splittable nodes of one stage that are connected tile to tile."""
         stages = self._stages()
@@ -159,7 +188,7 @@ def tile(block: Block) -> tuple[Block, int]:
         threads = 1
 
     def rewrite(block: Block) -> Block:
-        finder = _RegionFinder(block)
+        finder = _RegionFinder(_RegionFinder(block).regathered())
         return _Rewriter(finder, finder.regions(threads), rewrite).block()
 
     return rewrite(block), threads
