@@ -6,11 +6,11 @@ import math
 import numpy as np
 
 from keraslite.backend.contract import Shape
-from keraslite.backend.contract.shapes import Margins
+from keraslite.backend.contract.shapes import Margins, window_positions
 from keraslite_numpy.backward import multiplied
+from keraslite_numpy.depthwise import Axis
 from keraslite_numpy.graph import Value, apply, custom_gradient
 from keraslite_numpy.movement import cut, pad
-from keraslite_numpy.windows import taps
 
 # With more filters to a channel, the patches of a gradient take longer than folding it.
 _MOST_FILTERS_A_CHANNEL = 8
@@ -30,13 +30,6 @@ def _grouped_kernel(kernel: Value, groups: int) -> Value:
     """The kernel as one matrix a group: (groups, window * depth, filters // groups)."""
     rows = math.prod(kernel.shape[:-1])
     return _permute(_reshape(kernel, rows, groups, kernel.shape[-1] // groups), 1, 0, 2)
-
-
-def _tap_weights(kernel: Value) -> list[Value]:
-    """A depthwise kernel as one vector of channels for each place in the window."""
-    count, channels = math.prod(kernel.shape[:-1]), kernel.shape[-1]
-    table = _reshape(kernel, count, channels)
-    return [cut(table, ((tap, 0), (tap + 1, channels), (1, 1))) for tap in range(count)]
 
 
 def _padded(x: Value, padding: Margins) -> Value:
@@ -60,6 +53,8 @@ def conv(
     x: Value, kernel: Value, *, strides: Shape, dilation: Shape, padding: Margins, groups: int
 ) -> Value:
     *window, depth, filters = kernel.shape
+    if depth == 1 < groups == filters:
+        return _depthwise(x, kernel, strides, dilation, padding)
     plain = functools.partial(_conv, strides=strides, dilation=dilation, groups=groups)
     is_narrowing = 0 < _FEWEST_CHANNELS_A_FILTER * filters <= depth and 0 not in x.shape
     if is_narrowing and groups == max(strides) == 1 < max(window):
@@ -80,6 +75,14 @@ def conv(
         return [spread, _reshape(slopes, *kernel.shape)]
 
     return custom_gradient(forward, backward, [x, kernel])[0]
+
+
+def _depthwise(x: Value, kernel: Value, strides: Shape, dilation: Shape, padding: Margins) -> Value:
+    space, (*window, _, channels) = x.shape[1:-1], kernel.shape
+    padded = tuple(size + sum(margins) for size, margins in zip(space, padding, strict=True))
+    places = window_positions(padded, tuple(window), strides, dilation)
+    moves = map(Axis, space, places, window, strides, dilation, (before for before, _ in padding))
+    return apply("depthwise", x, _reshape(kernel, 1, *window, channels), moves=tuple(moves))
 
 
 def _conv_by_folding(x: Value, kernel: Value, dilation: Shape, padding: Margins) -> Value:
@@ -123,11 +126,6 @@ def _spread(
 
 def _conv(x: Value, kernel: Value, *, strides: Shape, dilation: Shape, groups: int) -> Value:
     window, depth, filters = kernel.shape[:-2], kernel.shape[-2], kernel.shape[-1]
-    if depth == 1 and filters == groups > 1:
-        regions = taps(x.shape, window, strides, dilation)
-        pairs = zip(regions, _tap_weights(kernel), strict=True)
-        products = (apply("multiply", cut(x, region), weights) for region, weights in pairs)
-        return functools.reduce(functools.partial(apply, "add"), products)
     # A window of one element that misses none has the input itself for its patches.
     geometry = {"window": window, "strides": strides, "dilation": dilation}
     patches = x if max(*window, *strides) == 1 else apply("patches", x, **geometry)

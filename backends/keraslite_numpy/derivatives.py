@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from keraslite.backend.contract import DType, is_float
+from keraslite_numpy.depthwise import spread
 from keraslite_numpy.graph import Node, Value, apply
 from keraslite_numpy.movement import Region, cut
 
@@ -214,6 +215,14 @@ RULES: dict[str, tuple[Rule | None, ...]] = {
     ),
     "patches": (lambda g, z, x: apply("fold", g, space=x.shape[1:-1], **z.params),),
     "fold": (_fold,),
+    "depthwise": (
+        lambda g, z, x, kernel: spread(g, kernel, **z.params),
+        lambda g, z, x, kernel: apply("depthwise_slopes", x, g, **z.params),
+    ),
+    "depthwise_slopes": (
+        lambda g, z, x, y: spread(y, g, **z.params),
+        lambda g, z, x, y: apply("depthwise", x, g, **z.params),
+    ),
 }
 
 

@@ -43,6 +43,15 @@ def _with_long_rows(x: Value, shape: Shape, converted: Converter) -> Value:
     return converted("copy", x, Spec(longer, x.dtype))
 
 
+def _is_cap(condition: Value, limit: Value, x: Value) -> bool:
+    """Whether a `where` of these is `limit` where `x` reaches it, as in ReLU6."""
+    if not isinstance(condition, Node) or isinstance(limit, Node) or limit.shape:
+        return False
+    # At a limit of 0 or NaN, a minimum would give another sign of zero, or another value.
+    compared = condition.op, *map(identity_of, condition.inputs)
+    return compared == ("less_equal", identity_of(limit), identity_of(x)) and bool(limit > 0)
+
+
 def _lowered(node: Node, operands: list[Value], converted: Converter) -> Value | None:
     if "blocks" in node.params:
         return Node(node.op, node, operands, **map_blocks(lower, node.params))
@@ -51,6 +60,9 @@ def _lowered(node: Node, operands: list[Value], converted: Converter) -> Value |
     op = node.op
     if op == "where" and is_uniformly(operands[2], 0):
         op, operands = "keep", [operands[1], operands[0]]
+    elif op == "where" and _is_cap(*operands):
+        # Against a scalar, NumPy finds minima one element at a time.
+        op, operands = "minimum", [operands[2], np.full(node.shape[-1], operands[1])]
     if op in ("where", "copy", "cast"):
         return Node(op, node, operands, **node.params)
     if math.prod(node.shape) > _LARGEST_SMALL:

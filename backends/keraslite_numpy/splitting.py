@@ -25,7 +25,7 @@ def split_operands(node: Node) -> set[int] | None:
     alike = {
         i for i, x in enumerate(inputs) if len(x.shape) == len(node.shape) and x.shape[0] == rows
     }
-    if OPS[op].elementwise or op == "broadcast_to":
+    if OPS[op].elementwise or op in ("broadcast_to", "depthwise", "depthwise_slopes"):
         return alike
     if op == "matmul":
         return {0} if len(node.shape) == 2 else {0, 1}

@@ -54,6 +54,9 @@ def _microseconds(node: Node) -> float:
         return 0
     if _is_product(node):
         return 2 * math.prod(node.inputs[0].shape) * node.shape[-1] / _FLOPS
+    if node.op in ("depthwise", "depthwise_slopes"):
+        products = math.prod(axis.outputs * axis.taps for axis in node.params["moves"])
+        return node.shape[0] * products * node.shape[-1] * node.dtype.itemsize / _BYTES
     if node.op == "random_mask":
         return 20 * size_of(node) / _BYTES
     return max(map(size_of, [node] if node.op == "take" else [node, *node.inputs])) / _BYTES

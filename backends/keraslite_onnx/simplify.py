@@ -1,6 +1,7 @@
 """Removing work that a trained model does not need, and finding the forms that runtimes fuse."""
 
 import math
+import operator
 
 import numpy as np
 
@@ -121,11 +122,8 @@ class Simplifier(Mover):
 
     def _where(self, node: Node, condition: Node, a: Node, b: Node) -> Node | None:
         """A ceiling, as in relu6."""
-        if condition.op == "less_equal" and condition.operands[0] is a and scalar(a) is not None:
-            compared = condition.operands[1]
-            is_below_relu = b.op == "relu" and b.operands[0] is compared and (scalar(a) or 0) > 0
-            if compared is b or is_below_relu:
-                return self._minimum(node, b, a)
+        if condition.op == "less_equal" and all(map(operator.is_, condition.operands, (a, b))):
+            return self._minimum(node, b, a)
         return None
 
     def _minimum(self, node: Node, x: Node, high: Node) -> Node | None:

@@ -72,7 +72,8 @@ def gelu(x: Any, approximate: bool = True) -> Tensor:
 def relu6(x: Any) -> Tensor:
     """min(max(x, 0), 6)."""
     (x,) = promote(x, at_least=1)
-    return where(x >= 6, 6, relu(x))
+    positive = relu(x)
+    return where(positive >= 6, 6, positive)
 
 
 @operation

@@ -169,3 +169,11 @@ def test_a_second_cast_skips_only_a_cast_that_changes_nothing(source, middle):
     param = graph.placeholder(x)
     casts = graph.body_of(simplify.simplify(graph.Block([param], [twice(param)])))
     assert len(casts) == (1 if np.can_cast(source, middle) else 2)
+
+
+@pytest.mark.parametrize("limit", [6.0, 0.0, -1.0, np.nan, np.inf])
+@pytest.mark.parametrize("rows", [1, 5000])
+def test_a_cap_keeps_nan_and_the_sign_of_zero(limit, rows):
+    x = np.tile(np.float32([np.nan, -np.inf, -0.0, 0.0, 5.0, 6.0, 7.0, np.inf]), (rows, 1))
+    capped = keraslite.jit(lambda x: ops.where(x >= limit, limit, x))(x)
+    assert capped.numpy().tobytes() == np.where(x >= limit, np.float32(limit), x).tobytes()

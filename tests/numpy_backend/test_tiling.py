@@ -32,6 +32,19 @@ NETWORKS = {
             layers.Flatten(),
         ],
     ),
+    "inverted residual": (
+        (7, 6, 2),
+        lambda: [
+            layers.Conv2D(6, 1, use_bias=False),
+            layers.BatchNormalization(),
+            layers.ReLU(0.5),
+            layers.DepthwiseConv2D(3, 2, "same"),
+            layers.BatchNormalization(),
+            layers.Conv2D(6, 3, padding="same"),
+            layers.BatchNormalization(),
+            layers.Flatten(),
+        ],
+    ),
     "attention": (
         (4, 6),
         lambda: [

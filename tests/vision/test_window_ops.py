@@ -4,7 +4,7 @@ import jax
 import keras
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 import keraslite
@@ -96,6 +96,39 @@ def penalty_gradient(function, *operands):
     argnums = tuple(range(len(operands)))
     second = jax.grad(lambda *xs: (slope(*xs) ** 2).sum(), argnums)
     return function(*operands), slope(*operands), *second(*operands)
+
+
+@examples(40)
+@example([(3, 1, 54)], "valid", 120, False)  # A line of several long rows.
+@given(
+    st.lists(st.tuples(*[st.integers(1, 4)] * 3), min_size=1, max_size=3),
+    st.sampled_from(["valid", "same"]),
+    st.sampled_from([2, 3, 256]),
+    st.booleans(),
+)
+def test_depthwise_convolution_and_two_orders_of_gradient_are_xlas(axes, padding, depth, dilates):
+    (window, steps, spare), rank = zip(*axes, strict=True), len(axes)
+    strides, dilation = ((1,) * rank, steps) if dilates else (steps, (1,) * rank)
+    space = [(size - 1) * rate + n for size, rate, n in zip(window, dilation, spare, strict=True)]
+    operands = floats(2, *space, depth) / 4, floats(*window, depth, 1) / 4
+
+    def ours(x, kernel):
+        return ops.depthwise_conv(x, kernel, strides, padding, dilation_rate=dilation)
+
+    def xlas(x, kernel):
+        layout = [f"{a}{'DHW'[:rank]}{b}" for a, b in (("N", "C"), ("", "OI"), ("N", "C"))]
+        arguments = strides, padding.upper(), None, dilation, tuple(layout), depth
+        return jax.lax.conv_general_dilated(x, kernel, *arguments)
+
+    def results(convolve, grad, sin, *operands):
+        slopes = grad(lambda *xs: sin(convolve(*xs)).sum(), (0, 1))
+        second = grad(lambda *xs: sum((slope**2).sum() for slope in slopes(*xs)), (0, 1))
+        return convolve(*operands), *slopes(*operands), *second(*operands)
+
+    got = keraslite.jit(lambda *xs: results(ours, ops.grad, ops.sin, *xs))(*operands)
+    wanted = jax.jit(lambda *xs: results(xlas, jax.grad, jax.numpy.sin, *xs))(*operands)
+    for a, b in zip(got, wanted, strict=True):
+        np.testing.assert_allclose(a.numpy(), b, rtol=1e-4, atol=1e-4 * np.abs(b).max())
 
 
 def conv_case(inputs, kernel, strides, dilation, padding, groups=1):
