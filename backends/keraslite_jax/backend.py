@@ -245,7 +245,7 @@ class JaxBackend(JaxExtras, Backend):
     argsort = _op(extrema.argsort, "axis")
     cumsum = _op(lambda x, axis: lax.cumsum(x, axis))
 
-    reshape = _op(products.reshape)
+    reshape = _op(lambda x, shape: lax.reshape(x, shape))
     transpose = _op(lambda x, axes: lax.transpose(x, axes))
     broadcast_to = _op(sums.broadcast_to)
     flip = _op(lambda x, axes: lax.rev(x, axes))

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from keraslite.backend.contract import Array, Shape
+from keraslite.backend.contract import Array
 from keraslite_jax import tracing
 
 _SMALLEST_MATERIALIZED = 1 << 14
@@ -50,12 +50,6 @@ def laid_out(x: Array) -> Array:
 def transposed(x: Array) -> Array:
     """`x.mT` as a pass of its own. Fused with what computes `x`, it is not vectorized."""
     return laid_out(held_back(x).mT)
-
-
-def reshape(x: Array, shape: Shape) -> Array:
-    # Fused through a flattening, a bias is looked up by a remainder, and nothing is vectorized.
-    flattens = x.ndim > 2 and len(shape) == 2 and shape[-1] > x.shape[-1]
-    return lax.reshape(materialized(x) if flattens else x, shape)
 
 
 def rows(x: Array) -> Array:

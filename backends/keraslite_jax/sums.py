@@ -18,8 +18,6 @@ _MOST_UNROLLED_ROWS, _MOST_FOLDS = 64, 8
 _SMALLEST_FOLDED = 1 << 19
 # Summing longer rows over the leading axes takes XLA up to a hundred times as long as a product.
 _LONGEST_SUMMED_ROW = 1 << 13
-# What XLA fuses into a sum runs one row at a time.
-_SHORTEST_FUSED_ROW = 8
 
 
 def total(x: Array, axes: Shape) -> Array:
@@ -38,8 +36,6 @@ def total(x: Array, axes: Shape) -> Array:
         if x.ndim > 3 and axes == (*range(1, x.ndim - 2), x.ndim - 1):  # Groups of channels.
             channels = total(x.reshape(*x.shape[:-2], -1), axes[:-1])
             return products.held_back(channels).reshape(len(x), *x.shape[-2:]).sum(-1)
-        if x.shape[-1] < _SHORTEST_FUSED_ROW:
-            x = products.materialized(x)
     return jnp.sum(x, axes, promote_integers=False)
 
 

@@ -1,7 +1,6 @@
 """Rewriting a traced program into a cheaper one that gives the same values."""
 
 import functools
-from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
@@ -10,8 +9,6 @@ import numpy as np
 from keraslite_numpy.graph import Block, Node, Value, body_of, map_blocks
 from keraslite_numpy.movement import regions_of
 
-# BLAS is slower on a transposed matrix, so one that serves many time steps is laid out once.
-_FEWEST_USES_TO_COPY = 4
 _IDLE_IF_ALIKE = ("identity", "stop_gradient", "reshape", "broadcast_to", "slice", "cast")
 
 
@@ -27,11 +24,7 @@ def simplify(block: Block) -> Block:
     def rename(x: Value) -> Value:
         return renamed[x] if isinstance(x, Node) else x
 
-    body = body_of(block)
-    right_sides = Counter(
-        x for node in body if node.op == "matmul" for x in node.inputs[1:] if isinstance(x, Node)
-    )
-    for node in body:
+    for node in body_of(block):
         if node.op == "input":
             raise TypeError("A compiled function used a tensor that escaped from another one.")
         operands = [rename(x) for x in node.inputs]
@@ -45,8 +38,6 @@ def simplify(block: Block) -> Block:
             if key not in known:
                 known[key] = Node(node.op, node, operands, **node.params)
             renamed[node] = known[key]
-        if node.op == "transpose" and right_sides[node] >= _FEWEST_USES_TO_COPY:
-            renamed[node] = Node("copy", node, [renamed[node]])
     return Block(block.params, [rename(x) for x in block.outputs])
 
 
