@@ -19,7 +19,6 @@ IMAGE_NETWORKS = {
     "convnext": ("ConvNeXtTiny", "convnext_tiny"),
     "densenet": ("DenseNet121", "densenet121"),
 }
-# The others were never tuned on.
 STANDARD = ("resnet50", "mobilenet", "encoder")
 NAMES = (*STANDARD, *(name for name in IMAGE_NETWORKS if name not in STANDARD))
 
