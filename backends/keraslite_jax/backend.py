@@ -35,7 +35,6 @@ from keraslite_jax.extras import JaxExtras
 
 # Each thread holds the temporary arrays of a step.
 _MOST_INFERENCE_THREADS = 4
-_VECTOR = 16
 _INVERSE_INDEX_STEP = np.uint32(pow(int(bits.INDEX_STEP), -1, 2**32))
 
 
@@ -126,7 +125,7 @@ def _take(x: Array, indices: Array) -> Array:
         return jnp.zeros((*indices.shape, *x.shape[1:]), x.dtype)
     # Fused into the gather, each index would be computed again for each element of its row.
     indices = products.held_back(indices)
-    if x.ndim < 2 or x.shape[-1] < _VECTOR:
+    if x.ndim < 2 or x.shape[-1] < products.VECTOR:
         return jnp.take(x, indices, axis=0, mode="clip")
     # A gather of long rows is vectorized only while nothing is fused with it.
     table = products.materialized(x) if indices.size >= len(x) else x

@@ -96,7 +96,8 @@ class _CpuProgram:
         # Inference runs on several threads at once, and in parts that need little memory.
         if not (is_small or self._is_inference) and jax.device_count() == 1:
             self._workspace = Workspace(program)
-        wanted = options.for_program(is_small, self._is_inference)
+        is_tiny = is_small and jaxprs.largest_factor(program) <= _LARGEST_SERIAL_ARRAY
+        wanted = options.for_program(is_small, self._is_inference, is_tiny)
         began = time.perf_counter()
         compiled = _compile(traced, arrays, self._workspace.specs, wanted)
         if time.perf_counter() - began > _SLOW_SECONDS:

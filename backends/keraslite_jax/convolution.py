@@ -25,7 +25,6 @@ from keraslite_jax.products import laid_out, rows
 
 # The kernel is slow on windows of fewer numbers than this; a fused sum of products is not.
 _SMALLEST_NATIVE_WINDOW = 32
-_VECTOR = 16
 
 
 def _native(
@@ -82,7 +81,7 @@ def _correlated(geometry: Geometry, x: Array, kernel: Array) -> Array:
     planes = (part for tap in geometry.taps(x) for part in jnp.split(tap, x.shape[-1], -1))
     filters = kernel.shape[-1]
     # Filters past the last whole vector would be summed one at a time.
-    spare = -filters % _VECTOR if filters > _VECTOR else 0
+    spare = -filters % products.VECTOR if filters > products.VECTOR else 0
     weights = products.held_back(jnp.pad(rows(kernel), ((0, 0), (0, spare)))).astype(wide)
     terms = (a.astype(wide) * b for a, b in zip(planes, weights, strict=True))
     return products.held_back(functools.reduce(jnp.add, terms).astype(x.dtype))[..., :filters]

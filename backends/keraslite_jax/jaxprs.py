@@ -7,8 +7,9 @@ from typing import Any
 
 from keraslite_jax.accumulation import is_half
 
+_PRODUCTS = ("dot_general", "conv_general_dilated")
 # XLA stores the operands and results of these. It may fuse all else into its users.
-_UNFUSED = ("dot_general", "conv_general_dilated", "optimization_barrier")
+_UNFUSED = (*_PRODUCTS, "optimization_barrier")
 # These make no pass over the whole of their results.
 _NO_PASS = ("while", "scan", "dynamic_update_slice", "broadcast_in_dim")
 
@@ -36,6 +37,12 @@ def largest_pass(program: Any) -> int:
     """The most elements that one operation computes."""
     passes = (x for x in _equations(program) if x.primitive.name not in _NO_PASS)
     return max((_size(result) for x in passes for result in x.outvars), default=0)
+
+
+def largest_factor(program: Any) -> int:
+    """The most elements in an operand of a matrix product or a convolution."""
+    products = (x for x in _equations(program) if x.primitive.name in _PRODUCTS)
+    return max((_size(operand) for x in products for operand in x.invars), default=0)
 
 
 def _is_unfused(equation: Any) -> bool:

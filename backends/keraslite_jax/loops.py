@@ -11,6 +11,8 @@ from jax import lax
 from keraslite.backend.contract import Array, Arrays, Body
 from keraslite_jax import products
 
+_LARGEST_FLATTENED = 1 << 14
+
 _overwrites: ContextVar[bool] = ContextVar("overwrites", default=False)
 
 
@@ -74,14 +76,28 @@ def scan(body: Body, carry: Arrays, xs: Arrays, *, reverse: bool) -> tuple[Array
     return carry, [buffers[home] for home in homes]
 
 
+def _as_carried(x: Array) -> Array:
+    """Flat if its rows are shorter than a vector, as a classifier's kernel's often are.
+
+    Its update is then vectorized. That costs a copy at each step, which only a small array repays.
+    """
+    has_short_rows = x.ndim > 1 and x.shape[-1] < products.VECTOR
+    return x.ravel() if has_short_rows and x.size <= _LARGEST_FLATTENED and products.on_cpu() else x
+
+
 def loop(body: Body, carry: Arrays, xs: Arrays, start: Array, stop: Array) -> tuple[Arrays, Arrays]:
     step, stacked = _traced_once(body, carry, xs)
 
-    def advance(state: tuple[Array, Arrays, Arrays]) -> tuple[Array, Arrays, Arrays]:
-        index, carry, buffers = state
-        carry, outputs = step(carry, [_row(x, index) for x in xs])
-        return index + 1, carry, [_with_row(*x, index) for x in zip(buffers, outputs, strict=True)]
+    def shaped(arrays: Arrays) -> Arrays:
+        return [x.reshape(first.shape) for x, first in zip(arrays, carry, strict=True)]
 
-    zeros = [jnp.zeros(y.shape, y.dtype) for y in stacked]
+    def advance(state: tuple[Array, Arrays, Arrays]) -> tuple[Array, Arrays, Arrays]:
+        index, carried, buffers = state
+        carried, outputs = step(shaped(carried), [_row(x, index) for x in xs])
+        buffers = [_with_row(*x, index) for x in zip(buffers, outputs, strict=True)]
+        return index + 1, list(map(_as_carried, carried)), buffers
+
+    first = start, list(map(_as_carried, carry)), [jnp.zeros(y.shape, y.dtype) for y in stacked]
     # `lax.fori_loop` would keep a trace of its condition for every model's shapes.
-    return lax.while_loop(lambda state: state[0] < stop, advance, (start, carry, zeros))[1:]
+    _, carried, buffers = lax.while_loop(lambda state: state[0] < stop, advance, first)
+    return shaped(carried), buffers

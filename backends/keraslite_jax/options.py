@@ -19,11 +19,14 @@ _MAY_USE_EIGEN = (platform.system(), platform.machine()) == ("Linux", "x86_64")
 _is_accepted: dict[tuple[str, str | int | bool], bool] = {}
 
 
-def for_program(is_small: bool, is_inference: bool) -> Options:
+def for_program(is_small: bool, is_inference: bool, is_tiny: bool = False) -> Options:
+    """In a small program every result is small. In a tiny one, so are the factors of products."""
     # Leaving the first out keeps `materialized` effective until after fusion, as in JAX 0.11.
     skipped = ["cse_barrier_expander", *["cpu-parallel-task-assigner"] * is_small]
     # Inference keeps each core busy with batches of its own, and there Eigen's products are faster.
-    uses_eigen = _MAY_USE_EIGEN and is_inference and not is_small
+    # So are small products, once Eigen is kept from looking for other threads.
+    is_serial = _MAY_USE_EIGEN and is_tiny
+    uses_eigen = is_serial or (_MAY_USE_EIGEN and is_inference and not is_small)
     kinds = ["REDUCE"] if uses_eigen else ["INDIVIDUAL_DOT", "REDUCE"]
     is_hurried = jax.config.values.get("jax_disable_most_optimizations")
     return {
@@ -38,6 +41,7 @@ def for_program(is_small: bool, is_inference: bool) -> Options:
         # Without it, a weight that is read and then updated in place is copied at every step.
         "xla_cpu_copy_insertion_use_region_analysis": True,
         "xla_disable_hlo_passes": ",".join(skipped),
+        **({"xla_cpu_multi_thread_eigen": False} if is_serial else {}),
     }
 
 

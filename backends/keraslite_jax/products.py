@@ -9,6 +9,8 @@ from jax import lax
 from keraslite.backend.contract import Array
 from keraslite_jax import tracing
 
+# The float32 numbers in the widest vector.
+VECTOR = 16
 _SMALLEST_MATERIALIZED = 1 << 14
 # XLA makes one kernel of a loop that moves fewer than 1,024 bytes, and fails on a barrier there.
 _FEWEST_HELD_BYTES = 1024

@@ -76,20 +76,28 @@ def test_only_the_options_that_xla_refuses_are_left_out(unknown, given_options, 
 
 
 @pytest.mark.parametrize(
-    ("method", "rows", "uses_eigen"),
-    [("compile_inference", 1024, True), ("compile_inference", 2, False), ("compile", 1024, False)],
+    ("method", "rows", "depth", "library"),
+    [
+        ("compile_inference", 1024, 64, "Eigen"),
+        ("compile_inference", 2, 1024, "YNNPACK"),
+        ("compile", 1024, 64, "YNNPACK"),
+        ("compile", 2, 64, "serial Eigen"),
+    ],
 )
-def test_large_inference_multiplies_with_eigen(method, rows, uses_eigen, monkeypatch):
+def test_large_inference_and_tiny_programs_use_eigen(method, rows, depth, library, monkeypatch):
     wanted, for_program, backend = [], options.for_program, selection.active()
     monkeypatch.setattr(options, "_MAY_USE_EIGEN", True)
     monkeypatch.setattr(options, "for_program", lambda *x: wanted.append(for_program(*x)) or {})
 
     def product(arrays):
-        return backend.cond(np.True_, lambda: [backend.matmul(*arrays)], lambda: arrays[:1])
+        return backend.cond(
+            np.True_, lambda: [backend.matmul(*arrays)], lambda: [arrays[0][:, :64]]
+        )
 
-    (result,) = getattr(backend, method)(product)([np.ones((rows, 64)), np.ones((64, 64))])
-    assert_allclose(result, 64)
-    assert ("DOT" not in wanted[0]["xla_cpu_experimental_ynn_fusion_type"]) == uses_eigen
+    (result,) = getattr(backend, method)(product)([np.ones((rows, depth)), np.ones((depth, 64))])
+    assert_allclose(result, depth)
+    assert ("DOT" in wanted[0]["xla_cpu_experimental_ynn_fusion_type"]) == (library == "YNNPACK")
+    assert ("xla_cpu_multi_thread_eigen" in wanted[0]) == (library == "serial Eigen")
 
 
 def test_a_second_run_may_read_the_persistent_compilation_cache(tmp_path):
