@@ -186,7 +186,9 @@ def _jax_actions(keras: Any, model: Any, x: Any, y: Any, batch: int) -> dict[str
 def _optimizer_actions(keras: Any, x: Any, y: Any, batch: int, width: int) -> dict[str, Any]:
     made = keras.optimizers
     averaged = _mlp(keras, x.shape[1], width, optimizer=made.Adam(use_ema=True))
-    swapping = {"validation_split": 0.25, "callbacks": [keras.callbacks.SwapEMAWeights()]}
+    # Keras's own callback ends in an error on JAX, so there the weights are only averaged.
+    callbacks = [keras.callbacks.SwapEMAWeights()] if keras.__name__ == "keraslite" else []
+    swapping = {"validation_split": 0.25, "callbacks": callbacks}
     return {"fit, SwapEMAWeights": lambda: averaged.fit(x, y, batch, verbose=0, **swapping)} | {
         f"fit, {type(optimizer).__name__}": functools.partial(
             _mlp(keras, x.shape[1], width, optimizer=optimizer).fit, x, y, batch, verbose=0
