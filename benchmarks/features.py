@@ -186,10 +186,14 @@ def _jax_actions(keras: Any, model: Any, x: Any, y: Any, batch: int) -> dict[str
 def _optimizer_actions(keras: Any, x: Any, y: Any, batch: int, width: int) -> dict[str, Any]:
     made = keras.optimizers
     averaged = _mlp(keras, x.shape[1], width, optimizer=made.Adam(use_ema=True))
-    # Keras's own callback ends in an error on JAX, so there the weights are only averaged.
-    callbacks = [keras.callbacks.SwapEMAWeights()] if keras.__name__ == "keraslite" else []
-    swapping = {"validation_split": 0.25, "callbacks": callbacks}
-    return {"fit, SwapEMAWeights": lambda: averaged.fit(x, y, batch, verbose=0, **swapping)} | {
+
+    def swapping() -> None:
+        # After a `fit`, Keras's weights share their averages' buffers, and its next step fails.
+        averaged.set_weights(averaged.get_weights())
+        callbacks = [keras.callbacks.SwapEMAWeights()]
+        averaged.fit(x, y, batch, verbose=0, callbacks=callbacks, validation_split=0.25)
+
+    return {"fit, SwapEMAWeights": swapping} | {
         f"fit, {type(optimizer).__name__}": functools.partial(
             _mlp(keras, x.shape[1], width, optimizer=optimizer).fit, x, y, batch, verbose=0
         )
