@@ -82,14 +82,15 @@ def _as_carried(x: Array) -> Array:
     Its update is then vectorized. That costs a copy at each step, which only a small array repays.
     """
     has_short_rows = x.ndim > 1 and x.shape[-1] < products.VECTOR
-    return x.ravel() if has_short_rows and x.size <= _LARGEST_FLATTENED and products.on_cpu() else x
+    gains = has_short_rows and x.size <= _LARGEST_FLATTENED and products.on_cpu()
+    return lax.reshape(x, (x.size,)) if gains else x
 
 
 def loop(body: Body, carry: Arrays, xs: Arrays, start: Array, stop: Array) -> tuple[Arrays, Arrays]:
     step, stacked = _traced_once(body, carry, xs)
 
     def shaped(arrays: Arrays) -> Arrays:
-        return [x.reshape(first.shape) for x, first in zip(arrays, carry, strict=True)]
+        return [lax.reshape(x, first.shape) for x, first in zip(arrays, carry, strict=True)]
 
     def advance(state: tuple[Array, Arrays, Arrays]) -> tuple[Array, Arrays, Arrays]:
         index, carried, buffers = state
