@@ -13,8 +13,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from keraslite.backend.contract import Array, Shape
-from keraslite_jax.geometry import Geometry, define_gradient, flipped, padded
+from keraslite.backend.contract import Array
+from keraslite_jax.geometry import Geometry, define_gradient, flipped, padded, strided
 from keraslite_jax.products import held_back, rows
 
 # A pass has one term for each place along the last spatial axis, so longer lines are cut in pieces.
@@ -58,7 +58,7 @@ def _kernel_gradient(geometry: Geometry, x: Array, g: Array) -> Array:
         starts = (0, *(place * rate for place, rate in zip(row, dilation, strict=False)))
         lines = jnp.zeros((*g.shape[:-2], window[-1], channels), g.dtype)
         for place in range(count):
-            under = _strided(
+            under = strided(
                 x,
                 (*starts, place * strides[-1], 0),
                 lines.shape,
@@ -68,11 +68,6 @@ def _kernel_gradient(geometry: Geometry, x: Array, g: Array) -> Array:
         flat = (math.prod(g.shape[:-2]), window[-1] * channels)
         sums.append(held_back(lines).reshape(flat).sum(0))
     return jnp.stack(sums)
-
-
-def _strided(x: Array, starts: Shape, shape: Shape, steps: Shape) -> Array:
-    stops = [a + (n - 1) * step + 1 for a, n, step in zip(starts, shape, steps, strict=True)]
-    return lax.slice(x, starts, stops, steps)
 
 
 def _in_pieces(geometry: Geometry, x: Array, g: Array) -> Array:

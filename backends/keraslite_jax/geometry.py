@@ -1,5 +1,6 @@
-"""What the CPU's forms of convolution share: how a window moves, and how gradients attach."""
+"""What the CPU's convolution and pooling share: how a window moves, and how gradients attach."""
 
+import operator
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -7,9 +8,8 @@ import numpy as np
 from jax import lax
 
 from keraslite.backend.contract import Array, Shape
-from keraslite.backend.contract.shapes import Margins
+from keraslite.backend.contract.shapes import Margins, window_positions
 from keraslite_jax import products, tracing
-from keraslite_jax.pooling import taps
 
 
 class Geometry(NamedTuple):
@@ -31,6 +31,21 @@ class Geometry(NamedTuple):
         reaches = ((size - 1) * rate for size, rate in zip(self.window, self.dilation, strict=True))
         padding = tuple((n - a, n - b) for n, (a, b) in zip(reaches, self.padding, strict=True))
         return self._replace(space=y.shape[1:-1], padding=padding)
+
+
+def taps(x: Array, window: Shape, strides: Shape, dilation: Shape) -> list[Array]:
+    """For each place in the window, the slice of `x` that it passes over."""
+    shape = (len(x), *window_positions(x.shape[1:-1], window, strides, dilation), x.shape[-1])
+    return [
+        strided(x, (0, *map(operator.mul, tap, dilation), 0), shape, (1, *strides, 1))
+        for tap in np.ndindex(window)
+    ]
+
+
+def strided(x: Array, starts: Shape, shape: Shape, steps: Shape) -> Array:
+    """The slice of `x` that has this `shape`."""
+    stops = [a + (n - 1) * step + 1 for a, n, step in zip(starts, shape, steps, strict=True)]
+    return lax.slice(x, starts, stops, steps)
 
 
 def padded(x: Array, margins: Iterable[tuple[int, int]]) -> Array:

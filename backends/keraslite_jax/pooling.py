@@ -10,24 +10,9 @@ import numpy as np
 from jax import lax
 
 from keraslite.backend.contract import Array, Shape
-from keraslite.backend.contract.shapes import window_positions
 from keraslite_jax import extrema, products, tracing
 from keraslite_jax.accumulation import in_float32
-
-
-def taps(x: Array, window: Shape, strides: Shape, dilation: Shape) -> list[Array]:
-    """For each place in the window, the slice of `x` that it passes over."""
-    positions = window_positions(x.shape[1:-1], window, strides, dilation)
-    slices = []
-    for tap in np.ndindex(window):
-        starts = [offset * rate for offset, rate in zip(tap, dilation, strict=True)]
-        stops = [
-            a + (n - 1) * step + 1 for a, n, step in zip(starts, positions, strides, strict=True)
-        ]
-        slices.append(
-            lax.slice(x, (0, *starts, 0), (len(x), *stops, x.shape[-1]), (1, *strides, 1))
-        )
-    return slices
+from keraslite_jax.geometry import padded, taps
 
 
 def max_pool(x: Array, *, window: Shape, strides: Shape) -> Array:
@@ -66,9 +51,9 @@ def _to_winners(window: Shape, strides: Shape, saved: Any, g: Array) -> tuple[Ar
     (winners, empty), rank = saved, len(window)
     # How many windows overlap a cell, along each axis.
     reach = tuple(math.ceil(size / step) for size, step in zip(window, strides, strict=True))
-    margins, ones = [(0, 0), *((n - 1, n - 1) for n in reach), (0, 0)], (1,) * rank
+    margins, ones = [(n - 1, n - 1) for n in reach], (1,) * rank
     all_winners, all_g = (
-        taps(products.materialized(jnp.pad(x, margins)), reach, ones, ones) for x in (winners, g)
+        taps(products.materialized(padded(x, margins)), reach, ones, ones) for x in (winners, g)
     )
     # Past the window's end is a place that never wins.
     places = np.arange(math.prod(window), dtype=winners.dtype).reshape(window)
@@ -83,8 +68,8 @@ def _to_winners(window: Shape, strides: Shape, saved: Any, g: Array) -> tuple[Ar
         )
     covered = [count * step for count, step in zip(all_g[0].shape[1:-1], strides, strict=True)]
     whole = functools.reduce(jnp.add, shares).reshape(len(g), *covered, g.shape[-1])
-    rest = [(0, size - count, 0) for size, count in zip(empty.shape[1:-1], covered, strict=True)]
-    return (lax.pad(whole, np.zeros((), g.dtype), [(0, 0, 0), *rest, (0, 0, 0)]),)
+    rest = [(0, size - count) for size, count in zip(empty.shape[1:-1], covered, strict=True)]
+    return (padded(whole, rest),)
 
 
 _max_pool.defvjp(_with_winners, _to_winners)

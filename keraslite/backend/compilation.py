@@ -153,8 +153,7 @@ class _Trace:
             for position, variable in enumerate(self._writes):
                 if variable is not ALL_PASSED:
                     state[position] = np.zeros(variable.shape, variable.dtype)
-        state += [x.raw if x.backend is backend else x.host() for x in tensors]
-        outputs = [Tensor(array, backend) for array in self._executable(state)]
+        outputs = wrap(self._executable(state + unwrap(tensors)))
         writes = dict(zip(self._writes, outputs, strict=False))
         for table in self.snapshot.tables.values():
             marks = writes.pop(table.marks, None)
