@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from keraslite.backend import rows, tree
+
 ROOT = Path(__file__).resolve().parents[1]
 SHARED = ROOT.parent / "shared"
 BACKENDS = os.environ.get("KERASLITE_TEST_BACKENDS", "numpy,jax").split(",")
@@ -41,3 +43,9 @@ def run_python(*args, check=True, cwd=ROOT, **environment):
     )
     assert not check or result.returncode == 0, result.stdout + result.stderr
     return result
+
+
+def footprint(step, data):
+    """The row proof's result for the rows that `data` has."""
+    count = next(x.shape[0] for x in tree.flatten(data) if x is not None)
+    return rows.Prover(step).footprint(data, count)

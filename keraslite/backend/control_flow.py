@@ -16,6 +16,7 @@ from keraslite.backend.operators import OPERATIONS
 from keraslite.backend.packing import Layout, numbers_to_tensors, pack, unwrap, wrap
 from keraslite.backend.selection import active
 from keraslite.backend.tensor import Tensor, as_tensor, filled, promote
+from keraslite.backend.transcripts import transcribed
 from keraslite.backend.variables import Variable, commit
 
 Step = Callable[[Any, Any], tuple[Any, Any]]
@@ -81,7 +82,8 @@ def _staged_branch(choose: Callable[..., Arrays], condition: Tensor, then: Any, 
             return unwrap([*tensors, *(variable.read() for variable in written)])
 
     if mode() is Mode.ABSTRACT:
-        outputs = [*map(Tensor, specs), *(Tensor(variable.read().spec) for variable in written)]
+        outputs = [*map(Tensor, transcribed("cond", [condition], specs))]
+        outputs += [Tensor(variable.read().spec) for variable in written]
     else:
         outputs = wrap(choose(*unwrap([condition]), lambda: run(then), lambda: run(else_)))
     commit(dict(zip(written, outputs[len(specs) :], strict=True)))
@@ -107,9 +109,9 @@ def _common_result(*results: tuple[list[Any], tree.Structure]) -> tuple[list[Spe
                 "With a traced condition, both branches must return the same shapes; "
                 f"one gives {shapes[0]} and the other {shapes[1]}."
             )
-        merged = [
-            None if a is None else promote(a, b)[0] for a, b in zip(first, second, strict=True)
-        ]
+        pairs = [None if a is None else promote(a, b) for a, b in zip(first, second, strict=True)]
+    transcribed("branches", [x for pair in pairs if pair for x in pair])
+    merged = [pair and pair[0] for pair in pairs]
     tensors, layout = pack(tree.join(structure, merged), attachments=False)
     return [tensor.spec for tensor in tensors], layout
 
@@ -152,12 +154,14 @@ class _Loop:
             observe("scan", self.xs, {}, None)
 
     def scan(self, reverse: bool) -> tuple[Any, Any]:
+        transcribed("scan", (), reverse=reverse)
         if mode() is Mode.EAGER or identical(self.length, 0):
             rows = range(self.length)
             return self._run_eagerly(rows[::-1] if reverse else rows)
         return self._stage(lambda *operands: active().scan(*operands, reverse=reverse))
 
     def between(self, start: Tensor, stop: Tensor) -> tuple[Any, Any]:
+        transcribed("loop", [start, stop])
         if mode() is Mode.EAGER:
             return self._run_eagerly(range(int(start), int(stop)))
         return self._stage(lambda *operands: active().loop(*operands, *unwrap([start, stop])))
@@ -179,8 +183,10 @@ class _Loop:
     def _probe(self) -> tuple[list[Variable], list[Spec]]:
         """The Variables that a step assigns, and the shapes of its outputs."""
         with Frame(Mode.ABSTRACT) as frame:
-            row = [Tensor(Spec(x.shape[1:], x.dtype)) for x in self.xs]
-            _, outputs = self._advance([Tensor(x.spec) for x in self.carry], row)
+            carry = transcribed("carry", self.carry, [x.spec for x in self.carry])
+            row = transcribed("row", self.xs, [Spec(x.shape[1:], x.dtype) for x in self.xs])
+            advanced, outputs = self._advance([*map(Tensor, carry)], [*map(Tensor, row)])
+        transcribed("advanced", [*advanced, *outputs])
         return list(frame.writes), [output.spec for output in outputs]
 
     def _stacked(self, spec: Spec) -> Spec:
@@ -210,8 +216,8 @@ class _Loop:
 
         state = [*(variable.read() for variable in written), *self.carry]
         if mode() is Mode.ABSTRACT:
-            state = [Tensor(tensor.spec) for tensor in state]
-            stacked = [Tensor(self._stacked(spec)) for spec in specs]
+            state = [*map(Tensor, transcribed("state", (), [x.spec for x in state]))]
+            stacked = [*map(Tensor, transcribed("stacked", (), map(self._stacked, specs)))]
         else:
             state, stacked = map(wrap, transform(body, unwrap(state), unwrap(self.xs)))
         commit(dict(zip(written, state[:count], strict=True)))

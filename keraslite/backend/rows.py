@@ -3,11 +3,14 @@
 The step runs on shapes, with a symbol for the number of rows. An axis whose size holds that symbol
 is a batch axis, and every primitive must leave it alone. The proof fails as soon as Python looks
 at the symbol, or it is used as a number, or it would have to be assumed to fit some size.
+
+Python can also tell the symbol from an integer without a look, as `type` does. So the proof counts
+for a number of rows only if a run with that plain integer has the same transcript.
 """
 
 import math
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, NoReturn
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NamedTuple, NoReturn, TypeAlias
 
 from keraslite.backend import tree
 from keraslite.backend.contract import Shape, Spec
@@ -17,7 +20,10 @@ from keraslite.backend.contract.sizes import Scope, all_known, identical, known
 from keraslite.backend.frames import Frame, Mode, observer, outside_frames
 from keraslite.backend.interruptions import isolated
 from keraslite.backend.leftovers import Attributes
-from keraslite.backend.tensor import Tensor
+from keraslite.backend.tensor import HasValue, Tensor
+from keraslite.backend.transcripts import Transcript, current_transcript, transcribed
+
+Step: TypeAlias = Callable[[Any], Any]
 
 _ALONG_AXES = frozenset(
     ["sum", "prod", "max", "min", "peak", "argmax", "argsort", "cumsum", "flip", "concatenate"]
@@ -36,27 +42,13 @@ class _RowsMayMix(BaseException):
     """Ends the proof. It is no `Exception`, so that the step's own handlers let it pass."""
 
 
-class _Recorder:
-    """An observer that lists each primitive of a run, and the small constants that it took."""
-
-    def __init__(self) -> None:
-        self.program: list[tuple[str, list[bytes]]] = []
-
-    def __call__(
-        self, name: str, operands: Sequence[Tensor], params: dict[str, Any], result: Spec | None
-    ) -> None:
-        constants = [x.host().tobytes() for x in operands if x.is_known and x.size <= 64]
-        self.program.append((name, constants))
-
-
-class _Proof(Scope, _Recorder):
+class _Proof(Scope):
     """Observes a run on a symbolic number of rows, and ends it as soon as rows could mix."""
 
     def __init__(self, example: int) -> None:
-        Scope.__init__(self)
-        _Recorder.__init__(self)
+        super().__init__()
         self.rows = self.symbol("rows", example)
-        self.bytes_a_row = 1
+        self.bytes_a_row, self.loops = 1, False
         # Kept because a bare `except`, or a library's C code, may swallow the exception.
         self.has_failed = False
 
@@ -81,9 +73,9 @@ class _Proof(Scope, _Recorder):
     ) -> None:
         if name in ("random_bits", "dropout", "tabulate"):
             self._fail()
-        super().__call__(name, operands, params, result)
         shapes = [x.shape for x in operands]
         if result is None:  # A loop, over the first axis.
+            self.loops = True
             if not all_known(shapes[0][0]):
                 self._fail()
         elif not all_known(shapes, result.shape, *params.values()):
@@ -121,45 +113,75 @@ class _Proof(Scope, _Recorder):
 
 
 @isolated
-def abstractly(step: Callable[[Any], Any], data: Any, rows: int | None = None) -> tuple[Any, Frame]:
+def abstractly(step: Step, data: Any, rows: int | None = None) -> tuple[Any, Frame]:
     """Run `step` on the shapes of `data`, perhaps with another number of rows."""
 
     def stand_in(x: Any) -> Tensor | None:
         if x is None:
             return None
-        return Tensor(Spec((x.shape[0] if rows is None else rows, *x.shape[1:]), x.dtype))
+        spec = Spec((x.shape[0] if rows is None else rows, *x.shape[1:]), x.dtype)
+        return Tensor(transcribed("data", (), [spec])[0])
 
     with outside_frames(), Frame(Mode.ABSTRACT) as frame:
         return step(tree.map_structure(stand_in, data)), frame
 
 
 @isolated
-def footprint(step: Callable[[Any], Any], data: Any) -> Footprint | None:
-    """The memory that `step` needs. None if it may mix rows, so that batches cannot be merged.
+def _transcribe(step: Step, data: Any, rows: int, observe: Any) -> tuple[Transcript, Any, Frame]:
+    current_transcript.set(transcript := Transcript())
+    observer.set(observe)
+    outputs, frame = abstractly(step, data, rows)
+    leaves, structure = tree.split(outputs)
+    tensors = [x.value for x in leaves if isinstance(x, HasValue)]
+    transcribed("outputs", tensors, structure=structure, writes=len(frame.writes))
+    transcript.close()
+    return transcript, outputs, frame
 
-    It may if it reduces over them, draws random numbers, assigns a Variable, or depends in any way
-    on how many there are.
-    """
-    # With one row, ops skip some reshapes, and so would not match the symbolic run. The batch's own
-    # size may be what the code assumes when it is given no integer, so the count differs from it.
-    count = (next(x.shape[0] for x in tree.flatten(data) if x is not None) + 1) | 1
-    real, proof = _Recorder(), _Proof(count)
-    try:
-        observer.set(real)
-        attributes = Attributes(abstractly(step, data, count)[1].watched.values())
-        observer.set(proof)
-        with proof:
-            try:
-                outputs, frame = abstractly(step, data, proof.rows)
-                sizes = [
-                    getattr(x, "shape", ())[:1] for x in tree.flatten(outputs) if x is not None
-                ]
-                has_all_rows = all(identical(size, (proof.rows,)) for size in sizes)
-            finally:
-                attributes.forget(proof)
-    except (Exception, _RowsMayMix):  # Also a step that fails, which proves nothing.
+
+class Prover:
+    """Finds the footprints of one step. It keeps its latest proof, for other numbers of rows."""
+
+    def __init__(self, step: Step) -> None:
+        self._step = step
+        self._shapes: Hashable = None
+        self._proof: tuple[Footprint, Transcript] | None = None
+
+    def footprint(self, data: Any, count: int) -> Footprint | None:
+        """The memory that the step needs on `count` such rows. None if it may mix them.
+
+        It may if it reduces over them, draws random numbers, assigns a Variable, or depends in any
+        way on how many there are.
+        """
+        leaves, structure = tree.split(data)
+        shapes = structure, *(x if x is None else (x.shape[1:], x.dtype) for x in leaves)
+        if shapes == self._shapes and self._proof is None:
+            return None
+        try:
+            real, _, frame = _transcribe(self._step, data, count, lambda *_: None)
+        except Exception:  # A step that fails proves nothing.
+            return None
+        if shapes != self._shapes:
+            proof = _prove(self._step, data, count, Attributes(frame.watched.values()))
+            self._shapes, self._proof = shapes, proof
+        if self._proof is None:
+            return None
+        footprint, symbolic = self._proof
+        return footprint if symbolic.steps(rows=count) == real.steps() else None
+
+
+@isolated
+def _prove(
+    step: Step, data: Any, example: int, attributes: Attributes
+) -> tuple[Footprint, Transcript] | None:
+    with _Proof(example) as proof:
+        try:
+            transcript, outputs, frame = _transcribe(step, data, proof.rows, proof)
+            sizes = [getattr(x, "shape", ())[:1] for x in tree.flatten(outputs) if x is not None]
+            has_all_rows = all(identical(size, (proof.rows,)) for size in sizes)
+        except (Exception, _RowsMayMix):
+            return None
+        finally:
+            attributes.forget(proof)
+    if proof.has_failed or frame.writes or not has_all_rows:
         return None
-    # The programs differ if Python told the symbol from an integer without a look, as `type` can.
-    if proof.has_failed or frame.writes or not has_all_rows or proof.program != real.program:
-        return None
-    return Footprint(proof.bytes_a_row, any(name == "scan" for name, _ in proof.program))
+    return Footprint(proof.bytes_a_row, proof.loops), transcript

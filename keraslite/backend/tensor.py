@@ -19,6 +19,7 @@ from keraslite.backend.operators import OPERATIONS, Operators
 from keraslite.backend.recipes import Recipe
 from keraslite.backend.recording import replaceable
 from keraslite.backend.selection import active
+from keraslite.backend.transcripts import transcribed
 
 
 class TracingError(TypeError):
@@ -191,6 +192,7 @@ def primitive(name: str, /, *operands: Tensor, **params: Any) -> Tensor:
     """Check a call against the contract, then run it on the active backend."""
     spec = PRIMITIVES[name](*[x.raw for x in operands], **params)
     if (current := mode()) is Mode.ABSTRACT:
+        (spec,) = transcribed(name, operands, [spec], **params)
         if observe := observer.get():
             observe(name, operands, params, spec)
         _note_recipe(spec, name, operands, params)

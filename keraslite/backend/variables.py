@@ -18,6 +18,7 @@ from keraslite.backend.interruptions import in_signal_handler, isolated, settle
 from keraslite.backend.operators import OPERATIONS
 from keraslite.backend.selection import active
 from keraslite.backend.tensor import HasValue, Tensor, as_tensor
+from keraslite.backend.transcripts import transcribed
 from keraslite.backend.watching import Watched
 
 P = ParamSpec("P")
@@ -120,7 +121,8 @@ class Variable(HasValue, Watched):
         override: Tensor | None = frame.lookup(self) if frame else None
         if frame and frame.mode is Mode.ABSTRACT:
             # With a value to look at, a branch would hide the state that its other side uses.
-            return Tensor(self._cell[0].spec)
+            given = [] if override is None else [override]
+            return Tensor(transcribed(id(self), given, [self._cell[0].spec])[0])
         if override is not None:
             return override
         backend = active()

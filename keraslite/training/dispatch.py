@@ -97,13 +97,18 @@ class Dispatcher:
         """How many steps on batches of this signature take `SECONDS_A_DISPATCH`, once known."""
         return self.known.get(("stride", shape, selection.active()))
 
-    def footprint(self, data: Triple) -> rows.Footprint | None:
-        """The step's `rows.footprint`, which is None unless batching cannot change its results."""
+    def footprint(self, data: Triple, *counts: int) -> rows.Footprint | None:
+        """None unless each row gets the same results in this batch as in those of `counts` rows."""
         if self.step.is_eager(data) or not self.step.may_merge():
             return None
         if self.step.predicts and not self.compilations:
             self._output_bytes(data)  # The true shapes build the model, and word any error.
-        return self.find(("rows", signature(data, 1)), lambda: rows.footprint(self.step, data))
+        prove = self.known.setdefault("prover", rows.Prover(self.step)).footprint
+        shape, footprint = signature(data, 1), None
+        for count in (length_of(data), *filter(None, counts)):
+            if not (footprint := self.find((shape, count), functools.partial(prove, data, count))):
+                break
+        return footprint
 
     def run(self, block: Block, start: int, count: int) -> Result:
         """Run `count` batches from `start`, or fewer but at least one if a later one would fail."""
@@ -144,7 +149,7 @@ class Dispatcher:
         count, padded = (size := length_of(data)), placement.padded_size(size)
         if count > 1 and not args and (part_rows := self._part_rows(data)):
             return self._in_parts(data, part_rows)
-        if args or padded == count or is_uneven(data) or not self.footprint(data):
+        if args or padded == count or is_uneven(data) or not self.footprint(data, padded):
             padded = count
         else:  # A few sizes serve all. Repeating a row, unlike adding zeros, fails no check.
             data = _take_rows(data, 0, padded)
@@ -176,8 +181,9 @@ class Dispatcher:
             return part_rows, max(part_rows, whole_limits * limit // footprint.bytes_a_row)
 
         key = ("parts", whole_limits, signature(data, 1), selection.active())
-        part_rows, most_whole_rows = self.find(key, choose) or (None, 0)
-        return part_rows if part_rows and most_whole_rows < length_of(data) else None
+        part_rows, most_whole_rows = self.find(key, choose) or (0, 0)
+        is_divided = part_rows and most_whole_rows < length_of(data)
+        return part_rows if is_divided and self.footprint(data, part_rows) else None
 
     def _in_parts(self, data: Triple, part_rows: int) -> Any:
         """Predict a few rows at a time, which stay in cache and need no freshly mapped memory."""

@@ -113,15 +113,16 @@ class Driver:
 
     def _merged(self) -> tuple[Source, int]:
         """The source with each so many batches as one, where neither results nor hooks can tell."""
-        source, count = self._source, 1
+        source, count, prove = self._source, 1, self._dispatcher.footprint
         if self._mode == "train" or not isinstance(source, ArraySource):
             return source, 1
         is_free = self._steps_until_needed() == UNLIMITED and not source.adapter.needs.host_stage
         is_whole = 1 < source.total == source.steps
-        if is_free and is_whole and (footprint := self._dispatcher.footprint(source.sample())):
+        if is_free and is_whole and (footprint := prove(first := source.sample())):
             limits = selection.active().inference_limits(footprint.loops)
             rows = min(limits.merged_bytes // footprint.bytes_a_row, limits.merged_rows)
             count = placement.batches_to_merge(rows, source.batch_size)
+            count = count if prove(first, *source.sizes(1, count)) else 1
         count = self._agree("merging", count)
         return source.merged(count) if count > 1 else source, count
 

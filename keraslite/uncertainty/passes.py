@@ -69,7 +69,7 @@ class Batch:
         self.salts_that_differ = None if self.noise.exists else 1
         size = self.rows
         padded = min(placement.padded_size(size), most_rows or 2**63)
-        if padded > size and self.noise.axes is not None and dispatcher.footprint(inputs):
+        if padded > size and self.noise.axes is not None and dispatcher.footprint(inputs, padded):
             size = padded  # A few sizes serve all. Repeating a row fails no check.
             inputs = map_arrays(lambda x: x[np.minimum(np.arange(size), self.rows - 1)], inputs)
         self.padded_rows = size
@@ -143,10 +143,13 @@ class Pass:
             return source
         first = source.sample()
         inputs = (first[0], None, None) if self.has_targets else first
-        if (footprint := self.engine.dispatcher("sample", SampleStep).footprint(inputs)) is None:
+        dispatcher = self.engine.dispatcher("sample", SampleStep)
+        if (footprint := dispatcher.footprint(inputs)) is None:
             return source
         fitting = _MOST_MERGED_BYTES // (footprint.bytes_a_row * source.batch_size)
-        return source.merged(min(1 << max(fitting.bit_length() - 1, 0), _MOST_MERGED_BATCHES))
+        count = min(1 << max(fitting.bit_length() - 1, 0), _MOST_MERGED_BATCHES)
+        is_proved = dispatcher.footprint(inputs, *source.sizes(1, count))
+        return source.merged(count) if is_proved else source
 
     @interruptible
     def _run(self, source: Source, feed: Feed, work: Callable[[Batch], T]) -> list[T]:

@@ -6,11 +6,10 @@ from scipy import special
 
 import keraslite
 from keraslite import ops
-from keraslite.backend import rows
 from keraslite.backend.contract import Backend
 from keraslite_numpy import NumpyBackend
 from tests.parity.running import compiled, eagerly, on_baseline
-from tests.support import run_python
+from tests.support import footprint, run_python
 
 EDGES = [0.0, -0.0, 1e-20, -1e-6, 0.5, -0.9999999, 1, -1, 1.0000002, 3e38, -3e38, np.inf, np.nan]
 ONES, IMAGE = np.ones((2, 2), "float32"), np.ones((4, 4, 3), "float32")
@@ -90,7 +89,7 @@ def test_a_backend_without_routines_computes_them_on_the_host(monkeypatch):
     ],
 )
 def test_the_row_proof_knows_the_axes_of_routines(step, shape, keeps_rows):
-    assert (rows.footprint(step, np.ones(shape, "float32")) is not None) == keeps_rows
+    assert (footprint(step, np.ones(shape, "float32")) is not None) == keeps_rows
 
 
 def test_eager_calls_tell_their_settings_and_host_data_apart(backend):

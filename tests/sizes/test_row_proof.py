@@ -15,6 +15,7 @@ from keraslite import layers, ops
 from keraslite.backend import rows, tree, trials
 from tests import layer_table
 from tests.layer_table import floats
+from tests.support import footprint
 
 X = floats(19, 4)
 
@@ -76,11 +77,54 @@ MIXING = [
 
 @pytest.mark.parametrize("function", MIXING)
 def test_a_layer_that_depends_on_the_batch_sees_the_batches_asked_for(function):
-    assert rows.footprint(function, X[:4]) is None
+    assert footprint(function, X[:5]) is None
     model = keras.Sequential([keras.Input((4,)), layers.Lambda(function)])
     expected = np.concatenate([function(ops.array(X[i : i + 4])) for i in range(0, len(X), 4)])
     assert_allclose(model.predict(X, 4, verbose=0), expected, atol=1e-5)
     assert_allclose(model.predict(X[:3], verbose=0), function(ops.array(X[:3])), atol=1e-5)
+
+
+A, B = keras.Variable(floats(4)), keras.Variable(floats(4) + 1)
+LARGE = floats(4, 100)
+
+
+def running_sum(x, reverse):
+    sums = ops.scan(
+        lambda total, row: (total + row,) * 2, x[:, 0], ops.transpose(x), reverse=reverse
+    )
+    return ops.transpose(sums[1])
+
+
+# Each differs, where `odd` holds, in one thing that a transcript must note.
+DIFFERENCES = {
+    "a primitive": lambda x, odd: ops.exp(x) if odd else ops.sin(x),
+    "a setting": lambda x, odd: ops.cumsum(x, 0 if odd else 1),
+    "a large constant": lambda x, odd: x @ (LARGE + odd),
+    "the order of operands": lambda x, odd: ops.subtract(*[x, ops.exp(x)][:: -1 if odd else 1]),
+    "the result": lambda x, odd: [ops.exp(x), ops.sin(x)][odd],
+    "a variable": lambda x, odd: x * [A.value, B.value][odd],
+    "a loop's direction": running_sum,
+    "a branch": lambda x, odd: ops.cond(A[0] > 9, *[x, -x][:: -1 if odd else 1]),
+}
+
+
+@pytest.mark.parametrize("difference", DIFFERENCES)
+# The batches asked for have 4 rows and 3. Merged they have 19, which are padded to 32.
+@pytest.mark.parametrize("count", [3, 4, 19, 32])
+def test_code_that_tells_an_integer_from_a_symbol_sees_the_batches_asked_for(difference, count):
+    def function(x):
+        return DIFFERENCES[difference](x, type(x.shape[0]) is int and x.shape[0] == count)
+
+    prover = rows.Prover(function)
+    assert prover.footprint(X, 5) is not None
+    assert prover.footprint(X, count) is None
+    model = keras.Sequential([keras.Input((4,)), layers.Lambda(function)])
+    expected = np.concatenate([function(ops.array(X[i : i + 4])) for i in range(0, len(X), 4)])
+    assert_allclose(model.predict(X, 4, verbose=0), expected, atol=1e-5)
+    for size in (3, 19):
+        assert_allclose(model.predict(X[:size]), function(ops.array(X[:size])), atol=1e-5)
+    model.compile(loss="mae")
+    assert model.evaluate(X, expected, 4, verbose=0) < 1e-5
 
 
 @pytest.mark.parametrize(
@@ -96,11 +140,11 @@ def test_a_layer_that_depends_on_the_batch_sees_the_batches_asked_for(function):
     ],
 )
 def test_using_the_batch_size_only_in_shapes_is_proved(function):
-    assert rows.footprint(function, X) is not None
+    assert footprint(function, X) is not None
 
 
 def test_the_footprint_is_a_rows_share_of_the_largest_tensor():
-    assert rows.footprint(lambda x: ops.sum(x @ np.ones((4, 100)), 1), X) == (400, False)
+    assert footprint(lambda x: ops.sum(x @ np.ones((4, 100)), 1), X) == (400, False)
 
 
 def test_the_proof_leaves_no_symbol_in_a_layer():
@@ -110,19 +154,21 @@ def test_the_proof_leaves_no_symbol_in_a_layer():
             return x
 
     layer = Notes()
-    assert rows.footprint(layer, X) is not None
+    assert footprint(layer, X) is not None
     assert {type(size) for size in layer.sizes} == {int}
 
 
 @pytest.mark.parametrize("name", workloads.STANDARD)
 def test_the_benchmarks_models_are_proved_for_predict_and_evaluate(name, monkeypatch):
-    proofs, prove = [], rows.footprint
-    monkeypatch.setattr(rows, "footprint", lambda *args: proofs.append(prove(*args)) or proofs[-1])
+    proofs, prove = [], rows.Prover.footprint
+    monkeypatch.setattr(
+        rows.Prover, "footprint", lambda *args: proofs.append(prove(*args)) or proofs[-1]
+    )
     spec = dataclasses.replace(workloads.STANDARD[name], batch=2, steps=3, widths=(8, 8))
     model, (x, y) = workloads.compiled_model(keras, spec), spec.data()
     model.predict(x, 2, verbose=0)
     model.evaluate(x, y, 2, verbose=0)
-    assert len(proofs) == 2
+    assert len(proofs) == 5  # Each for 2 rows and for the merged 6, which `predict` pads to 8.
     assert None not in proofs
 
 
@@ -171,5 +217,7 @@ def test_a_built_in_layer_never_looks_at_a_size_and_is_proved(name, monkeypatch)
                 x = tree.map_structure(lambda x, mask: x.with_mask(mask), x, mask)
             return layer(x, **case.call | others | {"training": False})
 
-        proof = rows.footprint(step, (case.inputs, arrays, case.mask))
-        assert proof is not None or name in NOT_PROVED
+        prover = rows.Prover(step)
+        for count in (3, 1, 2, 16):
+            proof = prover.footprint((case.inputs, arrays, case.mask), count)
+            assert proof is not None or name in NOT_PROVED, count

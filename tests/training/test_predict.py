@@ -7,8 +7,8 @@ import pytest
 
 import keraslite as keras
 from keraslite import layers, ops
-from keraslite.backend import rows
 from keraslite.training.dispatch import Dispatcher
+from tests.support import footprint
 from tests.training.support import classifier, data, two_headed
 
 X = data(300)[0]
@@ -79,7 +79,7 @@ MIXING = {
 @pytest.mark.parametrize("name", MIXING)
 def test_a_model_that_mixes_rows_sees_exactly_its_batches(name):
     function = MIXING[name]
-    assert rows.footprint(function, X[:3]) is None
+    assert footprint(function, X[:3]) is None
     expected = np.concatenate([function(ops.array(part)) for part in (X[:32], X[32:64], X[64:69])])
     np.testing.assert_allclose(Applying(function).predict(X[:69], verbose=0), expected, atol=1e-4)
 
@@ -106,7 +106,7 @@ def test_a_model_with_state_sees_exactly_its_batches():
 )
 def test_ordinary_layers_are_proved_to_keep_rows_apart(shape, stack):
     model = keras.Sequential([keras.Input(shape), *stack()])
-    assert rows.footprint(model, np.ones((3, *shape), "float32"))
+    assert footprint(model, np.ones((3, *shape), "float32"))
 
 
 def test_an_edit_withdraws_the_proof():

@@ -132,6 +132,11 @@ class ArraySource(Source):
         """The same samples, with each `count` batches as one."""
         return ArraySource(self.adapter, self.data, self.rows, self.batch_size * count, None)
 
+    def sizes(self, *counts: int) -> set[int]:
+        """The numbers of rows that its batches have, when `merged` by any of these counts."""
+        total, full = len(self.rows), [self.batch_size * count for count in counts]
+        return {min(size, total) for size in full} | {total % size for size in full}
+
     def sample(self) -> Triple:
         return self._take(self.rows[: self.batch_size])
 
