@@ -105,8 +105,8 @@ class Tensor(HasValue):
         self._keras_mask: Any = None
         # The name of the activation that made this tensor, its axis, and its input.
         self.logits: tuple[str, int | None, Tensor] | None = None
-        # While compiling, the primitive that made this tensor and its operands.
-        self.origin: tuple[str, tuple[Tensor, ...]] | None = None
+        # While compiling, the primitive that made this tensor, its operands and its settings.
+        self.origin: tuple[str, tuple[Tensor, ...], dict[str, Any]] | None = None
 
     @property
     def value(self) -> "Tensor":
@@ -200,7 +200,7 @@ def primitive(name: str, /, *operands: Tensor, **params: Any) -> Tensor:
     backend = active()
     result = Tensor(getattr(backend, name)(*[x.on(backend) for x in operands], **params), backend)
     if current is Mode.STAGED:
-        result.origin = name, operands
+        result.origin = name, operands, params
         _note_recipe(result.raw, name, operands, params)
     return result
 

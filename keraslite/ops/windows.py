@@ -21,7 +21,7 @@ from keraslite.backend.contract.shapes import window_positions
 from keraslite.backend.contract.sizes import fits, identical, known, larger
 from keraslite.backend.settings import standardize_data_format
 from keraslite.backend.tensor import Tensor, as_float, as_tensor, primitive, promote, tabulate
-from keraslite.ops import reductions
+from keraslite.ops import reductions, reordering
 from keraslite.ops.elementwise import add
 from keraslite.ops.shaping import moveaxis, narrow, pad, reshape, stack
 from keraslite.symbolic import operation
@@ -271,21 +271,9 @@ def max_pool(
     """
     x = to_channels_last(as_tensor(inputs), data_format)
     window = Window.over(x, pool_size, pool_size if strides is None else strides, padding)
-    return from_channels_last(_pooled(x, window), data_format)
-
-
-def _pooled(x: Tensor, window: Window) -> Tensor:
-    """A ReLU or a bias keeps the order within a channel, so it can wait until `x` is smaller."""
-    match x.origin if is_float(x.dtype) else None:
-        case "relu", (source,):
-            return primitive("relu", _pooled(source, window))
-        case "add", (source, bias) if identical(
-            (source.shape, math.prod(bias.shape[:-1])), (x.shape, 1)
-        ):
-            return primitive("add", _pooled(source, window), bias)
     lowest = -math.inf if is_float(x.dtype) else np.iinfo(x.dtype).min if x.dtype != bool else 0
-    padded = window.padded(x, lowest)
-    return primitive("max_pool", padded, window=window.size, strides=window.strides)
+    pooled = reordering.max_pool(x, window.size, window.strides, lambda x: window.padded(x, lowest))
+    return from_channels_last(pooled, data_format)
 
 
 @operation

@@ -175,3 +175,45 @@ def test_pooling_comes_before_a_bias_only_of_channels(
     for pair in zip(found, expected, strict=True):
         assert_allclose(*pair, rtol=0, atol=1e-12)
     assert (expected[-1].shape in sizes) == is_early
+
+
+@pytest.mark.parametrize(
+    ("space", "padding", "strides", "dilation", "pool", "computed"),
+    [
+        ((28, 28), "valid", 1, 1, (2, 2), [(24, 24), (10, 10)]),
+        ((14, 15), "same", 1, 1, (2, 2), [(14, 15), (6, 6)]),
+        ((41, 50), "same", 2, 1, (3, 3), [(21, 25), (3, 3)]),
+        ((33, 30), "valid", 1, 2, (3, 2), [(27, 23), (9, 7)]),
+        ((20,), "valid", 1, 1, (2, 2), [(16,), (6,)]),
+        ((100, 100), "valid", 1, 1, (2, 2), [(98, 98), (47, 47)]),
+    ],
+)
+def test_a_convolution_skips_the_border_that_no_pool_reads(
+    space, padding, strides, dilation, pool, computed, backend, monkeypatch
+):
+    window = (3,) * len(space)
+    operands = doubles(2, *space, 2), doubles(*window, 2, 3), doubles(3), doubles(*window, 3, 2)
+
+    def pooled(x, first, bias, second):
+        x = ops.conv(x, first, strides, padding, dilation_rate=dilation)
+        x = ops.max_pool(ops.relu(x + bias), *pool)
+        x = ops.conv(x, second, strides, padding, dilation_rate=dilation)
+        return ops.max_pool(x, *pool), x
+
+    def run(*operands):
+        def total(*operands):  # It also reads all of the last convolution.
+            return sum(ops.sum(y * doubles(*y.shape)) for y in pooled(*operands))
+
+        return ops.grad(total, (0, 1, 2, 3))(*operands), pooled(*operands)
+
+    expected, sizes, conv = tree.flatten(run(*operands)), [], selection.active().conv
+
+    def noting(*args, **settings):
+        sizes.append((y := conv(*args, **settings)).shape[1:-1])
+        return y
+
+    for pair in zip(tree.flatten(keraslite.jit(run)(*operands)), expected, strict=True):
+        assert_allclose(*pair, rtol=1e-10, atol=1e-10)
+    monkeypatch.setattr(selection.active(), "conv", noting, raising=False)
+    keraslite.jit(lambda *operands: pooled(*operands)[0])(*operands)
+    assert set(computed) <= set(sizes)
