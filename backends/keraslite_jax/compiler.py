@@ -1,7 +1,6 @@
 """Compiling a function on its first call, with the options of XLA that suit its program."""
 
 import ctypes
-import itertools
 import platform
 import threading
 import time
@@ -18,8 +17,6 @@ from keraslite_jax.workspace import WithBuffers, Workspace, with_buffers
 # Up to this many elements, waking a second thread takes longer than an elementwise pass.
 _LARGEST_SERIAL_ARRAY = 1 << 15
 _SLOW_SECONDS = 1.0
-
-_calls = itertools.count()
 
 
 class _Code(NamedTuple):
@@ -69,10 +66,8 @@ class _CpuProgram:
         self._compiled: _Code | None = None
         self._reload: Callable[[], WithBuffers] | None = None
         self._lock = threading.Lock()
-        self.last_call = 0
 
     def __call__(self, arrays: Arrays) -> Arrays:
-        self.last_call = next(_calls)
         function = self._function or self._load(arrays)
         return self._workspace.run(function, arrays)
 

@@ -1,11 +1,12 @@
 """Keeping the machine code of only so many programs loaded.
 
 XLA maps a few hundred regions of memory for one training step, and aborts when Linux refuses it
-more, which a few hundred batch shapes bring about. So the programs that have been idle longest are
-stored as bytes. Loading one again takes about a fiftieth of the time of compiling it.
+more, which a few hundred batch shapes bring about. So some programs are stored as bytes.
+Loading one again takes about a twentieth of the time of compiling it.
 """
 
 import pickle
+import random
 import threading
 import weakref
 from collections.abc import Callable
@@ -23,13 +24,13 @@ MOST_MAPPINGS = 1 << 15
 
 
 class Unloadable(Protocol):
-    last_call: int
-
     def unload(self) -> None: ...
 
 
 _loaded = weakref.WeakSet[Unloadable]()
 _lock = threading.RLock()
+# A generator of its own, so that nobody's seeded sequence moves.
+_chooser = random.Random(0)
 
 
 def _mappings() -> int:
@@ -40,11 +41,15 @@ def _mappings() -> int:
 
 
 def admit(program: Unloadable) -> None:
-    """Note that `program` has been loaded, and unload some others if there are too many."""
+    """Note that `program` has been loaded, and unload some others if there are too many.
+
+    They are chosen at random. Epochs repeat their shapes in a cycle, so the one that has been idle
+    longest is the one that is needed next.
+    """
     with _lock:
-        count = len(_loaded)
+        count = len(others := list(_loaded))
         if count >= MOST_LOADED or (count >= FEWEST_LOADED and _mappings() > MOST_MAPPINGS):
-            for idle in sorted(_loaded, key=lambda x: x.last_call)[: 1 + count // 16]:
+            for idle in _chooser.sample(others, 1 + count // 16):
                 _loaded.discard(idle)
                 idle.unload()
         _loaded.add(program)

@@ -60,8 +60,9 @@ def test_loops_branches_and_wide_values(backend, capsys):
 def test_a_program_that_prints_can_be_unloaded(capsys):
     residency = pytest.importorskip("keraslite_jax.residency")
     with keraslite.config.set_backend("jax"):
-        show = keraslite.jit(ops.print)
+        show, earlier = keraslite.jit(ops.print), set(residency._loaded)
         show(1.0)
-        max(residency._loaded, key=lambda program: program.last_call).unload()
+        (program,) = set(residency._loaded) - earlier
+        program.unload()
         show(2.0)
     assert capsys.readouterr().out == "1.0\n2.0\n"

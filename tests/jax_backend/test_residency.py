@@ -46,13 +46,14 @@ def test_unloaded_programs_are_not_compiled_again(compiled_rows, monkeypatch):
     assert len(residency._loaded) == 2
 
 
-def test_the_idlest_program_goes_and_is_compiled_again_if_it_cannot_be_stored(
+def test_most_programs_of_a_long_cycle_stay_and_the_rest_are_compiled_if_they_cannot_be_stored(
     compiled_rows, monkeypatch
 ):
-    monkeypatch.setattr(residency, "MOST_LOADED", 2)
+    monkeypatch.setattr(residency, "MOST_LOADED", 10)
     monkeypatch.setattr(residency, "stored", lambda *_: None)
-    run_epochs([1, 2, 1, 3, 1, 2], epochs=1)
-    assert compiled_rows == [1, 2, 3, 2]
+    run_epochs(range(1, 12), epochs=9)
+    # Unloading the idlest would compile at each of the 99 steps. About 27 are expected.
+    assert 11 + 8 <= len(compiled_rows) < 55
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
