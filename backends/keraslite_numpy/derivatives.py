@@ -172,7 +172,7 @@ RULES: dict[str, tuple[Rule | None, ...]] = {
     "erf": (lambda g, z, x: mul(g, mul(2 / math.sqrt(math.pi), exp(neg(mul(x, x))))),),
     "sigmoid": (lambda g, z, x: mul(g, mul(z, sub(1, z))),),
     "relu": (lambda g, z, x: keep(g, less(0, z)),),
-    "cast": (lambda g, z, x: apply("cast", g, dtype=x.dtype),),
+    "cast": (lambda g, z, x: apply("cast", g, dtype=x.dtype, is_gradient=True),),
     "add": (_passed, _passed),
     "subtract": (_passed, lambda g, z, x, y: neg(unbroadcast(g, y.shape))),
     "multiply": (lambda g, z, x, y: mul(g, y), lambda g, z, x, y: mul(g, x)),

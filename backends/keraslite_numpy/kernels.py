@@ -95,8 +95,8 @@ def _erf(result: Spec, x: Spec) -> Kernel:
     return exact if x.dtype == np.float64 else fitted
 
 
-@define("cast", elementwise=True)
-def _cast(result: Spec, x: Spec, *, dtype: Any) -> Kernel:
+@define("cast", lambda x, dtype, **_: Spec(x.shape, dtype), elementwise=True)
+def _cast(result: Spec, x: Spec, *, dtype: Any, is_gradient: bool = False) -> Kernel:
     if x.shape:  # Assignment is quicker, but refuses a scalar that does not fit.
         return lambda x, out: out.__setitem__(..., x)
     return lambda x, out: np.copyto(out, x, "unsafe")

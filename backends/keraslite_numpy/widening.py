@@ -41,6 +41,14 @@ def _is_bfloat16(x: Value) -> bool:
     return x.dtype.kind == "V" and x.dtype.name == "bfloat16"
 
 
+def _unrounded_gradient(node: Node) -> Node | None:
+    """The operand, if `node` only rounds the gradient of a cast from bfloat16 to float32."""
+    if not (node.params.get("is_gradient") and _is_bfloat16(node)):
+        return None
+    (x,) = node.inputs
+    return x if isinstance(x, Node) and x.dtype == _FLOAT32 else None
+
+
 def widen(block: Block) -> Block:
     body = body_of(block)
     if not any(_is_bfloat16(node) or "blocks" in node.params for node in (*block.params, *body)):
@@ -64,11 +72,13 @@ def widen(block: Block) -> Block:
         operands = [x for x in node.inputs if _is_bfloat16(x)]
         is_wide = any(isinstance(x, Node) and renamed[x].dtype != x.dtype for x in operands)
         op = None if node.op == "show" else OPS.get(node.op)
-        if op is None or not operands or (not is_wide and (op.view or node.op in _MOVES)):
+        if source := _unrounded_gradient(node):
+            renamed[node] = renamed[source]
+        elif op is None or not operands or (not is_wide and (op.view or node.op in _MOVES)):
             inputs, params = list(map(exact, node.inputs)), map_blocks(widen, node.params)
             renamed[node] = Node(node.op, node, inputs, **params)
-        elif node.op == "cast" and isinstance(source := operands[0], Node):
-            renamed[node] = cast(renamed[source], node.dtype)
+        elif node.op == "cast" and isinstance(narrow := operands[0], Node):
+            renamed[node] = cast(renamed[narrow], node.dtype)
         else:
             spec = Spec(node.shape, _FLOAT32 if _is_bfloat16(node) else node.dtype)
             renamed[node] = Node(node.op, spec, list(map(wide, node.inputs)), **node.params)

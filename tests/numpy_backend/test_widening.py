@@ -55,3 +55,12 @@ def test_mixed_training_follows_float32():
         losses += [model.fit(np.int32(abs(X)), X, 4, epochs=5, verbose=0).history["loss"]]
     assert losses[0][-1] < 0.95 * losses[0][0]
     assert_allclose(losses[1], losses[0], rtol=5e-3)
+
+
+def test_the_gradient_of_a_widening_is_rounded_only_where_it_leaves_the_program():
+    def weighted(x):
+        return ops.cast(ops.cast(x, "bfloat16"), "float32") * ops.stop_gradient(x) * X
+
+    assert_array_equal(with_gradient(weighted)(X)[1], X * X)
+    half = X.astype(bfloat16)
+    assert_array_equal(with_gradient(weighted)(half)[1], (np.float32(half) * X).astype(bfloat16))
