@@ -45,9 +45,10 @@ class Workspace:
         # A thread that finds the buffers taken makes its own.
         buffers = self._idle.pop(self, None)
         self._idle.clear()
-        results, buffers = function(
-            arrays, buffers or [jnp.zeros(x.shape, x.dtype) for x in self.specs]
-        )
+        # `jnp.zeros` would compile a program for each size.
+        blanks = (np.zeros(x.shape, x.dtype) for x in self.specs)
+        buffers = buffers or [jax.device_put(x, may_alias=False) for x in blanks]
+        results, buffers = function(arrays, buffers)
         if not isinstance(buffers[0], jax.core.Tracer):
             self._idle[self] = buffers
         return results
