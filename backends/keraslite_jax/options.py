@@ -34,8 +34,6 @@ def for_program(is_small: bool, is_inference: bool, is_tiny: bool = False) -> Op
         "xla_cpu_prefer_vector_width": 512,
         # At 3, LLVM unrolls a loop over up to 32 channels whole, and then fails to vectorize it.
         "xla_backend_optimization_level": 0 if is_hurried else 2,
-        # The default order keeps more arrays alive, for a concurrency that seldom comes.
-        "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
         # All that it gives to its YNNPACK library but convolutions, where Eigen is twice as fast.
         "xla_cpu_experimental_ynn_fusion_type": ",".join(f"LIBRARY_FUSION_TYPE_{x}" for x in kinds),
         # Without it, a weight that is read and then updated in place is copied at every step.

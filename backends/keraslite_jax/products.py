@@ -83,15 +83,9 @@ _product.defvjp(
 
 
 def over_rows(x: Array, y: Array) -> Array:
-    """`x.T @ y`. XLA's fast kernel takes no transposed left side, so one side is copied first.
-
-    Its other kernel is as fast only on few rows of wide operands.
-    """
+    """`x.T @ y`. XLA's fast kernel takes no transposed left side, so one side is copied first."""
     *_, count, height = x.shape
     width = y.shape[-1]
-    is_wide = count < min(height, width) and height * width >= _SMALLEST_MATERIALIZED
-    if is_wide and x.dtype != jnp.bfloat16:
-        return jnp.einsum("...ri,...rj->...ij", x, y)
     # A result too small to hold back would be folded into the product, which is then the slow one.
     is_tiny = not can_hold_back(jax.ShapeDtypeStruct((height, width), x.dtype))
     if is_tiny or count * height < (count + height) * width:

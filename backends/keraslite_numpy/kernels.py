@@ -11,8 +11,8 @@ from keraslite_numpy.graph import Host, Kernel, define
 
 _SAME_NAME = (
     *("negative", "abs", "floor", "exp", "expm1", "log", "log1p", "sqrt", "sin", "cos"),
-    *("arccos", "tanh", "add", "subtract", "multiply", "divide", "floor_divide", "power"),
-    *("fmod", "maximum", "minimum", "equal", "not_equal", "less", "less_equal"),
+    *("arccos", "tanh", "sign", "add", "subtract", "multiply", "divide", "floor_divide"),
+    *("power", "fmod", "maximum", "minimum", "equal", "not_equal", "less", "less_equal"),
 )
 _BLAS_DTYPES = (np.dtype("float32"), np.dtype("float64"))
 # Sums of rows longer than this go to NumPy's pairwise summation, which rounds less.
@@ -50,17 +50,6 @@ def _relu(result: Spec, x: Spec) -> Kernel:
     # `maximum` is not vectorized for a scalar. Zeros that are never written take no memory.
     zero = constants.zeros(x.shape, x.dtype)
     return lambda x, out: np.maximum(x, zero, out=out)
-
-
-@define("sign", elementwise=True)
-def _sign(result: Spec, x: Spec) -> Kernel:
-    def by_rounding(x: Host, out: Host) -> None:
-        """`np.sign` branches at each element."""
-        negative = np.floor(x.clip(-1, 0))
-        np.add(np.ceil(x.clip(0, 1, out), out), negative, out)
-
-    is_large = math.prod(x.shape) >= _SMALLEST_BRANCHLESS and x.dtype in _BLAS_DTYPES
-    return by_rounding if is_large else np.sign
 
 
 @define("sigmoid", elementwise=True)
@@ -147,9 +136,6 @@ def _define_extremum(name: str, ufunc: np.ufunc, locate: Kernel) -> None:
     def _(result: Spec, x: Spec, *, axes: Shape) -> Kernel:
         rank, kept = len(x.shape), math.prod(result.shape)
         length = math.prod(x.shape[axis] for axis in axes)
-        if x.dtype.kind == "b" and not result.shape:
-            needed = length if name == "min" else 1
-            return lambda x, out: out.fill(np.count_nonzero(x) >= needed)
         is_trailing = axes == tuple(range(rank - len(axes), rank))
         if not (is_trailing and kept >= _FEWEST_LOCATED_ROWS and x.dtype in _BLAS_DTYPES):
             return lambda x, out: ufunc.reduce(x, axes, None, out)
