@@ -8,6 +8,7 @@ Common arguments:
     structure: A container, nested to any depth, or a single leaf.
 """
 
+import contextlib
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any, TypeAlias
@@ -112,11 +113,16 @@ def _require_alike(first: Nested, other: Nested, path: Path) -> None:
 
 def _each(func: Callable[[Any], Any], node: Nested) -> Nested:
     """`_mapped` for one structure, which needs no comparing and no paths."""
+    kind = type(node)
+    if kind is list or kind is tuple:
+        # A call for each leaf would take most of the time.
+        return kind([_each(func, x) if isinstance(x, _CONTAINERS) else func(x) for x in node])
     if not isinstance(node, _CONTAINERS):
         return func(node)
-    if type(node) in (list, tuple):
-        return type(node)([_each(func, item) for item in node])
-    return _rebuilt(node, {key: _each(func, node[key]) for key in _keys(node)})
+    items = node.copy() if kind is dict else {}
+    for key in _keys(node):
+        items[key] = _each(func, x) if isinstance(x := node[key], _CONTAINERS) else func(x)
+    return items if kind is dict else _rebuilt(node, items)
 
 
 def _mapped(func: Callable[..., Any], nodes: tuple[Nested, ...], path: Path) -> Nested:
@@ -176,9 +182,11 @@ def pack_sequence_as(structure: Nested, flat_sequence: Iterable[Any]) -> Nested:
     Args:
         flat_sequence: A new leaf for each of `flatten(structure)`.
     """
-    leaves, count = list(flat_sequence), len(flatten(structure))
-    if len(leaves) != count:
-        amount = "few" if len(leaves) < count else "many"
-        raise ValueError(f"Too {amount} leaves: the structure has {count}; received {len(leaves)}.")
-    supply = iter(leaves)
-    return _mapped(lambda _: next(supply), (structure,), ())
+    leaves = list(flat_sequence)
+    unused = leaves[::-1]
+    with contextlib.suppress(IndexError):
+        packed = _each(lambda _: unused.pop(), structure)
+        if not unused:
+            return packed
+    amount, count = "many" if unused else "few", len(flatten(structure))
+    raise ValueError(f"Too {amount} leaves: the structure has {count}; received {len(leaves)}.")
