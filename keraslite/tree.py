@@ -113,7 +113,7 @@ def _require_alike(first: Nested, other: Nested, path: Path) -> None:
 
 def _each(func: Callable[[Any], Any], node: Nested) -> Nested:
     """`_mapped` for one structure, which needs no comparing and no paths."""
-    kind = type(node)
+    kind: Any = type(node)
     if kind is list or kind is tuple:
         # A call for each leaf would take most of the time.
         return kind([_each(func, x) if isinstance(x, _CONTAINERS) else func(x) for x in node])

@@ -92,7 +92,8 @@ class _CpuProgram:
         if not (is_small or self._is_inference) and jax.device_count() == 1:
             self._workspace = Workspace(program)
         is_tiny = is_small and jaxprs.largest_factor(program) <= _LARGEST_SERIAL_ARRAY
-        wanted = options.for_program(is_small, self._is_inference, is_tiny)
+        is_large = bool(self._workspace.specs)
+        wanted = options.for_program(is_small, self._is_inference, is_tiny, is_large)
         began = time.perf_counter()
         compiled = _compile(traced, arrays, self._workspace.specs, wanted)
         if time.perf_counter() - began > _SLOW_SECONDS:

@@ -19,8 +19,13 @@ _MAY_USE_EIGEN = (platform.system(), platform.machine()) == ("Linux", "x86_64")
 _is_accepted: dict[tuple[str, str | int | bool], bool] = {}
 
 
-def for_program(is_small: bool, is_inference: bool, is_tiny: bool = False) -> Options:
-    """In a small program every result is small. In a tiny one, so are the factors of products."""
+def for_program(
+    is_small: bool, is_inference: bool, is_tiny: bool = False, is_large: bool = False
+) -> Options:
+    """In a small program every result is small. In a tiny one, so are the factors of products.
+
+    A large one has a workspace.
+    """
     # Leaving the first out keeps `materialized` effective until after fusion, as in JAX 0.11.
     skipped = ["cse_barrier_expander", *["cpu-parallel-task-assigner"] * is_small]
     # Inference keeps each core busy with batches of its own, and there Eigen's products are faster.
@@ -39,6 +44,8 @@ def for_program(is_small: bool, is_inference: bool, is_tiny: bool = False) -> Op
         # Without it, a weight that is read and then updated in place is copied at every step.
         "xla_cpu_copy_insertion_use_region_analysis": True,
         "xla_disable_hlo_passes": ",".join(skipped),
+        # The default order keeps more arrays alive, for a concurrency that seldom comes.
+        **({"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"} if is_large else {}),
         **({"xla_cpu_multi_thread_eigen": False} if is_serial else {}),
     }
 

@@ -14,6 +14,7 @@ from keraslite.backend.packing import Layout, pack, unwrap, wrap
 from keraslite.backend.selection import active
 from keraslite.backend.tensor import Tensor, as_tensor, filled, is_array
 from keraslite.backend.tracebacks import filtered
+from keraslite.backend.transcripts import transcribed
 from keraslite.backend.variables import Variable, commit
 
 P = ParamSpec("P")
@@ -55,8 +56,9 @@ def differentiate(
         return [value, *tensors]
 
     if mode() is Mode.ABSTRACT:
-        gradients = [Tensor(point.spec) for point in points]
-        outputs = pure(gradients)
+        specs = [point.spec for point in points]
+        outputs = pure(list(map(Tensor, transcribed("points", points, specs))))
+        gradients = list(map(Tensor, transcribed("gradients", outputs[:1], specs)))
     else:
         arrays = active().gradient(lambda inputs: unwrap(pure(wrap(inputs))), unwrap(points))
         outputs, gradients = map(wrap, arrays)

@@ -63,7 +63,7 @@ class Transcript:
     def _value_of(self, array: Array) -> _Value:
         if id(array) in self._values:
             return self._values[id(array)][1]
-        if isinstance(array, Spec):  # Such as a gradient, for which an abstract run has no steps.
+        if isinstance(array, Spec):  # A stand-in that no step gave.
             return self._register(array, next(self._numbers))
         content = np.ascontiguousarray(array).view("B").data
         return self._register(array, hashlib.sha256(content).digest())

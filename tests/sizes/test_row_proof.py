@@ -103,6 +103,7 @@ DIFFERENCES = {
     "the order of operands": lambda x, odd: ops.subtract(*[x, ops.exp(x)][:: -1 if odd else 1]),
     "the result": lambda x, odd: [ops.exp(x), ops.sin(x)][odd],
     "a variable": lambda x, odd: x * [A.value, B.value][odd],
+    "a gradient's point": lambda x, odd: x * ops.grad(lambda w: w @ w)([A.value, B.value][odd]),
     "a loop's direction": running_sum,
     "a branch": lambda x, odd: ops.cond(A[0] > 9, *[x, -x][:: -1 if odd else 1]),
 }
