@@ -119,7 +119,7 @@ def _each(func: Callable[[Any], Any], node: Nested) -> Nested:
         return kind([_each(func, x) if isinstance(x, _CONTAINERS) else func(x) for x in node])
     if not isinstance(node, _CONTAINERS):
         return func(node)
-    items = node.copy() if kind is dict else {}
+    items: dict[Any, Nested] = dict(node) if kind is dict else {}
     for key in _keys(node):
         items[key] = _each(func, x) if isinstance(x := node[key], _CONTAINERS) else func(x)
     return items if kind is dict else _rebuilt(node, items)

@@ -1,5 +1,6 @@
 """Writing down what an abstract run computes, so that two runs can be compared."""
 
+import functools
 import hashlib
 import itertools
 import math
@@ -10,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from keraslite.backend.contract import Array, Spec, expressions
+from keraslite.backend.contract.expressions import Expression
 from keraslite.backend.contract.sizes import Size
 from keraslite.backend.frames import observer
 
@@ -72,12 +74,14 @@ class Transcript:
         """What to compare: the steps but those that only reshape, with these sizes for symbols."""
         values = {name: expressions.constant(size) for name, size in sizes.items()}
 
+        @functools.cache
+        def value_of(size: Expression) -> int | None:
+            return expressions.value_of(expressions.substitute(size, values))
+
         def plain(item: Any) -> Any:
-            if isinstance(item, list | tuple):
-                return [plain(x) for x in item]
-            if type(item) is Size:
-                return expressions.value_of(expressions.substitute(item.original, values))
-            return item
+            if isinstance(item, (list, tuple)):
+                return [x if type(x) is int else plain(x) for x in item]
+            return value_of(item.original) if type(item) is Size else item
 
         # Results are numbered afresh, since one run may have had more reshapes.
         labels: dict[Hashable, Hashable] = {}
