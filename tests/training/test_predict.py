@@ -150,3 +150,13 @@ def test_progress_shows_unless_there_is_one_batch_and_nobody_asked(capsys):
 def test_batches_of_several_widths_cannot_be_joined():
     with pytest.raises(ValueError, match="cannot be joined"):
         Applying(ops.negative).predict(iter([X[:2], X[:2, :3]]), verbose=0)
+
+
+@pytest.mark.parametrize("eager", [False, True])
+@pytest.mark.parametrize("method", ["evaluate", "test_on_batch"])
+def test_a_metric_that_was_used_before_compile_starts_afresh(method, eager):
+    x, used = np.zeros((4, 1)), keras.metrics.MeanAbsoluteError()
+    used.update_state(x + 100, x)
+    model = keras.Sequential([keras.Input((1,)), keras.layers.Identity()])
+    model.compile(loss="mae", metrics=[used], run_eagerly=eager)
+    assert getattr(model, method)(x, x + 1) == [1, 1]

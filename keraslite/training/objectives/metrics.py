@@ -110,7 +110,9 @@ class CompileMetrics(metrics.Metric):
             metric.update_state(y_true, y_pred, sample_weight=weight)
 
     def reset_state(self) -> None:
-        for metric in self.metrics:
+        # Before the first step there are no entries, but a given metric may have been used.
+        used = (x for x in tree.flatten(self._given) if x is not None and x.variables)
+        for metric in self.metrics or used:
             metric.reset_state()
 
     def result(self) -> dict[str, Any]:
