@@ -39,13 +39,18 @@ def workloads(options: argparse.Namespace, size: str) -> None:
         comparison("Start-up and memory", rows)
 
 
+def _trainers(network: str) -> tuple[str, ...]:
+    """In a loop, XLA's convolution takes five times as long, so that is never Keras's best."""
+    return *(PEERS if network == "encoder" else ("torch", "keras")), *OURS
+
+
 def full_size_training(options: argparse.Namespace) -> None:
     results, second_runs = {}, []
     for name in options.networks:
         with tempfile.TemporaryDirectory() as home:
             results[name] = {
                 contestant: measure(full_size.training, contestant, name, "float32", home=home)
-                for contestant in ("torch", "keras", *OURS)
+                for contestant in _trainers(name)
             }
             again = measure(full_size.training, "jax", name, "float32", home=home)
         starts = [results[name][x]["start"] for x in ("torch", "keras", *OURS)] + [again["start"]]
@@ -61,10 +66,9 @@ def full_size_training(options: argparse.Namespace) -> None:
 
 
 def full_size_mode(options: argparse.Namespace, title: str, cases: list[tuple[str, str]]) -> None:
-    names = ("torch", "keras", *OURS)
     rows = {
         f"{name}, {mode}": column(
-            race(full_size.training, names, options.rounds, name, mode), "step"
+            race(full_size.training, _trainers(name), options.rounds, name, mode), "step"
         )
         for name, mode in cases
     }

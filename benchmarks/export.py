@@ -72,9 +72,6 @@ def write_theirs(name: str, path: Path) -> None:
     for part in module.modules():
         if isinstance(part, torch.nn.BatchNorm2d):
             part.momentum = 1.0
-        if type(part).__name__ == "Bottleneck":
-            # Keras's ResNet50 strides in a block's first convolution, which is less work.
-            part.conv1.stride, part.conv2.stride = part.conv2.stride, (1, 1)
     module(torch.from_numpy(x))
     torch_networks.export(module, x, path)
 

@@ -30,7 +30,9 @@ def _trainable(contestant: str, name: str, mode: str) -> Any:
         if isinstance(layer, keras.layers.Dense):
             layer.trainable = True
             layer.enable_lora(LORA_RANK)
-    model.compile("adam", "sparse_categorical_crossentropy", metrics=["accuracy"])
+    # An epoch is shorter than the 32 steps of such a call, so here one call runs all of it.
+    options = {"steps_per_execution": STEPS} if contestant == "keras-32" else {}
+    model.compile("adam", "sparse_categorical_crossentropy", metrics=["accuracy"], **options)
     return model
 
 

@@ -26,9 +26,13 @@ def _torchvision() -> Any:
 def network(name: str) -> nn.Module:
     """A classifier that gives logits. It takes token ids, or channels-first images."""
     if name != "encoder":
-        return _torchvision().models.get_model(
-            networks.IMAGE_NETWORKS[name][1], num_classes=CLASSES
-        )
+        their_name = networks.IMAGE_NETWORKS[name][1]
+        module = _torchvision().models.get_model(their_name, num_classes=CLASSES)
+        for part in module.modules():
+            if type(part).__name__ == "Bottleneck":
+                # Keras's ResNet50 strides in a block's first convolution, which is less work.
+                part.conv1.stride, part.conv2.stride = part.conv2.stride, (1, 1)
+        return module
     return nn.Sequential(
         nn.Embedding(networks.VOCABULARY, networks.WIDTH),
         *encoder_blocks(networks.BLOCKS, networks.WIDTH, networks.HEADS, networks.HIDDEN, "gelu"),
