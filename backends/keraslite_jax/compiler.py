@@ -68,6 +68,15 @@ class _CpuProgram:
         self._lock = threading.Lock()
 
     def __call__(self, arrays: Arrays) -> Arrays:
+        if tracing.is_top_level() and not jax.config.jax_disable_jit:  # type: ignore[attr-defined]
+            return self._run(arrays)
+        # Machine code can only be run, also from within a user's own use of JAX.
+        with jax.disable_jit(False):
+            self._load(arrays)
+            with jax.ensure_compile_time_eval():
+                return self._run(arrays)
+
+    def _run(self, arrays: Arrays) -> Arrays:
         function = self._function or self._load(arrays)
         return self._workspace.run(function, arrays)
 

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from keraslite.backend import passes, printing, settings, tables, tree, watching
+from keraslite.backend import foreign, passes, printing, settings, tables, tree, watching
 from keraslite.backend.checks import ALL_PASSED
 from keraslite.backend.contract import Arrays, Backend
 from keraslite.backend.contract.base import Function
@@ -194,6 +194,8 @@ class Compiled:
 
     @filtered
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if foreign.TRACERS and foreign.has_tracers(args, kwargs):
+            return foreign.call(self._fn, args, kwargs)
         try:
             return self.attempt(*args, **kwargs)
         except CheckFailed as error:

@@ -46,6 +46,19 @@ def test_only_the_same_program_is_loaded(run):
     ]
 
 
+def test_a_program_runs_within_jaxs_own_transforms_whether_it_was_loaded_or_not(run):
+    x = np.float32([1, 2, 3])
+    with keras.config.set_backend("jax"):
+        for _ in ("compiled", "loaded"):
+            squares = keras.jit(lambda x: ops.sum(x * x))
+            assert float(jax.jit(lambda y, f=squares: y + f(x).numpy())(1.0)) == 15
+            assert float(squares(x)) == float(jax.jit(squares)(x)) == 14
+            assert jax.grad(squares)(x).tolist() == [2, 4, 6]
+            assert jax.vmap(squares)(x[:, None]).tolist() == [1, 4, 9]
+            with jax.disable_jit():
+                assert float(squares(x)) == 14
+
+
 def test_a_damaged_file_is_replaced(run, tmp_path):
     run()
     (path,) = (tmp_path / "compiled").iterdir()
