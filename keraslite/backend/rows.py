@@ -182,6 +182,8 @@ def _prove(
             return None
         finally:
             attributes.forget(proof)
-    if proof.has_failed or frame.writes or not has_all_rows:
+    if proof.has_failed or frame.writes or not has_all_rows or transcript.uses_totals():
+        return None
+    if sizes and transcript.totals:  # Prediction pads batches, and the totals would count that.
         return None
     return Footprint(proof.bytes_a_row, proof.loops), transcript

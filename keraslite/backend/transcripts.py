@@ -41,6 +41,8 @@ class Transcript:
         # By id. Each array is held beside its value, so that no other can get that id.
         self._values: dict[int, tuple[Array, _Value]] = {}
         self._numbers = itertools.count()
+        # The ids of the Variables that were assigned within `adding_up_rows`.
+        self.totals: set[int] = set()
 
     def add(
         self, name: Hashable, operands: Iterable[Array], params: dict[str, Any], specs: list[Spec]
@@ -52,6 +54,23 @@ class Transcript:
         # Of a block that only adds up rows, all that matters is what goes in.
         elif taken := [self._values[id(x)][1] for x in operands if id(x) in self._values]:
             self._entries.append(_Entry(None, taken, {}, []))
+
+    def note_writes(self, variables: Iterable[object]) -> None:
+        if observer.get() is None:
+            self.totals.update(map(id, variables))
+
+    def uses_totals(self) -> bool:
+        """Whether anything rests on a running total, which differs with how rows are batched.
+
+        A step may read its totals for logs that it then drops.
+        """
+        following: set[Hashable] = set()
+        for name, operands, _, results in self._entries:
+            if name in self.totals or any(x.source in following for x in operands):
+                if not results:
+                    return True
+                following.update(x.source for x in results)
+        return False
 
     def close(self) -> None:
         """Let go of the run's constants."""
@@ -103,7 +122,7 @@ class Transcript:
             else:
                 sources = [(label(x.source), x.dtype) for x in operands + results]
                 steps.append((name, sources, shapes, plain(list(params.items()))))
-        return [*steps, added_up]
+        return [*steps, added_up, self.totals]
 
 
 current_transcript: ContextVar[Transcript | None] = ContextVar("transcript", default=None)

@@ -18,7 +18,7 @@ from keraslite.backend.interruptions import in_signal_handler, isolated, settle
 from keraslite.backend.operators import OPERATIONS
 from keraslite.backend.selection import active
 from keraslite.backend.tensor import HasValue, Tensor, as_tensor
-from keraslite.backend.transcripts import transcribed
+from keraslite.backend.transcripts import current_transcript, transcribed
 from keraslite.backend.watching import Watched
 
 P = ParamSpec("P")
@@ -211,6 +211,8 @@ def commit(writes: Mapping[Variable, Tensor]) -> None:
     """Store all of these values at one moment, in the current frame if there is one."""
     frame = current_frame.get()
     if frame is not None:
+        if transcript := current_transcript.get():
+            transcript.note_writes(writes)
         for variable, value in writes.items():
             frame.write(variable, value)
     elif writes:

@@ -1,6 +1,7 @@
 """Sums and means over batches."""
 
 import math
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -9,6 +10,7 @@ from keraslite.backend.contract import is_float
 from keraslite.backend.contract.sizes import identical, larger
 from keraslite.backend.frames import adding_up_rows
 from keraslite.backend.tensor import Tensor, as_tensor
+from keraslite.backend.transcripts import current_transcript
 from keraslite.losses import targets
 from keraslite.losses.custom import custom_pair
 from keraslite.losses.loss import FunctionHolder, is_nested
@@ -62,7 +64,11 @@ class Mean(Metric):
         # A sample counts once however many values it has, unless its steps are told apart.
         masks = [getattr(x, "_keras_mask", None) for x in (values, y_pred)]
         rank = max([1, *(ops.ndim(x) for x in (sample_weight, *masks) if x is not None)])
-        if not identical(each := larger(math.prod(weighted.values.shape[rank:]), 1), 1):
+        each = larger(math.prod(weighted.values.shape[rank:]), 1)
+        if current_transcript.get():
+            # If the batch lies along those axes, batching changes the mean. A look ends the proof.
+            operator.index(each)
+        if not identical(each, 1):
             total, count = total / each, count / each
         self.total.assign_add(total)
         self.count.assign_add(count)

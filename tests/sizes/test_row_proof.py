@@ -222,3 +222,44 @@ def test_a_built_in_layer_never_looks_at_a_size_and_is_proved(name, monkeypatch)
         for count in (3, 1, 2, 16):
             proof = prover.footprint((case.inputs, arrays, case.mask), count)
             assert proof is not None or name in NOT_PROVED, count
+
+
+def test_predict_adds_no_padding_to_a_metric_that_the_model_does_not_hold():
+    seen = keras.metrics.MeanAbsoluteError()
+
+    def noting(x):
+        seen.update_state(x, x * 0)
+        return x
+
+    model = keras.Sequential([keras.Input((1,)), layers.Lambda(noting)])
+    model.predict(np.float32([[0], [0], [0], [0], [10]]))
+    assert (float(seen.count), float(seen.result())) == (5, 2)
+
+
+class Relative(keras.metrics.MeanAbsoluteError):
+    """The error over some running total, which it reads before or after its own update."""
+
+    def __init__(self, total):
+        super().__init__()
+        self.read_total, self.inner = total, keras.metrics.MeanAbsoluteError()
+
+    def update_state(self, y_true, y_pred, sample_weight=None):
+        self.inner.update_state(y_true, y_pred)
+        super().update_state(y_true / (1 + self.read_total(self)), y_pred)
+
+
+@pytest.mark.parametrize("case", ["inner", "own", "the loss's", "in a branch", "batch last"])
+def test_evaluate_keeps_the_batches_of_a_metric_that_depends_on_them(case):
+    model = keras.Sequential([keras.Input((2,)), layers.Identity()])
+    metric = {
+        "inner": Relative(lambda self: self.inner.result()),
+        "own": Relative(lambda self: self.result()),
+        "the loss's": Relative(lambda self: model.metrics[0].result()),
+        "in a branch": Relative(lambda self: ops.cond(self.result() > 0, 5.0, 1.0)),
+        "batch last": lambda y_true, y_pred: ops.transpose(ops.abs(y_true - y_pred)),
+    }[case]
+    x, y, scores = np.zeros((17, 2)), np.arange(34.0).reshape(17, 2), []
+    for eager in (False, True):
+        model.compile(loss="mae", metrics=[metric], run_eagerly=eager)
+        scores.append(model.evaluate(x, y, 8, verbose=0))
+    assert_allclose(*scores, rtol=1e-5)

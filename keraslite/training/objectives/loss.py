@@ -64,7 +64,7 @@ class LossTracker(metrics.Mean):
 
     def record(self, loss: Tensor, rows: int) -> None:
         if observer.get():  # Adding up is the same for any batches, so the row proof skips it.
-            return
+            return adding_up_rows()(self.update_state)(0.0)
         terms: Sequence[Term] = () if loss.ndim else getattr(loss, "terms", ())
         self._parts.extend(metrics.Mean(name="part") for _ in terms[len(self._parts) :])
         loss = ops.mean(loss) if loss.ndim else loss.value
