@@ -178,7 +178,7 @@ class JaxBackend(JaxExtras, Backend):
         return InferenceLimits(min(usable_cores(), _MOST_INFERENCE_THREADS), divided_bytes=10 << 20)
 
     def fuses_eager_ops(self) -> bool:
-        # Inside a user's own `jax.jit`, a program with XLA's options cannot be called.
+        # Inside a user's own transform, the operations should become part of its program.
         return tracing.is_top_level()
 
     def connect(self, host: str, port: int, count: int, index: int, /) -> None:

@@ -49,9 +49,9 @@ def admit(program: Unloadable) -> None:
     with _lock:
         count = len(others := list(_loaded))
         if count >= MOST_LOADED or (count >= FEWEST_LOADED and _mappings() > MOST_MAPPINGS):
-            for idle in _chooser.sample(others, 1 + count // 16):
-                _loaded.discard(idle)
-                idle.unload()
+            for chosen in _chooser.sample(others, 1 + count // 16):
+                _loaded.discard(chosen)
+                chosen.unload()
         _loaded.add(program)
 
 

@@ -122,7 +122,7 @@ class Driver:
             limits = selection.active().inference_limits(footprint.loops)
             rows = min(limits.merged_bytes // footprint.bytes_a_row, limits.merged_rows)
             count = placement.batches_to_merge(rows, source.batch_size)
-            count = count if prove(first, *source.sizes(1, count)) else 1
+            count = count if count > 1 and prove(first, *source.sizes(1, count)) else 1
         count = self._agree("merging", count)
         return source.merged(count) if count > 1 else source, count
 

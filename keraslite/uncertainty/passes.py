@@ -148,7 +148,7 @@ class Pass:
             return source
         fitting = _MOST_MERGED_BYTES // (footprint.bytes_a_row * source.batch_size)
         count = min(1 << max(fitting.bit_length() - 1, 0), _MOST_MERGED_BATCHES)
-        is_proved = dispatcher.footprint(inputs, *source.sizes(1, count))
+        is_proved = count > 1 and dispatcher.footprint(inputs, *source.sizes(1, count))
         return source.merged(count) if is_proved else source
 
     @interruptible

@@ -63,8 +63,9 @@ class LossTracker(metrics.Mean):
         self._parts: list[metrics.Mean] = []
 
     def record(self, loss: Tensor, rows: int) -> None:
-        if observer.get():  # Adding up is the same for any batches, so the row proof skips it.
-            return adding_up_rows()(self.update_state)(0.0)
+        if observer.get():  # The row proof needs to know only that these totals are added to.
+            with adding_up_rows():
+                return self.update_state(0.0)
         terms: Sequence[Term] = () if loss.ndim else getattr(loss, "terms", ())
         self._parts.extend(metrics.Mean(name="part") for _ in terms[len(self._parts) :])
         loss = ops.mean(loss) if loss.ndim else loss.value
