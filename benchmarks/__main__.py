@@ -1,6 +1,7 @@
 """Print keraslite's speed and memory beside its peers, all measured in this run.
 
 A ratio is the best peer's figure over ours, so above 1 is a win. Use an idle machine.
+BENCHMARK_DEVICE=cuda runs all of them on an NVIDIA GPU.
 """
 
 import argparse
@@ -12,19 +13,27 @@ from importlib.metadata import version
 from pathlib import Path
 
 from benchmarks import features, full_size, networks, saving, tasks
-from benchmarks.contestants import KERAS, LABELS, OURS, PEERS, measure, race
+from benchmarks.contestants import (
+    DEVICE,
+    KERAS,
+    LABELS,
+    ON_CPU,
+    OURS,
+    best_of,
+    entrants,
+    measure,
+    race,
+)
 from benchmarks.report import column, comparison, table
 from benchmarks.runtimes import RUNTIMES
 from benchmarks.workloads import SIZES, STANDARD
 
 
 def workloads(options: argparse.Namespace, size: str) -> None:
-    names = [*PEERS, *["torch-compile"] * options.torch_compile, *OURS]
     results = {}
     for name in options.only:
-        # In a loop, XLA's convolution takes five times as long, so that is never Keras's best.
-        entrants = [x for x in names if (name, x) != ("convnet", "keras-32")]
-        results[name] = race(tasks.workload, entrants, options.rounds, size, name)
+        names = [*["torch-compile"] * options.torch_compile, *entrants(name == "convnet")]
+        results[name] = race(tasks.workload, names, options.rounds, size, name)
     for key in ("fit", "evaluate", "predict"):
         rows = {name: column(figures, key) for name, figures in results.items()}
         comparison(f"`{key}` at the {size} sizes, ms a batch", rows, 1e3, mean=True)
@@ -39,20 +48,16 @@ def workloads(options: argparse.Namespace, size: str) -> None:
         comparison("Start-up and memory", rows)
 
 
-def _trainers(network: str) -> tuple[str, ...]:
-    """In a loop, XLA's convolution takes five times as long, so that is never Keras's best."""
-    return *(PEERS if network == "encoder" else ("torch", "keras")), *OURS
-
-
 def full_size_training(options: argparse.Namespace) -> None:
     results, second_runs = {}, []
     for name in options.networks:
+        names = entrants(name != "encoder")
+        results[name] = race(full_size.training, names, options.rounds - 1, name, "float32")
+        # The last round leaves its compiled programs behind, for the script's second run.
         with tempfile.TemporaryDirectory() as home:
-            results[name] = {
-                contestant: measure(full_size.training, contestant, name, "float32", home=home)
-                for contestant in _trainers(name)
-            }
+            last = race(full_size.training, names, 1, name, "float32", home=home)
             again = measure(full_size.training, "jax", name, "float32", home=home)
+        results[name] = {x: best_of(results[name][x], last[x]) for x in names}
         starts = [results[name][x]["start"] for x in ("torch", "keras", *OURS)] + [again["start"]]
         second_runs.append([name, *(f"{seconds:.1f}" for seconds in starts)])
     for key, title, unit in (
@@ -68,7 +73,8 @@ def full_size_training(options: argparse.Namespace) -> None:
 def full_size_mode(options: argparse.Namespace, title: str, cases: list[tuple[str, str]]) -> None:
     rows = {
         f"{name}, {mode}": column(
-            race(full_size.training, _trainers(name), options.rounds, name, mode), "step"
+            race(full_size.training, entrants(name != "encoder"), options.rounds, name, mode),
+            "step",
         )
         for name, mode in cases
     }
@@ -86,10 +92,12 @@ def bfloat16(options: argparse.Namespace) -> None:
 
 
 def full_size_inference(options: argparse.Namespace) -> None:
-    rows, names = {}, (*RUNTIMES, "torch", "keras", *OURS)
+    rows, names = {}, (*RUNTIMES * ON_CPU, "torch", "keras", *OURS)
     for name in options.networks:
         with tempfile.TemporaryDirectory() as folder:
-            measure(full_size.export, "torch", name, path := os.path.join(folder, "model.onnx"))
+            path = os.path.join(folder, "model.onnx")
+            if ON_CPU:
+                measure(full_size.export, "torch", name, path)
             results = race(full_size.inference, names, options.rounds, name, path)
         rows |= {f"{name}, {count}": column(results, count) for count in results["jax"]}
     comparison("Full-size inference, ms for 1 and 16 rows", rows, 1e3, mean=True)
@@ -158,6 +166,8 @@ def main() -> None:
         "growth": growth,
     }
     parts = [*SIZES, *own, "families", "interfaces", "pipelines", "saving"]
+    # The others time the host.
+    parts = [x for x in parts if ON_CPU or x not in ("small", "pipelines", "saving")]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     parser.add_argument("--only", nargs="+", choices=STANDARD, default=STANDARD, help="workloads")
@@ -169,7 +179,7 @@ def main() -> None:
     for folder in ("keraslite", "backends"):
         compileall.compile_dir(Path(__file__).parents[1] / folder, quiet=1)
     versions = ", ".join(f"{name} {version(name)}" for name in ("numpy", "jax", "torch", "keras"))
-    print(f"{os.cpu_count()} cores; Python {platform.python_version()}, {versions}")
+    print(f"{DEVICE}, {os.cpu_count()} cores; Python {platform.python_version()}, {versions}")
     for part in options.parts:
         if part in SIZES:
             workloads(options, part)

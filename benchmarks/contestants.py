@@ -11,12 +11,17 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-OURS = ("jax", "numpy")
+# "cpu", or "cuda" for an NVIDIA GPU. JAX and PyTorch both know these names.
+DEVICE = os.environ.get("BENCHMARK_DEVICE", "cpu")
+ON_CPU = DEVICE == "cpu"
+# On a GPU the peers round float32 operands to TensorFloat-32, so keraslite is timed both ways.
+OURS = ("jax", "numpy" if ON_CPU else "jax-tf32")
 KERAS = ("keras", "keras-32")
 PEERS = ("torch", *KERAS)
 LABELS = {
     "jax": "keraslite JAX",
     "numpy": "keraslite NumPy",
+    "jax-tf32": "keraslite TF32",
     "torch": "PyTorch",
     "torch-compile": "torch.compile",
     "openvino": "OpenVINO",
@@ -29,6 +34,11 @@ LABELS = {
 def library(contestant: str) -> Any:
     """The module that a Keras script would import."""
     return importlib.import_module("keraslite" if contestant in OURS else "keras")
+
+
+def entrants(convolves: bool) -> tuple[str, ...]:
+    """Who trains a model. In a loop on a CPU, Keras's convolutions take five times as long."""
+    return *(x for x in PEERS if not (x == "keras-32" and convolves and ON_CPU)), *OURS
 
 
 def compile_options(contestant: str) -> dict[str, int]:
@@ -56,6 +66,8 @@ def measure(
             "KERAS_HOME": home or empty,
             "KERAS_BACKEND": "numpy" if contestant == "numpy" else "jax",
             "KERASLITE_BACKEND": "",
+            "JAX_PLATFORMS": DEVICE,
+            **({"JAX_DEFAULT_MATMUL_PRECISION": "default"} if contestant == "jax-tf32" else {}),
             "BENCHMARK_STARTED": repr(time.time()),
         }
         command = [
@@ -71,15 +83,22 @@ def measure(
     return json.loads(output.splitlines()[-1])
 
 
+def best_of(earlier: dict[str, float], later: dict[str, float]) -> dict[str, float]:
+    return {key: min(value, earlier.get(key, value)) for key, value in later.items()}
+
+
 def race(
-    task: Callable[..., dict[str, float]], contestants: Sequence[str], rounds: int, *arguments: str
+    task: Callable[..., dict[str, float]],
+    contestants: Sequence[str],
+    rounds: int,
+    *arguments: str,
+    home: str = "",
 ) -> dict[str, dict[str, float]]:
     """Each contestant's best figures over alternating rounds."""
     best: dict[str, dict[str, float]] = {name: {} for name in contestants}
     for _ in range(rounds):
         for name in contestants:
-            for key, value in measure(task, name, *arguments).items():
-                best[name][key] = min(value, best[name].get(key, value))
+            best[name] = best_of(best[name], measure(task, name, *arguments, home=home))
     return best
 
 

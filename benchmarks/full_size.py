@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks import networks, runtimes
-from benchmarks.contestants import best_time, library
+from benchmarks.contestants import ON_CPU, best_time, library
 from benchmarks.networks import BATCH, INFERENCE_SIDE, TRAINING_SIDE
 from benchmarks.tasks import peak_megabytes
 
-STEPS = 3
+# Steps in a timed epoch.
+STEPS = 3 if ON_CPU else 32
 LORA_RANK = 8
 # The ways to train. "lora" adapts the encoder's feed-forward layers, and freezes the others.
 MODES = ("float32", "frozen", "lora", "mixed_bfloat16")
@@ -30,7 +31,7 @@ def _trainable(contestant: str, name: str, mode: str) -> Any:
         if isinstance(layer, keras.layers.Dense):
             layer.trainable = True
             layer.enable_lora(LORA_RANK)
-    # An epoch is shorter than the 32 steps of such a call, so here one call runs all of it.
+    # On a CPU an epoch is shorter than the 32 steps of such a call, so one call runs all of it.
     options = {"steps_per_execution": STEPS} if contestant == "keras-32" else {}
     model.compile("adam", "sparse_categorical_crossentropy", metrics=["accuracy"], **options)
     return model

@@ -31,7 +31,8 @@ def comparison(title: str, rows: dict[str, Figures], unit: float = 1, mean: bool
             f"**{statistics.geometric_mean(column):.2f}x**" for column in zip(*ratios, strict=True)
         ]
         lines.append(["geometric mean", *[""] * len(names), *means])
-    table(title, ["", *map(LABELS.get, names), "JAX ratio", "NumPy ratio"], lines)
+    ours = [f"{LABELS[name].removeprefix('keraslite ')} ratio" for name in OURS]
+    table(title, ["", *map(LABELS.get, names), *ours], lines)
 
 
 def column(results: dict[str, Figures], key: str) -> Figures:

@@ -8,6 +8,7 @@ import torch
 from torch import nn
 
 from benchmarks import networks
+from benchmarks.contestants import DEVICE
 from benchmarks.torch_peer import Apply, TorchModel, encoder_blocks
 from benchmarks.workloads import CLASSES
 
@@ -69,7 +70,7 @@ def trainable(name: str, mode: str, rank: int) -> TorchModel:
         module = nn.Sequential(Apply(lambda x: x.permute(0, 3, 1, 2)), module)
     model = TorchModel(module)
     if mode == "mixed_bfloat16":
-        model.forward = torch.autocast("cpu", torch.bfloat16)(model.forward)
+        model.forward = torch.autocast(DEVICE, torch.bfloat16)(model.forward)
     return model
 
 

@@ -5,7 +5,10 @@ from typing import Any
 import torch
 from torch import nn
 
+from benchmarks.contestants import DEVICE
 from benchmarks.workloads import CLASSES, Workload
+
+torch.backends.cudnn.benchmark = True
 
 
 def _dense_stack(spec: Workload, rate: float) -> list[nn.Module]:
@@ -61,11 +64,16 @@ def small_network(spec: Workload, example: Any) -> nn.Module:
     return module
 
 
+def _placed(array: Any) -> Any:
+    """All of the data on the device at once, which is the fastest way where it fits."""
+    return torch.from_numpy(array).to(DEVICE)
+
+
 class TorchModel:
     """As much of Keras's interface as the benchmarks call."""
 
     def __init__(self, module: nn.Module, compiled: bool = False) -> None:
-        self.module = module.to(memory_format=torch.channels_last)
+        self.module = module.to(DEVICE, memory_format=torch.channels_last)
         self.forward = torch.compile(self.module) if compiled else self.module
         self.optimizer = torch.optim.Adam(self.module.parameters(), eps=1e-7, fused=True)
 
@@ -75,8 +83,8 @@ class TorchModel:
 
     def fit(self, x: Any, y: Any, batch_size: int, verbose: int) -> tuple[float, float]:
         self.module.train()
-        x, y, total, correct = torch.from_numpy(x), torch.from_numpy(y).long(), 0, 0
-        for rows in torch.randperm(len(x)).split(batch_size):
+        x, y, total, correct = _placed(x), _placed(y).long(), 0, 0
+        for rows in torch.randperm(len(x), device=DEVICE).split(batch_size):
             loss, hits = self._score(x[rows], y[rows])
             self.optimizer.zero_grad()
             loss.backward()
@@ -87,11 +95,7 @@ class TorchModel:
     @torch.inference_mode()
     def evaluate(self, x: Any, y: Any, batch_size: int, verbose: int) -> list[float]:
         self.module.eval()
-        pairs = zip(
-            torch.from_numpy(x).split(batch_size),
-            torch.from_numpy(y).long().split(batch_size),
-            strict=True,
-        )
+        pairs = zip(_placed(x).split(batch_size), _placed(y).long().split(batch_size), strict=True)
         return [
             float(sum(column))
             for column in zip(*(self._score(*pair) for pair in pairs), strict=True)
@@ -100,6 +104,5 @@ class TorchModel:
     @torch.inference_mode()
     def predict(self, x: Any, batch_size: int, verbose: int) -> Any:
         self.module.eval()
-        return torch.cat(
-            [self.forward(batch).softmax(1) for batch in torch.from_numpy(x).split(batch_size)]
-        ).numpy()
+        chances = [self.forward(batch).softmax(1) for batch in _placed(x).split(batch_size)]
+        return torch.cat(chances).cpu().numpy()
