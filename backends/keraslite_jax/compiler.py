@@ -38,7 +38,7 @@ def _compile(traced: Function, arrays: Arrays, buffers: Arrays, wanted: options.
             donate_argnums=1,
             keep_unused=bool(buffers),
         )
-        executable, source = disk_cache.compile(function.lower(arrays, buffers), accepted)
+        executable, source = disk_cache.compile(function.trace(arrays, buffers), accepted)
         called = executable if source else function
         return _Code(called, executable, source, not disk_cache.yields_to_jax())
 
@@ -94,7 +94,7 @@ class _CpuProgram:
         return function
 
     def _trace_and_compile(self, arrays: Arrays) -> _Code:
-        traced = jax.jit(tracing.program(self._fn), inline=True)
+        traced = tracing.inlined(tracing.program(self._fn))
         program = traced.trace(arrays).jaxpr
         is_small = jaxprs.largest_pass(program) <= _LARGEST_SERIAL_ARRAY
         # Inference runs on several threads at once, and in parts that need little memory.

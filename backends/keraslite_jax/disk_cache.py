@@ -14,10 +14,11 @@ from pathlib import Path
 
 import jax
 import jaxlib
+import numpy as np
 
 from keraslite.backend.contract.cores import usable_cores
 from keraslite.backend.contract.folders import private_folder
-from keraslite_jax import residency
+from keraslite_jax import jaxprs, residency
 from keraslite_jax.options import Options
 
 FOLDER = "compiled"
@@ -34,13 +35,14 @@ def yields_to_jax() -> bool:
 
 
 def compile(
-    lowered: jax.stages.Lowered, options: Options
+    traced: jax.stages.Traced, options: Options
 ) -> tuple[jax.stages.Compiled, bytes | None]:
-    """The executable of `lowered` and, if it came from the cache, the bytes that it was made of."""
+    """The executable of `traced` and, if it came from the cache, the bytes that it was made of."""
+    lowered = traced.lower()
     if yields_to_jax() or not jax.config.values["jax_enable_compilation_cache"]:
         return lowered.compile(), None
     # Most users have no folder yet, and small programs then pay nothing for a name.
-    name = functools.cache(lambda: _name(lowered, options))
+    name = functools.cache(lambda: _name(traced, lowered, options))
     if (folder := private_folder(FOLDER, create=False)) and name():
         with contextlib.suppress(OSError):
             content = (path := folder / name()).read_bytes()
@@ -55,7 +57,7 @@ def compile(
     return executable, None
 
 
-def _name(lowered: jax.stages.Lowered, options: Options) -> str:
+def _name(traced: jax.stages.Traced, lowered: jax.stages.Lowered, options: Options) -> str:
     """A hash of all that the machine code depends on. Empty if it must not be kept."""
     text = lowered.as_text()
     if "callback" in text:  # The code would refer to Python functions of this process.
@@ -63,7 +65,12 @@ def _name(lowered: jax.stages.Lowered, options: Options) -> str:
     versions = jax.__version__, jaxlib.__version__, sys.version
     flags = os.environ.get("XLA_FLAGS"), sorted(jax.config.values.items()), options
     circumstances = repr((versions, flags, _processor(), usable_cores(), str(lowered.in_tree)))
-    return hashlib.sha256((circumstances + text).encode()).hexdigest()
+    digest = hashlib.sha256((circumstances + text).encode())
+    # From JAX 0.12 the text leaves large constants out, yet the saved executable holds them.
+    for constant in jaxprs.constants(traced.jaxpr):
+        is_key = jax.dtypes.issubdtype(getattr(constant, "dtype", float), jax.dtypes.prng_key)
+        digest.update(np.asarray(jax.random.key_data(constant) if is_key else constant).tobytes())
+    return digest.hexdigest()
 
 
 @functools.cache

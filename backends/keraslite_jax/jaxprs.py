@@ -1,4 +1,4 @@
-"""Reading traced programs, to guess how XLA will run them. Only speed depends on the guesses."""
+"""Reading traced programs: their constants, and guesses at how XLA will run them."""
 
 import math
 from collections import defaultdict
@@ -27,6 +27,18 @@ def _equations(program: Any) -> Iterator[Any]:
         yield equation
         for inner in _inner_programs(equation):
             yield from _equations(inner)
+
+
+def constants(program: Any) -> Iterator[Any]:
+    """The arrays that the program holds. JAX keeps them in lists or as operands, by release."""
+    yield from getattr(program, "consts", ())
+    operands = (x for equation in program.eqns for x in equation.invars)
+    for x in (*operands, *getattr(program, "jaxpr", program).outvars):
+        if hasattr(x, "val") and _size(x) > 1:
+            yield x.val
+    for equation in program.eqns:
+        for inner in _inner_programs(equation):
+            yield from constants(inner)
 
 
 def _size(variable: Any) -> int:

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from keraslite.backend.contract import Array, Arrays, Body
-from keraslite_jax import products
+from keraslite_jax import products, tracing
 
 _LARGEST_FLATTENED = 1 << 14
 
@@ -44,7 +44,7 @@ def _row_spec(x: Array) -> Array:
 
 def _traced_once(body: Body, carry: Arrays, xs: Arrays) -> tuple[Body, Arrays]:
     """`body`, and the shapes of its outputs once they are stacked."""
-    step = jax.jit(body, inline=True)
+    step = tracing.inlined(body)
     _, outputs = step.eval_shape(carry, list(map(_row_spec, xs)))
     return step, [jax.ShapeDtypeStruct((len(xs[0]), *y.shape), y.dtype) for y in outputs]
 

@@ -8,7 +8,7 @@ leave megabytes of traces behind for each model.
 import functools
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar, copy_context
-from typing import ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -33,6 +33,13 @@ def program(fn: Function) -> Function:
     return run
 
 
+def inlined(fn: Callable[..., R], static: Sequence[str] = ()) -> Any:
+    """`jax.jit(fn)`, whose operations become the caller's own when the caller is traced."""
+    # From JAX 0.11, True would keep the call in the trace, which hides a step from `jaxprs`.
+    while_tracing = jax.Inline.JAX_EARLY if hasattr(jax, "Inline") else True
+    return jax.jit(fn, static_argnames=static, inline=while_tracing)
+
+
 def uncached(fn: Callable[P, R]) -> Callable[P, R]:
     """`fn`, whose inner `jit`s are skipped within a `program`. JAX would unroll a loop in it."""
 
@@ -48,7 +55,7 @@ def uncached(fn: Callable[P, R]) -> Callable[P, R]:
 
 def fused(fn: Callable[..., R], static: Sequence[str]) -> Callable[..., R]:
     """`fn` as one dispatch when run eagerly, and as its plain operations within a `program`."""
-    jitted = jax.jit(fn, static_argnames=static, inline=True)
+    jitted = inlined(fn, static)
 
     def call(*operands: Array, **params: object) -> R:
         if not _in_program.get():

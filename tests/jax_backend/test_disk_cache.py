@@ -46,6 +46,31 @@ def test_only_the_same_program_is_loaded(run):
     ]
 
 
+@pytest.mark.parametrize("place", ["branch", "loop", "inner jit", "key", "result"])
+def test_a_constant_counts_wherever_the_program_holds_it(run, place):
+    def outcome(value):
+        table, keys = np.full(3000, value, "float32"), jax.random.split(jax.random.key(value), 600)
+
+        def weigh(x):
+            return ops.sum(x[:, None] * table)
+
+        def in_jax(function):
+            return keras.layers.JaxLayer(lambda inputs: jax.jit(function)(inputs))
+
+        function = {
+            "branch": lambda x: ops.cond(x[1] > 0, lambda: weigh(x), lambda: x[0]),
+            "loop": lambda x: ops.scan(lambda c, row: (c + weigh(row), None), 0.0, x[:, None])[0],
+            "inner jit": in_jax(lambda x: x + (x[:, None] * table).sum()),
+            "key": in_jax(lambda x: x + jax.vmap(jax.random.uniform)(keys).sum()),
+            "result": lambda x: ops.array(table),
+        }[place]
+        return keras.jit(function)(X).numpy(), np.asarray(function(ops.array(X)))
+
+    with keras.config.set_backend("jax"):
+        for value in (1, 2, 1):
+            np.testing.assert_allclose(*outcome(value), rtol=1e-5)
+
+
 def test_a_program_runs_within_jaxs_own_transforms_whether_it_was_loaded_or_not(run):
     x = np.float32([1, 2, 3])
     with keras.config.set_backend("jax"):
