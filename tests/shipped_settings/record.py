@@ -94,4 +94,5 @@ if __name__ == "__main__":
         for spy in {"numpy": numpy_spies, "jax": jax_spies}[keras.backend.backend()]():
             stack.enter_context(spy)
         results = {name: record(network) for name, network in NETWORKS.items()}
+    results["device"] = keras.distribution.list_devices()[0]
     Path(sys.argv[1]).write_bytes(pickle.dumps(results))

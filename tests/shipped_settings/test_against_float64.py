@@ -28,7 +28,6 @@ def recorded(request, tmp_path_factory):
         "tests.shipped_settings.record",
         path,
         KERASLITE_BACKEND=request.param,
-        JAX_PLATFORMS="cpu",
         JAX_DISABLE_MOST_OPTIMIZATIONS=None,
         XLA_FLAGS=None,
         # On more cores than this, tiles are not shared among threads.
@@ -91,6 +90,8 @@ def test_predictions_are_those_of_the_weights(recorded, name):
 
 
 def test_the_fast_paths_were_taken(recorded, name):
+    if not recorded["device"].startswith("cpu"):
+        pytest.skip("these paths are the CPU's")
     training, predict = recorded[name]["training used"], recorded[name]["predict used"]
     if recorded["backend"] == "numpy":
         for used in (training, predict):

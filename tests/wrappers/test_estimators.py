@@ -77,7 +77,9 @@ def test_scikit_learns_own_checks_pass(kind, arguments):
 def test_each_form_of_logistic_regression_is_scikit_learns(classes, arguments):
     y = LABELS if classes == 3 else np.where(LABELS == "mid", "low", LABELS)
     weights = np.linspace(0.2, 2, len(y))
-    theirs = LogisticRegression(C=1e9, tol=1e-8, class_weight={"top": 2}).fit(X, y, weights)
+    # From scikit-learn 1.10, the penalty is given as `alpha`, which is 1 / C.
+    penalty = {"alpha": 1e-9} if "alpha" in LogisticRegression().get_params() else {"C": 1e9}
+    theirs = LogisticRegression(**penalty, tol=1e-8, class_weight={"top": 2}).fit(X, y, weights)
     ours = SKLearnClassifier(linear, model_kwargs=arguments, fit_kwargs=FULL_BATCH)
     ours.fit(X, y, weights, class_weight={"top": 2})
     np.testing.assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=2e-3)
