@@ -156,13 +156,18 @@ class Variable(HasValue, Watched):
         Args:
             value: A tensor, an array or a number, which is cast to the variable's dtype.
         """
-        tensor = as_tensor(value, self._cell[0].dtype)
-        if tensor.shape != self.shape:
+        tensor = self._fitted(value)
+        commit({self: Tensor(tensor.raw, tensor.backend)})
+        return tensor
+
+    def _fitted(self, value: Any) -> Tensor:
+        held = self._cell[0].raw
+        tensor = as_tensor(value, held.dtype)
+        if tensor.raw.shape != held.shape:
             raise ValueError(
                 f"Variable {self.path!r} has shape {self.shape}, so it cannot take a value of "
                 f"shape {tensor.shape}."
             )
-        commit({self: Tensor(tensor.raw, tensor.backend)})
         return tensor
 
     def assign_add(self, value: Any) -> Tensor:
@@ -275,9 +280,8 @@ def assign_together(variables: Iterable[Variable], values: Iterable[Any]) -> Non
     """Give each Variable its value at one moment or, if one does not fit, change none."""
     if _interrupts_a_frame():
         current_frame.set(None)
-    with transaction():
-        for variable, value in zip(variables, values, strict=True):
-            variable.assign(value)
+    fitted = {x: x._fitted(value) for x, value in zip(variables, values, strict=True)}
+    commit({variable: Tensor(x.raw, x.backend) for variable, x in fitted.items()})
 
 
 class _Transaction(Frame):

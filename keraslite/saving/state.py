@@ -1,8 +1,7 @@
 """A model's state as plain values, for training loops that keep it themselves."""
 
 import re
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from keraslite import arguments
@@ -12,49 +11,12 @@ from keraslite.backend.stateless import State
 from keraslite.backend.tensor import Tensor
 from keraslite.backend.tracebacks import filtered
 from keraslite.backend.variables import Variable, assign_together, snapshot
+from keraslite.saving.state_paths import GROUPS, TRAINING_GROUPS, StatePaths
 
 if TYPE_CHECKING:
     from keraslite.models.model import Model
 
 _NUMBER = re.compile(r"_\d+$")
-_TRAINING_GROUPS = ("optimizer_variables", "metrics_variables")
-_GROUPS = ("trainable_variables", "non_trainable_variables", *_TRAINING_GROUPS)
-
-
-def _keras_paths(model: "Model", slots: list[Variable]) -> dict[Variable, str]:
-    """The paths that Keras starts with a Sequential model's name, where keraslite's lack it.
-
-    With them, a model's tree is the same whether an Input or its first data built it.
-    """
-    if not getattr(model, "_keras_is_sequential", False):
-        return {}
-    bare = [weight for weight in model.weights if not weight.path.startswith(f"{model.name}/")]
-    stems = tuple(f"{weight.path.replace('/', '_')}_" for weight in bare)
-    return {weight: f"{model.name}/{weight.path}" for weight in bare} | {
-        slot: f"{slot.path.removesuffix(slot.name)}{model.name}_{slot.name}"
-        for slot in slots
-        if slot.name.startswith(stems)
-    }
-
-
-def _by_path(model: "Model") -> dict[str, dict[str, Variable]]:
-    """Each group's Variables. A path that comes again gets a number, as a default name does."""
-    trained = dict.fromkeys(model.trainable_variables)
-    others = [variable for variable in model.variables if variable not in trained]
-    slots = [] if model.optimizer is None else model.optimizer.variables
-    renamed = _keras_paths(model, slots)
-    found: dict[str, dict[str, Variable]] = {}
-    for group, variables in zip(
-        _GROUPS, (trained, others, slots, model.metrics_variables), strict=True
-    ):
-        named, repeats = found.setdefault(group, {}), Counter[str]()
-        for variable in variables:
-            path = stem = renamed.get(variable, variable.path)
-            while path in named:
-                repeats[stem] += 1
-                path = f"{stem}_{repeats[stem]}"
-            named[path] = variable
-    return found
 
 
 def get_state_tree(self: "Model", value_format: str = "backend_tensor") -> dict[str, Any]:
@@ -67,25 +29,26 @@ def get_state_tree(self: "Model", value_format: str = "backend_tensor") -> dict[
         value_format: "backend_tensor" for tensors, or "numpy_array".
     """
     arguments.one_of("value_format", value_format, ("backend_tensor", "numpy_array"))
-    groups = _by_path(self)
-    values = snapshot(variable for named in groups.values() for variable in named.values())
-    state: dict[str, Any] = {group: {} for group in groups}
-    for group, named in groups.items():
-        for path, variable in named.items():
-            *folders, name = path.split("/")
-            node, value = state[group], values[variable]
+    paths, copies = StatePaths.of(self), value_format.lower() == "numpy_array"
+    values = snapshot(paths.variables)
+    state: dict[str, Any] = {group: {} for group in GROUPS}
+    for group, places in paths.places.items():
+        for folders, name, variable in places:
+            node = state[group]
             for folder in folders:
                 node = node.setdefault(folder, {})
-            node[name] = value.numpy() if value_format.lower() == "numpy_array" else value
+            node[name] = values[variable].numpy() if copies else values[variable]
     return state
 
 
-def _leaves(node: Nested, *folders: str) -> Iterator[tuple[str, Array]]:
-    if not isinstance(node, Mapping):
-        yield "/".join(folders), node
-        return
+def _leaves(node: Nested, folder: str = "") -> dict[str, Array]:
+    leaves = {}
     for name, child in node.items():
-        yield from _leaves(child, *folders, name)
+        if type(child) is not Tensor and isinstance(child, Mapping):
+            leaves |= _leaves(child, f"{folder}{name}/")
+        else:
+            leaves[f"{folder}{name}"] = child
+    return leaves
 
 
 def _renumbered(node: Mapping[str, Nested], paths: Iterable[str]) -> dict[str, Nested]:
@@ -109,25 +72,25 @@ def set_state_tree(self: "Model", state_tree: Mapping[str, Nested]) -> None:
         state_tree: What `get_state_tree` gave, or any part of it. Paths hold the names of layers
             and models, so give those names to move a state between models.
     """
-    if unknown := state_tree.keys() - _GROUPS:
-        raise ValueError(f"A state tree has the keys {[*_GROUPS]}; received {sorted(unknown)}.")
-    # A model that has not been trained yet has no slots and no metrics to take the values.
-    if any(map(state_tree.get, _TRAINING_GROUPS)):
-        self._keras_engine.build_for_training()
+    if unknown := state_tree.keys() - GROUPS:
+        raise ValueError(f"A state tree has the keys {[*GROUPS]}; received {sorted(unknown)}.")
+    paths = StatePaths.of(self, for_training=any(map(state_tree.get, TRAINING_GROUPS)))
     writes: dict[Variable, Array] = {}
-    for group, named in _by_path(self).items():
-        node = state_tree.get(group, {})
-        if group in _TRAINING_GROUPS:
+    for group, named in paths.groups.items():
+        if not isinstance(node := state_tree.get(group, {}), Mapping):
+            raise ValueError(f"The {group} of a state tree are a dict; received {node!r:.80}.")
+        given = _leaves(node)
+        if group in TRAINING_GROUPS and not given.keys() <= named.keys():
             if not self.compiled and not named:
                 continue  # A model that only predicts can do without them.
-            node = _renumbered(node, named)
-        given = dict(_leaves(node))
-        if strays := [path for path in given if path not in named]:
+            given = _leaves(_renumbered(node, named))
+        if not given.keys() <= named.keys():
+            strays = [path for path in given if path not in named]
             raise ValueError(
                 f"The {group} of model {self.name!r} have no {strays!s:.300}. Their paths are "
                 f"{[*named]!s:.300}."
             )
-        writes |= {named[path]: value for path, value in given.items()}
+        writes.update(zip(map(named.__getitem__, given), given.values(), strict=True))
     assign_together(writes, writes.values())
 
 

@@ -182,6 +182,52 @@ def test_variables_with_one_path_all_get_a_place_in_the_tree():
     assert len(states) == 2
 
 
+class Holder(keraslite.Model):
+    def __init__(self):
+        super().__init__()
+        self.parts = {"stack": [layers.Dense(2)], "log": list(range(20))}
+
+    def call(self, x):
+        return self.parts["stack"][0](x)
+
+
+class Lister(Holder):
+    @property
+    def trainable_variables(self):
+        return [*self.trainable_weights, *OUTSIDE]
+
+
+OUTSIDE = []
+EDITS = {
+    "layer": lambda model: model.parts["log"].append(layers.Dropout(0.5)),
+    "item": lambda model: model.parts["log"].__setitem__(15, keraslite.Variable(1.0)),
+    "weight": lambda model: model.parts["stack"][0].add_weight((1,)),
+    "frozen": lambda model: setattr(model.weights[0], "trainable", False),
+    "path": lambda model: setattr(model.weights[0], "path", "other/kernel"),
+    "lora": lambda model: model.parts["stack"][0].enable_lora(1),
+    "slots": lambda model: model.optimizer.build(model.trainable_weights),
+    "compile": lambda model: model.compile("rmsprop", "mse"),
+    "metrics": lambda model: model.test_on_batch(X, X[:, :2]),
+    "override": lambda model: OUTSIDE.append(keraslite.Variable(1.0)),
+}
+
+
+@pytest.mark.parametrize("edit", EDITS)
+def test_a_state_tree_follows_every_edit_of_the_model(edit):
+    model = Lister() if edit == "override" else Holder()
+    model(X)
+    model.compile("adam", "mse", metrics=["mae"])
+
+    def shape():
+        return jax.tree.structure(model.get_state_tree("numpy_array"))
+
+    before = shape()
+    assert shape() == before
+    EDITS[edit](model)
+    after, model._keras_engine.state_paths = shape(), None
+    assert before != after == shape()
+
+
 def test_a_state_tree_fits_whatever_numbers_default_names_got():
     first, second = classifier(keraslite, rate=0), classifier(keraslite, rate=0)
     for model in (first, second):
