@@ -65,7 +65,11 @@ def run_keras(layer, case, points):
         return projection(outputs) + 0.0, (tree.flatten(outputs), masks, state)
 
     weights = [weight.value for weight in layer.trainable_weights]
-    gradients, results = jax.jit(jax.grad(forward, (0, 1), has_aux=True))(weights, points)
+    gradient = jax.grad(forward, (0, 1), has_aux=True)
+    gradients, results = jax.jit(gradient)(weights, points)
+    if any(np.isnan(x).any() for x in jax.tree.leaves(gradients)):
+        # Compiled, JAX's gradient of a maximum is NaN when XLA rounds its operand in two ways.
+        gradients, results = gradient(weights, points)
     return (*results, *gradients)
 
 
