@@ -171,7 +171,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     parser.add_argument("--only", nargs="+", choices=STANDARD, default=STANDARD, help="workloads")
-    parser.add_argument("--networks", nargs="+", choices=networks.NAMES, default=networks.NAMES)
+    parser.add_argument("--networks", nargs="+", choices=networks.NAMES, default=networks.DEFAULT)
     parser.add_argument("--rounds", type=int, default=1, help="alternating rounds; the best counts")
     parser.add_argument("--torch-compile", action="store_true", help="also time torch.compile")
     options = parser.parse_args()

@@ -18,9 +18,14 @@ IMAGE_NETWORKS = {
     "efficientnet": ("EfficientNetB0", "efficientnet_b0"),
     "convnext": ("ConvNeXtTiny", "convnext_tiny"),
     "densenet": ("DenseNet121", "densenet121"),
+    "vgg": ("VGG16", "vgg16"),
+    "inception": ("InceptionV3", "inception_v3"),
+    "mobilenet3": ("MobileNetV3Large", "mobilenet_v3_large"),
+    "efficientnet2": ("EfficientNetV2S", "efficientnet_v2_s"),
 }
 STANDARD = ("resnet50", "mobilenet", "encoder")
-NAMES = (*STANDARD, *(name for name in IMAGE_NETWORKS if name not in STANDARD))
+DEFAULT = (*STANDARD, "efficientnet", "convnext", "densenet")
+NAMES = tuple(dict.fromkeys([*DEFAULT, *IMAGE_NETWORKS]))
 
 
 def data(name: str, rows: int, side: int) -> tuple[Any, Any]:

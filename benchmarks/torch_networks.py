@@ -28,7 +28,11 @@ def network(name: str) -> nn.Module:
     """A classifier that gives logits. It takes token ids, or channels-first images."""
     if name != "encoder":
         their_name = networks.IMAGE_NETWORKS[name][1]
-        module = _torchvision().models.get_model(their_name, num_classes=CLASSES)
+        options = {"aux_logits": False, "init_weights": False} if name == "inception" else {}
+        module = _torchvision().models.get_model(their_name, num_classes=CLASSES, **options)
+        if name in ("vgg", "mobilenet3"):  # Without its top, Keras's has no hidden dense layers.
+            module.avgpool = nn.AdaptiveAvgPool2d(1)
+            module.classifier = nn.Linear(512 if name == "vgg" else 960, CLASSES)
         for part in module.modules():
             if type(part).__name__ == "Bottleneck":
                 # Keras's ResNet50 strides in a block's first convolution, which is less work.
