@@ -25,6 +25,8 @@ from keraslite_jax.products import laid_out, rows
 
 # The kernel is slow on windows of fewer numbers than this; a fused sum of products is not.
 _SMALLEST_NATIVE_WINDOW = 32
+# Up to this, writing out the patches' gradients costs less than flipping and turning the kernel.
+_MOST_ROWS_A_FILTER = 4
 
 
 def _native(
@@ -76,6 +78,9 @@ def _gather(geometry: Geometry, x: Array, kernel: Array) -> Array:
 
 def _correlated(geometry: Geometry, x: Array, kernel: Array) -> Array:
     if math.prod(kernel.shape[:-1]) >= _SMALLEST_NATIVE_WINDOW:
+        # XLA swaps an image with a kernel that is larger, and then takes 30 times as long.
+        if math.prod(geometry.window) > math.prod(geometry.space):
+            return products.matmul(products.held_back(_patches(geometry, x)), rows(kernel))
         return _by_shifting(x, kernel, geometry.strides, geometry.padding, geometry.dilation)
     wide = jnp.promote_types(x.dtype, np.float32)
     planes = (part for tap in geometry.taps(x) for part in jnp.split(tap, x.shape[-1], -1))
@@ -116,7 +121,8 @@ def _by_shifting(
 def _spread(geometry: Geometry, y: Array, kernel: Array) -> Array:
     """The transpose of `_gather`."""
     space, window, strides, dilation, padding = geometry
-    if max(window) == 1 or min(max(strides), max(dilation)) > 1:
+    has_few_rows = math.prod(y.shape[:-1]) <= _MOST_ROWS_A_FILTER * y.shape[-1]
+    if max(window) == 1 or has_few_rows or min(max(strides), max(dilation)) > 1:
         x = jax.ShapeDtypeStruct((len(y), *space, kernel.shape[-2]), y.dtype)
         patches = products.matmul(y, rows(kernel).T)
         return jax.linear_transpose(functools.partial(_patches, geometry), x)(patches)[0]
