@@ -25,14 +25,17 @@ from keraslite_jax.products import laid_out, rows
 
 # The kernel is slow on windows of fewer numbers than this; a fused sum of products is not.
 _SMALLEST_NATIVE_WINDOW = 32
-# Up to this, writing out the patches' gradients costs less than flipping and turning the kernel.
-_MOST_ROWS_A_FILTER = 4
+# Up to these, adding up the patches' gradients costs less than flipping and turning the kernel.
+_MOST_ROWS_A_FILTER, _MOST_ADDED_TAPS = 4, 49
 
 
 def _native(
     x: Array, kernel: Array, strides: Shape, padding: Any, dilation: Shape, groups: int = 1
 ) -> Array:
     rank = len(strides)
+    if products.on_cpu() and math.prod(kernel.shape[:-2]) > math.prod(x.shape[1:-1]):
+        # XLA would swap the image with a kernel that is larger, and then take 30 times as long.
+        x, padding = products.held_back(padded(x, padding)), ((0, 0),) * rank
     image = (0, rank + 1, *range(1, rank + 1))
     layout = lax.ConvDimensionNumbers(image, (rank + 1, rank, *range(rank)), image)
     return lax.conv_general_dilated(x, kernel, strides, padding, None, dilation, layout, groups)
@@ -46,18 +49,37 @@ def conv(
     geometry = Geometry(x.shape[1:-1], kernel.shape[:-2], strides, dilation, padding)
     depth, filters = kernel.shape[-2:]
     if groups == 1:
-        return _gather(geometry, x, kernel)
+        return (_in_slices if len(strides) > 2 else _gather)(geometry, x, kernel)
     if depth == 1:
         return depthwise(geometry, jnp.repeat(x, filters // groups, -1), kernel)
+    steps: dict[str, Any] = {"strides": strides, "dilation": dilation, "padding": padding}
     pairs = zip(jnp.split(x, groups, -1), jnp.split(kernel, groups, -1), strict=True)
-    return jnp.concatenate([_gather(geometry, *pair) for pair in pairs], -1)
+    return jnp.concatenate([conv(*pair, **steps, groups=1) for pair in pairs], -1)
+
+
+def _in_slices(geometry: Geometry, x: Array, kernel: Array) -> Array:
+    """XLA takes ten times as long over volumes as over images.
+
+    So each slice along the first axis becomes an image, with its neighbours as more channels.
+    """
+    _, window, strides, dilation, padding = geometry
+    ones = (1,) * (len(window) - 1)
+    size, step, rate = ((part[0], *ones) for part in (window, strides, dilation))
+    along = Geometry(geometry.space, size, step, rate, (padding[0], *((0, 0) for _ in ones)))
+    slices = products.held_back(_patches(along, x))
+    images = slices.reshape(math.prod(slices.shape[:2]), *slices.shape[2:])
+    kernel = jnp.moveaxis(kernel, 0, -3).reshape(*window[1:], images.shape[-1], kernel.shape[-1])
+    y = conv(
+        images, kernel, strides=strides[1:], dilation=dilation[1:], padding=padding[1:], groups=1
+    )
+    return y.reshape(*slices.shape[:2], *y.shape[1:])
 
 
 def conv_transpose(
     y: Array, kernel: Array, *, space: Shape, strides: Shape, dilation: Shape, groups: int
 ) -> Array:
     padding = ((0, 0),) * len(space)
-    if products.on_cpu() and groups == 1:
+    if products.on_cpu() and groups == 1 and len(space) < 3:
         return _spread(Geometry(space, kernel.shape[:-2], strides, dilation, padding), y, kernel)
     x = jnp.zeros((len(y), *space, kernel.shape[-2] * groups), y.dtype)
     forward = functools.partial(conv, strides=strides, dilation=dilation, padding=padding)
@@ -78,9 +100,6 @@ def _gather(geometry: Geometry, x: Array, kernel: Array) -> Array:
 
 def _correlated(geometry: Geometry, x: Array, kernel: Array) -> Array:
     if math.prod(kernel.shape[:-1]) >= _SMALLEST_NATIVE_WINDOW:
-        # XLA swaps an image with a kernel that is larger, and then takes 30 times as long.
-        if math.prod(geometry.window) > math.prod(geometry.space):
-            return products.matmul(products.held_back(_patches(geometry, x)), rows(kernel))
         return _by_shifting(x, kernel, geometry.strides, geometry.padding, geometry.dilation)
     wide = jnp.promote_types(x.dtype, np.float32)
     planes = (part for tap in geometry.taps(x) for part in jnp.split(tap, x.shape[-1], -1))
@@ -122,7 +141,8 @@ def _spread(geometry: Geometry, y: Array, kernel: Array) -> Array:
     """The transpose of `_gather`."""
     space, window, strides, dilation, padding = geometry
     has_few_rows = math.prod(y.shape[:-1]) <= _MOST_ROWS_A_FILTER * y.shape[-1]
-    if max(window) == 1 or has_few_rows or min(max(strides), max(dilation)) > 1:
+    is_small = has_few_rows and math.prod(window) <= _MOST_ADDED_TAPS
+    if max(window) == 1 or is_small or min(max(strides), max(dilation)) > 1:
         x = jax.ShapeDtypeStruct((len(y), *space, kernel.shape[-2]), y.dtype)
         patches = products.matmul(y, rows(kernel).T)
         return jax.linear_transpose(functools.partial(_patches, geometry), x)(patches)[0]

@@ -53,7 +53,11 @@ def conv(
     x: Value, kernel: Value, *, strides: Shape, dilation: Shape, padding: Margins, groups: int
 ) -> Value:
     *window, depth, filters = kernel.shape
-    if depth == 1 < groups == filters:
+    if depth == 1 < groups <= filters:
+        if groups < filters:  # Each channel comes once for each of its filters.
+            shape = (*x.shape, filters // groups)
+            copies = apply("broadcast_to", _reshape(x, *x.shape, 1), shape=shape)
+            x = _reshape(apply("copy", copies), *x.shape[:-1], filters)
         return _depthwise(x, kernel, strides, dilation, padding)
     plain = functools.partial(_conv, strides=strides, dilation=dilation, groups=groups)
     is_narrowing = 0 < _FEWEST_CHANNELS_A_FILTER * filters <= depth and 0 not in x.shape

@@ -29,7 +29,8 @@ class Holdings:
                 self._views.append(vars(item).values())
                 pending += [x for name, x in list(vars(item).items()) if name != "_keras_edits"]
             elif isinstance(item, CONTAINERS):
-                views = [item.keys(), item.values()] if isinstance(item, dict) else [item]
+                views: list[Collection[Any]] = [item]
+                views += [item.values()] if isinstance(item, dict) else []
                 self._views += [] if isinstance(item, tuple | frozenset) else views
                 pending += [x for view in views if not all_plain(view) for x in list(view)]
         self._attributes = list(map(vars, self.owners))

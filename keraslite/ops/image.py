@@ -62,6 +62,8 @@ Host = NDArray[Any]
 
 # A product with a mostly zero matrix beats gathering taps until the matrix is this much larger.
 _MOST_PIXELS_A_TAP = 128
+# Rows this long are mixed where they lie, which spares moving their axis last and back.
+_SHORTEST_MIXED_ROW = 16
 
 
 def _cubic(distance: Host) -> Host:
@@ -227,6 +229,9 @@ def filtered(x: Tensor, axis: int, new: int, interpolation: str, antialias: bool
             spread = weights.reshape(*sources.shape, *[1] * (x.ndim - axis - 1))
             return reductions.sum(gather(x, as_tensor(sources), axis) * spread, axis + 1)
     matrix = tabulate(as_matrix, (old, new), (old, new), x.dtype)
+    if all_known(rest := x.shape[axis + 1 :]) and math.prod(rest) >= _SHORTEST_MIXED_ROW:
+        mixed = matmul(transpose(matrix), reshape(x, (*x.shape[: axis + 1], math.prod(rest))))
+        return reshape(mixed, (*x.shape[:axis], new, *rest))
     return moveaxis(matmul(moveaxis(x, axis, -1), matrix), -1, axis)
 
 

@@ -11,6 +11,7 @@ from typing import Any
 from keraslite.backend.contract import Shape, is_float
 from keraslite.backend.contract.sizes import all_known, identical
 from keraslite.backend.tensor import Tensor, primitive
+from keraslite.ops import equivalents
 
 # A convolution is cut down only to this share of its outputs or less. On a large image the border
 # is too little to repay a copy of the inputs.
@@ -33,7 +34,7 @@ def max_pool(x: Tensor, window: Shape, strides: Shape, pad: Callable[[Tensor], T
         axes = zip(space, window, strides, strict=True)
         read = tuple(length - (length - size) % step for length, size, step in axes)
         x = _corner(x, read) if _repays(x, read) else x
-    return primitive("max_pool", x, window=window, strides=strides)
+    return equivalents.max_pool(x, window, strides)
 
 
 def _repays(x: Tensor, space: Shape) -> bool:

@@ -4,15 +4,31 @@ Common arguments:
     axis: The axis to sort along. None flattens `x` first.
 """
 
+import math
 from typing import Any
 
-from keraslite.backend.contract.sizes import at_most
+import numpy as np
+
+from keraslite.backend.contract.sizes import all_known, at_most
 from keraslite.backend.tensor import Tensor, as_tensor, primitive
+from keraslite.ops import reductions
 from keraslite.ops.axes import one_axis
 from keraslite.ops.elementwise import subtract
+from keraslite.ops.fusing import fused
 from keraslite.ops.indexing import pick_along
-from keraslite.ops.shaping import flip, narrow, ravel
+from keraslite.ops.shaping import (
+    broadcast_to,
+    concatenate,
+    expand_dims,
+    flip,
+    narrow,
+    ravel,
+    reshape,
+)
 from keraslite.symbolic import operation
+
+# With fewer, `top_k` sorts them all.
+_FEWEST_VALUES_A_RESULT = 16
 
 
 @operation
@@ -31,6 +47,7 @@ def sort(x: Any, axis: int | None = -1) -> Tensor:
 
 
 @operation
+@fused
 def top_k(x: Any, k: int, sorted: bool = True, is_stable: bool = True) -> tuple[Tensor, Tensor]:
     """The `k` largest values along the last axis, and their indices; always sorted and stable.
 
@@ -41,7 +58,23 @@ def top_k(x: Any, k: int, sorted: bool = True, is_stable: bool = True) -> tuple[
     x = as_tensor(x)
     if not x.ndim or not at_most(0, k, x.shape[-1]):
         raise ValueError(f"Cannot take the top {k} along the last axis of shape {x.shape}.")
-    # Sorted from the far end, equal values keep their order, and NaN counts as the largest.
-    order = flip(argsort(flip(x, -1)), -1)
-    indices = subtract(x.shape[-1] - 1, narrow(order, x.ndim - 1, 0, k))
+    indices = _largest(primitive("stop_gradient", x), k)
     return pick_along(x, indices, x.ndim - 1), indices
+
+
+def _largest(x: Tensor, k: int) -> Tensor:
+    *rows, length = x.shape
+    last = len(rows)
+    if not (all_known(length, k) and 0 < k * _FEWEST_VALUES_A_RESULT <= length):
+        # Sorted from the far end, equal values keep their order, and NaN counts as the largest.
+        order = flip(argsort(flip(x, -1)), -1)
+        return subtract(length - 1, narrow(order, last, 0, k))
+    # The k largest values lie in the k runs with the largest maxima, or after the last whole run.
+    width = math.isqrt(length // k)
+    whole = length // width * width
+    peaks = reductions.max(reshape(narrow(x, last, 0, whole), (*rows, whole // width, width)), -1)
+    starts = expand_dims(sort(_largest(peaks, k)), -1) * width
+    in_runs = reshape(starts + np.arange(width, dtype="int32"), (*rows, k * width))
+    rest = broadcast_to(np.arange(whole, length, dtype="int32"), (*rows, length - whole))
+    places = concatenate([in_runs, rest], -1)
+    return pick_along(places, _largest(pick_along(x, places, last), k), last)

@@ -21,7 +21,7 @@ from keraslite.backend.contract.shapes import window_positions
 from keraslite.backend.contract.sizes import fits, identical, known, larger
 from keraslite.backend.settings import standardize_data_format
 from keraslite.backend.tensor import Tensor, as_float, as_tensor, primitive, promote, tabulate
-from keraslite.ops import reductions, reordering
+from keraslite.ops import equivalents, reductions, reordering
 from keraslite.ops.elementwise import add
 from keraslite.ops.shaping import moveaxis, narrow, pad, reshape, stack
 from keraslite.symbolic import operation
@@ -143,8 +143,7 @@ def conv(
     """
     x, kernel = _operands(inputs, kernel, data_format)
     window = Window.over(x, kernel.shape[:-2], strides, padding, dilation_rate)
-    outputs = primitive(
-        "conv",
+    outputs = equivalents.conv(
         x,
         kernel,
         strides=window.strides,

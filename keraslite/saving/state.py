@@ -42,7 +42,7 @@ def get_state_tree(self: "Model", value_format: str = "backend_tensor") -> dict[
 
 
 def _leaves(node: Nested, folder: str = "") -> dict[str, Array]:
-    leaves = {}
+    leaves: dict[str, Array] = {}
     for name, child in node.items():
         if type(child) is not Tensor and isinstance(child, Mapping):
             leaves |= _leaves(child, f"{folder}{name}/")
