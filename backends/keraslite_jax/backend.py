@@ -116,6 +116,8 @@ def _cast(x: Array, *, dtype: Any) -> Array:
 
 def _concatenate(*xs: Array, axis: int) -> Array:
     joined = lax.concatenate(xs, axis)
+    if joined.shape[axis:] == (2,):  # XLA removes a pair that is only taken apart, as by an FFT.
+        return joined
     # XLA would compute each part, and each part's gradient, again for every later join that has it.
     return products.materialized(joined) if isinstance(joined, jax.core.Tracer) else joined
 

@@ -76,7 +76,7 @@ def _tversky(
     y_true: Tensor, y_pred: Tensor, alpha: float | Variable, beta: float | Variable, axis: Any
 ) -> Tensor:
     hits = ops.sum(y_true * y_pred, axis)
-    errors = ops.sum(alpha * (1 - y_true) * y_pred + beta * y_true * (1 - y_pred), axis)
+    errors = alpha * (ops.sum(y_pred, axis) - hits) + beta * (ops.sum(y_true, axis) - hits)
     return ops.subtract(1, hits / (hits + errors + settings.epsilon()))
 
 

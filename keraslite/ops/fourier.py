@@ -15,7 +15,6 @@ import numpy as np
 from keraslite import arguments
 from keraslite.backend.contract import DType
 from keraslite.backend.contract.sizes import (
-    all_known,
     as_size,
     at_most,
     fits,
@@ -92,13 +91,6 @@ def _padded(x: Tensor, axis: int, before: int, after: int) -> Tensor:
     if identical((before, after), (0, 0)):
         return x
     return pad(x, [(before, after) if index == axis else (0, 0) for index in range(x.ndim)])
-
-
-def _mirrored(x: Tensor, margin: int) -> Tensor:
-    """`x` with `margin` reflected samples at both ends."""
-    if all_known(x.shape[-1], margin) and margin < x.shape[-1]:  # Slices beat the gather of `pad`.
-        return concatenate([x[..., margin:0:-1], x, x[..., -2 : -margin - 2 : -1]], -1)
-    return pad(x, [*[(0, 0)] * (x.ndim - 1), (margin, margin)], "reflect")
 
 
 def _with_length(x: Tensor, axis: int, length: int) -> Tensor:
@@ -253,7 +245,8 @@ def stft(
     x, size = as_float(_signal(x)), _positive("sequence_length", sequence_length)
     if not at_most(size, length := _positive("fft_length", fft_length)):
         raise ValueError(f"`fft_length` ({length}) must be at least `sequence_length` ({size}).")
-    signal = _mirrored(widened(x), length // 2) if center else widened(x)
+    margins = [*[(0, 0)] * (x.ndim - 1), (length // 2,) * 2]
+    signal = pad(widened(x), margins, "reflect") if center else widened(x)
     if not at_most(length, signal.shape[-1]):
         raise ValueError(f"A signal of {x.shape[-1]} samples has no frame of {length}.")
     frames = _frames(signal, length, _positive("sequence_stride", sequence_stride))
