@@ -58,21 +58,32 @@ def conv(
 
 
 def _in_slices(geometry: Geometry, x: Array, kernel: Array) -> Array:
-    """XLA takes ten times as long over volumes as over images.
+    """XLA takes ten times as long over volumes as over images, so each slice becomes an image.
 
-    So each slice along the first axis becomes an image, with its neighbours as more channels.
+    The window's places along the first axis become more filters or more channels, whichever are
+    fewer.
     """
     _, window, strides, dilation, padding = geometry
+
+    def over_slices(x: Array, kernel: Array) -> Array:
+        images = x.reshape(math.prod(x.shape[:2]), *x.shape[2:])
+        y = conv(
+            images,
+            kernel,
+            strides=strides[1:],
+            dilation=dilation[1:],
+            padding=padding[1:],
+            groups=1,
+        )
+        return y.reshape(*x.shape[:2], *y.shape[1:])
+
+    if kernel.shape[-1] < kernel.shape[-2] and strides[0] == 1:
+        sums = over_slices(x, jnp.concatenate(list(kernel), -1))
+        return _shifted_and_added(sums, 0, window[0], dilation[0], padding[0])
     ones = (1,) * (len(window) - 1)
     size, step, rate = ((part[0], *ones) for part in (window, strides, dilation))
     along = Geometry(geometry.space, size, step, rate, (padding[0], *((0, 0) for _ in ones)))
-    slices = products.held_back(_patches(along, x))
-    images = slices.reshape(math.prod(slices.shape[:2]), *slices.shape[2:])
-    kernel = jnp.moveaxis(kernel, 0, -3).reshape(*window[1:], images.shape[-1], kernel.shape[-1])
-    y = conv(
-        images, kernel, strides=strides[1:], dilation=dilation[1:], padding=padding[1:], groups=1
-    )
-    return y.reshape(*slices.shape[:2], *y.shape[1:])
+    return over_slices(products.held_back(_patches(along, x)), jnp.concatenate(list(kernel), -2))
 
 
 def conv_transpose(
@@ -122,18 +133,24 @@ def _by_shifting(
     length, (channels, filters) = kernel.shape[axis], kernel.shape[-2:]
     if axis == len(strides) or 2 * filters > channels or length == 1 or strides[axis] > 1:
         return _native(x, kernel, strides, padding, dilation)
-
-    def along(margins: Margins, margin: tuple[int, int]) -> Margins:
-        return (*margins[:axis], margin, *margins[axis + 1 :])
-
     flat = jnp.concatenate(jnp.split(kernel, length, axis), axis=-1)
-    sums = _by_shifting(x, flat, strides, along(padding, (0, 0)), dilation, axis + 1)
-    (before, after), rate, none = padding[axis], dilation[axis], ((0, 0),) * len(strides)
-    shifted = (
-        padded(part, along(none, (before - place * rate, after - (length - 1 - place) * rate)))
-        for place, part in enumerate(jnp.split(sums, length, -1))
-    )
-    return products.held_back(functools.reduce(jnp.add, shifted))
+    others = (*padding[:axis], (0, 0), *padding[axis + 1 :])
+    sums = _by_shifting(x, flat, strides, others, dilation, axis + 1)
+    return _shifted_and_added(sums, axis, length, dilation[axis], padding[axis])
+
+
+def _shifted_and_added(
+    sums: Array, axis: int, length: int, rate: int, margins: tuple[int, int]
+) -> Array:
+    """The outputs, from `sums` whose channels hold each of `length` places along a spatial axis."""
+    (before, after), none = margins, [(0, 0)] * (sums.ndim - 2)
+
+    def shifted(place: int, part: Array) -> Array:
+        own = before - place * rate, after - (length - 1 - place) * rate
+        return padded(part, [*none[:axis], own, *none[axis + 1 :]])
+
+    parts = itertools.starmap(shifted, enumerate(jnp.split(sums, length, -1)))
+    return products.held_back(functools.reduce(jnp.add, parts))
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(0,))

@@ -12,7 +12,7 @@ from keraslite.backend import tree
 from keraslite.backend.compilation import Compiled
 from keraslite.backend.frames import Mode, current_frame, mode
 from keraslite.backend.selection import active
-from keraslite.backend.tensor import HasValue, Tensor, as_tensor, is_array
+from keraslite.backend.tensor import HasValue, Tensor, TracingError, as_tensor, is_array
 from keraslite.ops.routines import is_traced
 
 P = ParamSpec("P")
@@ -74,7 +74,12 @@ def fused(function: Callable[P, R]) -> Callable[P, R]:
         if not tensors or len(leaves) > _MOST_LEAVES or any(map(is_traced, tensors)):
             return function(*args, **kwargs)
         call = _Call(structure, tuple(leaves), tuple(map(type, leaves)))
-        result: R = copy_context().run(outside_frame, call, tensors)
-        return result
+        try:
+            result: R = copy_context().run(outside_frame, call, tensors)
+            return result
+        except TracingError:
+            pass
+        # A setting, such as a length, was given as a tensor, whose value only eager code has.
+        return function(*args, **kwargs)
 
     return dispatch

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from keraslite.backend.contract.sizes import all_known, at_most
+from keraslite.backend.contract.sizes import all_known, as_size, at_most
 from keraslite.backend.tensor import Tensor, as_tensor, primitive
 from keraslite.ops import reductions
 from keraslite.ops.axes import one_axis
@@ -47,7 +47,6 @@ def sort(x: Any, axis: int | None = -1) -> Tensor:
 
 
 @operation
-@fused
 def top_k(x: Any, k: int, sorted: bool = True, is_stable: bool = True) -> tuple[Tensor, Tensor]:
     """The `k` largest values along the last axis, and their indices; always sorted and stable.
 
@@ -55,7 +54,15 @@ def top_k(x: Any, k: int, sorted: bool = True, is_stable: bool = True) -> tuple[
         k: How many values to take.
         sorted, is_stable: Have no effect, since the result is always both.
     """
-    x = as_tensor(x)
+    try:
+        count = as_size(k)
+    except TypeError as error:
+        raise TypeError(f"`k` must be an integer whose value is known; received {k!r}.") from error
+    return _top(as_tensor(x), count)
+
+
+@fused
+def _top(x: Tensor, k: int) -> tuple[Tensor, Tensor]:
     if not x.ndim or not at_most(0, k, x.shape[-1]):
         raise ValueError(f"Cannot take the top {k} along the last axis of shape {x.shape}.")
     indices = _largest(primitive("stop_gradient", x), k)

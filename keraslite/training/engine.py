@@ -82,7 +82,7 @@ class Engine:
         policies = {layer.dtype_policy.name for layer in self.model._flatten_layers()}
         scales = "mixed_float16" in policies and arguments.get("auto_scale_loss", True)
         self.objective, self.loss_scale = objective, LossScale() if scales else None
-        self._dispatchers, self._snapshot = {}, None
+        self._dispatchers, self._snapshot, self.state_paths = {}, None, None
 
     def compiled_for(self, method: str) -> Self:
         if not self.model.compiled:
@@ -133,7 +133,7 @@ class Engine:
             self._facts = Facts(needs, unbuilt, self._layer_metrics(), holds_metrics)
             for dispatcher in () if after_trace else list(self._dispatchers.values()):
                 dispatcher.known = {}
-            self._snapshot = Snapshot.of(model, self.objective)
+            self._snapshot, self.state_paths = Snapshot.of(model, self.objective), None
         return self._facts
 
     def metrics(self) -> list[Metric]:

@@ -1,5 +1,8 @@
 """The stateless methods: alone, and inside JAX's own transforms."""
 
+import gc
+import weakref
+
 import jax
 import jax.numpy as jnp
 import keras
@@ -226,6 +229,16 @@ def test_a_state_tree_follows_every_edit_of_the_model(edit):
     EDITS[edit](model)
     after, model._keras_engine.state_paths = shape(), None
     assert before != after == shape()
+
+
+def test_a_state_tree_keeps_no_replaced_optimizer_alive():
+    model = compiled(keraslite)
+    model.train_on_batch(X, Y)
+    model.get_state_tree()
+    slot = weakref.ref(model.optimizer.variables[-1])
+    model.compile("sgd", "sparse_categorical_crossentropy")
+    gc.collect()
+    assert slot() is None
 
 
 def test_a_state_tree_fits_whatever_numbers_default_names_got():

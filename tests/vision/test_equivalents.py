@@ -39,6 +39,7 @@ CONVOLUTIONS = {
     "whole lines in groups": ((2, 5, 3, 4), (2, 3, 2, 6), 1, "valid", 1),
     "multiplier": ((2, 5, 4, 3), (3, 2, 1, 9), (2, 1), "same", 1),
     "volume": ((2, 5, 4, 6, 3), (3, 2, 3, 3, 4), (2, 1, 2), "same", 1),
+    "narrowing volume": ((2, 5, 4, 3, 6), (3, 2, 2, 6, 2), 1, "same", (2, 1, 1)),
     "dilated volume in groups": ((2, 7, 4, 4, 4), (3, 1, 2, 2, 6), 1, "valid", (2, 1, 2)),
 }
 
@@ -94,6 +95,20 @@ def test_top_k_of_long_rows_is_the_start_of_a_stable_sort(backend, length, k, ki
     values, indices = ops.top_k(x, k)
     assert_array_equal(indices, expected.astype("int32"), strict=True)
     assert_array_equal(values, np.take_along_axis(x, expected, -1))
+
+
+def test_top_k_takes_its_count_in_any_form_of_integer(backend):
+    x = floats(2, 100)
+    for k in (np.int64(2), np.array(2), ops.minimum(2, 100)):
+        assert_array_equal(ops.top_k(x, k)[0], np.sort(x)[:, :-3:-1])
+    for k in (None, 2.0):
+        with pytest.raises(TypeError, match="`k` must be an integer"):
+            ops.top_k(x, k)
+
+
+def test_an_op_that_is_compiled_eagerly_takes_a_setting_as_a_tensor(backend):
+    x = floats(2, 3, 4)
+    assert_allclose(ops.nansum(x, ops.array(1)), x.sum(1), atol=1e-6)
 
 
 def test_the_gradient_of_top_k_reaches_the_values_that_it_took(backend):
