@@ -78,6 +78,8 @@ def _temporaries(program: Any, fewest_elements: int) -> Iterator[tuple[int, int,
     equations = _needed(program, results)
     unfused = filter(_is_unfused, equations)
     stored = {id(x) for equation in unfused for x in (*equation.invars, *equation.outvars)}
+    # XLA computes a sigmoid only once, so each SiLU keeps one for its gradient.
+    stored |= {id(x.outvars[0]) for x in equations if x.primitive.name == "logistic"}
     last_use = defaultdict[int, int](int)
     for time, equation in reversed(list(enumerate(equations))):
         until = time
