@@ -12,7 +12,7 @@ import numpy as np
 from jax import lax
 from numpy.typing import NDArray
 
-from keraslite.backend.contract import Array, Arrays, Backend, InferenceLimits, Shape, bits
+from keraslite.backend.contract import ESCAPED, Array, Arrays, Backend, InferenceLimits, Shape, bits
 from keraslite.backend.contract.base import Branch, Function
 from keraslite.backend.contract.cores import usable_cores
 from keraslite_jax import (
@@ -48,7 +48,10 @@ def wide(fn: Callable[..., Any]) -> Callable[..., Any]:
     def call(*args: Any, **kwargs: Any) -> Any:
         forks.require_threads()
         with jax.enable_x64(True):
-            return fn(*args, **kwargs)
+            try:
+                return fn(*args, **kwargs)
+            except jax.errors.UnexpectedTracerError as error:
+                raise TypeError(ESCAPED) from error
 
     return call
 
@@ -157,6 +160,8 @@ class JaxBackend(JaxExtras, Backend):
         if forks.started_in_parent and isinstance(x, jax.Array) and not _is_in_host_memory(x):
             forks.require_threads()
         known = x.to_concrete_value() if isinstance(x, jax.core.Tracer) else x
+        if known is None and tracing.is_top_level():
+            raise TypeError(ESCAPED)
         return np.asarray(x if known is None else known)
 
     def is_traced(self, x: Array, /) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from keraslite.backend.contract import Array, Arrays, Backend, Body, InferenceLimits, Spec
+from keraslite.backend.contract import ESCAPED, Array, Arrays, Backend, Body, InferenceLimits, Spec
 from keraslite.backend.contract.base import Branch, Function
 from keraslite_numpy import convolution, kernels, movement, randomness, windows, workers  # noqa: F401
 from keraslite_numpy.backward import backpropagate
@@ -53,7 +53,7 @@ class NumpyBackend(NumpyExtras, Backend):
     def to_host(self, x: Array, /) -> Host:
         value = value_of(x)
         if value is None:
-            raise TypeError("This tensor escaped from a compiled function, and has no value.")
+            raise TypeError(ESCAPED)
         return value
 
     def is_traced(self, x: Array, /) -> bool:

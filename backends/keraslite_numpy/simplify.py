@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from keraslite.backend.contract import ESCAPED
 from keraslite_numpy.graph import Block, Node, Value, body_of, map_blocks
 from keraslite_numpy.movement import regions_of
 
@@ -26,7 +27,7 @@ def simplify(block: Block) -> Block:
 
     for node in body_of(block):
         if node.op == "input":
-            raise TypeError("A compiled function used a tensor that escaped from another one.")
+            raise TypeError(ESCAPED)
         operands = [rename(x) for x in node.inputs]
         shortcut = _shortcut(node, operands, boundary, pieces)
         if shortcut is not None:

@@ -11,7 +11,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from keraslite.backend import dtypes, recipes, tree
-from keraslite.backend.contract import PRIMITIVES, Array, Backend, DType, Shape, Spec, is_float
+from keraslite.backend.contract import (
+    ESCAPED,
+    PRIMITIVES,
+    Array,
+    Backend,
+    DType,
+    Shape,
+    Spec,
+    is_float,
+)
 from keraslite.backend.contract.extras import TRACERS
 from keraslite.backend.contract.sizes import Size, all_known, as_size, open_scopes
 from keraslite.backend.frames import Mode, mode, observer
@@ -175,6 +184,8 @@ class Tensor(HasValue):
         """
         if self.backend is backend:
             return self.raw
+        if type(self.raw) is Spec and _recipe_of(self) is None:  # An abstract run has left it.
+            raise TracingError(ESCAPED)
         return self.host()
 
     def __reduce__(self) -> tuple[Any, ...]:

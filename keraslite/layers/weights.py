@@ -98,6 +98,8 @@ class WeightOwner(Configurable):
         variable.regularizer = regularizers.get(regularizer)
         variable.constraint = constraints.get(constraint)
         self._keras_adopt(variable)
+        if self.built:  # Compiled steps must find the weight, even if no attribute is set to it.
+            self._keras_record_edit("_keras_adopted", variable)
         return variable
 
     def add_variable(

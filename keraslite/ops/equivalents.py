@@ -16,7 +16,8 @@ def conv(x: Tensor, kernel: Tensor, **settings: Any) -> Tensor:
     """The primitive, on the part of the kernel that matters."""
     if not all_known(x.shape[1:], kernel.shape):
         return primitive("conv", x, kernel, **settings)
-    kernel, settings["padding"] = _without_idle_taps(x.shape[1:-1], kernel, **settings)
+    steps = settings["strides"], settings["dilation"], settings["padding"]
+    kernel, settings["padding"] = _without_idle_taps(x.shape[1:-1], kernel, *steps)
     # Axes that the window takes whole, as it does the embeddings of a text, are more channels.
     rank = x.ndim - 2
     axes = zip(x.shape[1:-1], kernel.shape, settings["padding"], settings["dilation"], strict=False)
@@ -31,7 +32,7 @@ def conv(x: Tensor, kernel: Tensor, **settings: Any) -> Tensor:
 
 
 def _without_idle_taps(
-    space: Shape, kernel: Tensor, strides: Shape, dilation: Shape, padding: Any, groups: int
+    space: Shape, kernel: Tensor, strides: Shape, dilation: Shape, padding: Any
 ) -> tuple[Tensor, Any]:
     """The kernel and the padding, less the outer taps that only ever lie on padding.
 

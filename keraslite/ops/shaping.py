@@ -322,7 +322,7 @@ def _extended(x: Tensor, axis: int, mode: str, before: int, after: int) -> Tenso
     length = x.shape[axis]
     if not (all_known(length, before, after) and 0 <= before < length and 0 <= after < length):
         return gather(x, padded_positions(mode, length, before, after), axis)
-    # Joining slices takes a tenth of the time of gathering, which moves the axis first and back.
+    # Joining slices is faster than gathering, which moves the axis first and back.
     if mode == "wrap":
         head, tail = narrow(x, axis, length - before, length), narrow(x, axis, 0, after)
     elif mode == "edge":

@@ -175,6 +175,44 @@ def test_a_layer_that_is_appended_is_trained_and_found_by_layers(backend):
     assert [weight.item() for weight in model.weights] == [1, 0.5]
 
 
+def test_a_weight_that_is_added_later_and_held_by_no_attribute_is_penalized_and_trained(backend):
+    model = keras.Sequential([keras.Input((1,)), layers.Dense(1, kernel_initializer="ones")])
+    model.compile(keras.optimizers.SGD(0.25), "mse")
+    assert model.evaluate(X, X, verbose=0) == 0
+    weight = model.layers[0].add_weight(initializer="ones", regularizer=keras.regularizers.L2(1))
+    assert model.evaluate(X, X, verbose=0) == 1
+    model.fit(X, X, verbose=0)
+    assert weight.item() == 0.5
+
+
+class Keeping(layers.Layer):
+    kept = None
+
+    def __init__(self, reuses):
+        super().__init__()
+        self.reuses = reuses
+
+    def call(self, x):
+        if self.kept is None or not self.reuses:
+            self.kept = ops.sin(ops.sum(x))
+        return x + self.kept
+
+
+def test_a_tensor_that_is_cached_by_a_first_compiled_call_is_explained(backend):
+    with pytest.raises(TypeError, match="Make constants in `build`"):
+        keras.Sequential([Keeping(reuses=True)]).predict(X, verbose=0)
+
+
+@pytest.mark.parametrize("use", [np.asarray, ops.exp, lambda y: keras.jit(lambda x: x + y)(X)])
+def test_a_tensor_that_a_compiled_call_left_behind_is_explained(backend, use):
+    model = keras.Sequential([layer := Keeping(reuses=False)])
+    model.predict(X, verbose=0)
+    with pytest.raises(TypeError, match="call the model directly"):
+        np.asarray(use(layer.kept))
+    model(X)
+    np.testing.assert_allclose(layer.kept, np.sin(2), rtol=1e-6)
+
+
 def test_layers_in_sets_and_cycles_have_their_weights_in_the_order_of_creation():
     blocks = [layers.Dense(units, use_bias=False) for units in range(1, 9)]
     held = [set(blocks[:7]), deque(blocks[7:])]

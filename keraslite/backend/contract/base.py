@@ -17,6 +17,13 @@ Function: TypeAlias = Callable[[Arrays], Arrays]
 Branch: TypeAlias = Callable[[], Arrays]
 Body: TypeAlias = Callable[[Arrays, Arrays], tuple[Arrays, Arrays]]
 
+# Why a traced array has no value once its trace has ended.
+ESCAPED = (
+    "This tensor was made while a function was traced, and has no value outside that trace. Did "
+    "`call` keep it in an attribute or a list? Make constants in `build`, keep state in a weight "
+    "with `assign`, and return what you want to look at, or call the model directly: model(x)."
+)
+
 
 class Backend(Parallel, Extras, ABC):
     """What keraslite asks of a backend. Everything else is composed from these in the frontend.
