@@ -1,7 +1,5 @@
 """Compiling a function on its first call, with the options of XLA that suit its program."""
 
-import ctypes
-import platform
 import threading
 import time
 from collections.abc import Callable
@@ -11,7 +9,7 @@ import jax
 
 from keraslite.backend.contract import Arrays
 from keraslite.backend.contract.base import Function
-from keraslite_jax import disk_cache, jaxprs, options, products, residency, tracing
+from keraslite_jax import disk_cache, heap, jaxprs, options, products, residency, tracing
 from keraslite_jax.workspace import WithBuffers, Workspace, with_buffers
 
 # Up to this many elements, waking a second thread takes longer than an elementwise pass.
@@ -49,12 +47,6 @@ def _compile(traced: Function, arrays: Arrays, buffers: Arrays, wanted: options.
         if not options.find_refused(wanted):
             raise
     return attempt()
-
-
-def _return_free_memory() -> None:
-    """Compiling a large network leaves half a gigabyte of scraps, which glibc would hold on to."""
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).malloc_trim(0)
 
 
 class _CpuProgram:
@@ -106,7 +98,7 @@ class _CpuProgram:
         began = time.perf_counter()
         compiled = _compile(traced, arrays, self._workspace.specs, wanted)
         if time.perf_counter() - began > _SLOW_SECONDS:
-            _return_free_memory()
+            heap.trim()
         return compiled
 
     def unload(self) -> None:

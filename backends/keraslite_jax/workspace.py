@@ -17,7 +17,7 @@ from jax import lax
 
 from keraslite.backend.contract import Arrays
 from keraslite.backend.contract.base import Function
-from keraslite_jax import jaxprs
+from keraslite_jax import heap, jaxprs
 
 # A function of a program's arguments and buffers, which gives its results and buffers.
 WithBuffers: TypeAlias = Callable[[Arrays, Arrays], tuple[Arrays, Arrays]]
@@ -38,6 +38,7 @@ class Workspace:
         # XLA's order of operations keeps about a third more alive than that of the trace.
         sizes = [*sizes, *sizes[::3]] if sum(sizes) > FEWEST_BYTES else []
         self.specs: Arrays = [jax.ShapeDtypeStruct((size,), np.uint8) for size in sizes]
+        self._high_water = heap.HighWater()
 
     def run(self, function: WithBuffers, arrays: Arrays) -> Arrays:
         if not self.specs:
@@ -45,13 +46,16 @@ class Workspace:
         # A thread that finds the buffers taken makes its own.
         buffers = self._idle.pop(self, None)
         self._idle.clear()
-        # `jnp.zeros` would compile a program for each size.
-        blanks = (np.zeros(x.shape, x.dtype) for x in self.specs)
-        buffers = buffers or [jax.device_put(x, may_alias=False) for x in blanks]
-        results, buffers = function(arrays, buffers)
+        self._high_water.trim_if_passed()
+        results, buffers = function(arrays, buffers or self._blanks())
         if not isinstance(buffers[0], jax.core.Tracer):
             self._idle[self] = buffers
         return results
+
+    def _blanks(self) -> Arrays:
+        # `jnp.zeros` would compile a program for each size.
+        zeros = np.zeros(max(x.size for x in self.specs), np.uint8)
+        return [jax.device_put(zeros[: x.size], may_alias=False) for x in self.specs]
 
 
 def with_buffers(fn: Function) -> WithBuffers:

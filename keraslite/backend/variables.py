@@ -35,6 +35,8 @@ stand_in: ContextVar[Callable[..., NDArray[Any]] | None] = ContextVar("stand_in"
 # changes only the cell that was read, so that a reader can never undo another thread's commit.
 Cell: TypeAlias = list[Tensor]
 
+_FEWEST_MOVED_ELEMENTS = 1 << 16
+
 
 class Variable(HasValue, Watched):
     """A tensor that can be assigned, and that compiled functions find by themselves.
@@ -233,13 +235,17 @@ def committed_arrays(
 ) -> list[Array]:
     """The committed values on `backend`, all of one moment, as the inputs of compiled code.
 
-    The first `written` Variables are about to be replaced, so their values are not moved for good.
+    The first `written` Variables are about to be replaced, so small values are not moved for good.
+    Large ones are, or the host would keep a third copy beside the old and the new value.
     """
     cells = _cells(variables)
     tensors = list(map(_tensor_in, cells))
     if all(map(operator.is_, map(_backend_of, tensors), itertools.repeat(backend))):
         return list(map(_raw_of, tensors))
-    arrays = [cell[0].on(backend) for cell in cells[:written]]
+    arrays = [
+        cell[0].on(backend) if cell[0].size < _FEWEST_MOVED_ELEMENTS else _placed(cell, backend)
+        for cell in cells[:written]
+    ]
     return arrays + [_placed(cell, backend) for cell in cells[written:]]
 
 
