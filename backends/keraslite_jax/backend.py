@@ -159,8 +159,10 @@ class JaxBackend(JaxExtras, Backend):
     def to_host(self, x: Array, /) -> NDArray[Any]:
         if forks.started_in_parent and isinstance(x, jax.Array) and not _is_in_host_memory(x):
             forks.require_threads()
-        known = x.to_concrete_value() if isinstance(x, jax.core.Tracer) else x
-        if known is None and tracing.is_top_level():
+        if not isinstance(x, jax.core.Tracer):
+            # Ctrl-C can interrupt this wait, unlike that within `np.asarray`.
+            return np.asarray(x.block_until_ready() if isinstance(x, jax.Array) else x)
+        if (known := x.to_concrete_value()) is None and tracing.is_top_level():
             raise TypeError(ESCAPED)
         return np.asarray(x if known is None else known)
 

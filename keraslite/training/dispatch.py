@@ -24,8 +24,10 @@ from keraslite.workers import Threads
 
 T = TypeVar("T")
 
-# Long enough to hide the cost of a dispatch, short enough for Ctrl-C and the progress bar.
+# Long enough to hide the cost of a dispatch, short enough for the progress bar.
 SECONDS_A_DISPATCH = 0.5
+# Each dispatch copies the state, so it may take this many times as long to hold this many steps.
+SLOW_STEPS_A_DISPATCH = 4
 # A thread repays its start once the largest tensors of its steps add up to this.
 FEWEST_BYTES_A_THREAD = 1 << 20
 # Each thread holds a step's temporaries, and a step with a larger tensor fills the cores alone.
@@ -58,6 +60,11 @@ def _take_rows(data: Triple, start: int, count: int) -> Triple:
     taken = np.minimum(np.arange(start, start + count), length_of(data) - 1)
     part: Triple = map_arrays(lambda x: x[taken], data)
     return part
+
+
+def _stride_for(seconds_a_step: float) -> int:
+    fitting = SECONDS_A_DISPATCH / seconds_a_step
+    return max(int(fitting), min(int(fitting * SLOW_STEPS_A_DISPATCH), SLOW_STEPS_A_DISPATCH), 1)
 
 
 class Dispatcher:
@@ -94,7 +101,7 @@ class Dispatcher:
         return capacity_for(data, self._output_bytes(data) if is_counted else 0)
 
     def stride(self, shape: Hashable) -> int | None:
-        """How many steps on batches of this signature take `SECONDS_A_DISPATCH`, once known."""
+        """How many steps on batches of this signature make a dispatch, once known."""
         return self.known.get(("stride", shape, selection.active()))
 
     def footprint(self, data: Triple, *counts: int) -> rows.Footprint | None:
@@ -130,7 +137,7 @@ class Dispatcher:
                 seconds = max(time.perf_counter() - began, 1e-6)
                 if key not in self.known:
                     self.step.engine.refresh(after_trace=True)
-                self.known[key] = max(1, int(count * SECONDS_A_DISPATCH / seconds))
+                self.known[key] = _stride_for(seconds / count)
                 return result
             # Nothing was committed. Close in on the step that fails, which explains itself eagerly.
             if count == 1:
