@@ -96,7 +96,15 @@ def default_dtype(value: Any, array: NDArray[Any]) -> DType:
 
 def numbers_in(value: Any) -> NDArray[Any]:
     """Host data as an array, possibly sharing its memory."""
-    array = np.asarray(value)
+    try:
+        array = np.asarray(value)
+    except NotImplementedError as error:
+        if not type(value).__module__.startswith("tensorflow"):
+            raise
+        raise TypeError(
+            "keraslite's functions cannot take the tensors that TensorFlow is tracing, as it does "
+            "in `map`. Call them in a `Lambda` layer, use TensorFlow's own, or use keraslite.data."
+        ) from error
     if not (array.dtype.kind in "biu" or is_float(array.dtype)):
         is_text = array.size and isinstance(array.flat[0], str | bytes)
         raise TypeError(

@@ -130,3 +130,7 @@ class Prefetch(OneToOne):
 
     def gatherer(self, this_pass: Pass) -> Gather | None:
         return None if self.is_slow else self.source.gatherer(this_pass)
+
+    def remixed_part(self, chosen: range) -> Stage | None:
+        part = self.source.remixed_part(chosen)
+        return part and Prefetch(part, self._depth)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from keraslite.data import background, elements, specs
+from keraslite.data import background, elements, ordering, specs
 from keraslite.data.passes import Pass
 from keraslite.data.stage import (
     INFINITE_CARDINALITY,
@@ -79,6 +79,12 @@ class Batch(Stage):
             if this_pass.is_tolerant and not self.drops:  # The good members are not lost.
                 members = [x for x in members if type(x) is not Failure] or members
             yield attempt(this_pass, self._joined, *members)
+
+    def remixed_part(self, chosen: range) -> Stage:
+        examples = ordering.part(
+            self.source, slice(chosen.start * self.size, chosen.stop * self.size)
+        )
+        return Batch(examples, self.size, self.drops, self.padding)
 
     def _joined(self, *members: Element) -> Element:
         if self.padding is None:

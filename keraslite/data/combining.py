@@ -33,6 +33,13 @@ class Zip(Stage):
         origins = itertools.zip_longest(*(source.sliced_from for source in sources))
         self.sliced_from = [self._nested(*parts) for parts in origins]
 
+    def _with_passes(self, this_pass: Pass) -> Iterator[tuple[Stage, Pass]]:
+        """A source that is given again gets another order and other draws, as MixUp needs."""
+        for index, source in enumerate(self.sources):
+            repeats = self.sources[:index].count(source)
+            # Large numbers keep these passes apart from the rounds of `repeat`.
+            yield source, this_pass.branch(repeats << 48)
+
     def _nested(self, *parts: Element) -> Element:
         return tree.join(self._structure, parts)
 
@@ -42,11 +49,11 @@ class Zip(Stage):
                 return positions
             return source.everything[positions.start : positions.stop : positions.step]
 
-        streams = [source.read(this_pass, own(source)) for source in self.sources]
+        streams = [x.read(its_pass, own(x)) for x, its_pass in self._with_passes(this_pass)]
         return (attempt(this_pass, self._nested, *parts) for parts in zip(*streams, strict=False))
 
     def gatherer(self, this_pass: Pass) -> Gather | None:
-        gathers = [x for source in self.sources if (x := source.gatherer(this_pass))]
+        gathers = [x for source, own in self._with_passes(this_pass) if (x := source.gatherer(own))]
         if len(gathers) < len(self.sources):
             return None
         return lambda positions: self._nested(*(gather(positions) for gather in gathers))

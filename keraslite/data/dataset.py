@@ -10,7 +10,7 @@ import numpy as np
 
 from keraslite import arguments, filesystem
 from keraslite.backend import tree
-from keraslite.backend.tracebacks import hide_frames
+from keraslite.backend.tracebacks import filtered, hide_frames
 from keraslite.data import batching, combining, elements, mapping, ordering, origins, specs, values
 from keraslite.data.background import AUTOTUNE, Prefetch
 from keraslite.data.caching import Cache
@@ -47,8 +47,9 @@ class Dataset:
     """
 
     # The datasets of a folder have these, and those that are made from them keep the classes.
-    class_names: list[str] | None = None
-    file_paths: list[str] | None = None
+    # Other datasets have None, which users' type checkers need not make them rule out.
+    class_names: list[str] | Any = None
+    file_paths: list[str] | Any = None
 
     def __init__(self, stage: Stage) -> None:
         if not isinstance(stage, Stage):
@@ -100,7 +101,8 @@ class Dataset:
             generator: A function that returns an iterable. It is called for each pass.
             output_types: The dtypes to convert to, nested like an element.
             output_shapes: The shapes to require, nested like `output_types`.
-            args: The arguments to call `generator` with.
+            args: The arguments to call `generator` with. Strings, and lists of numbers or of
+                strings, arrive as elements do.
             output_signature: Both of those, as a `TensorSpec` for each array.
         """
         if not callable(generator):
@@ -108,7 +110,7 @@ class Dataset:
                 "`generator` must be a function, so that each pass can start anew; received "
                 f"{generator!r:.80}. Pass the function without calling it."
             )
-        given = () if args is None else tuple(args)
+        given = () if args is None else tuple(map(_as_argument, args))
         declared = specs.declared(output_signature, output_types, output_shapes)
         return Dataset(origins.Generated(lambda: generator(*given), declared))
 
@@ -356,7 +358,7 @@ class Dataset:
         Args:
             count: How many. -1 takes all.
         """
-        return self._then(ordering.Part, slice(_count_or_all(count)))
+        return self._then(ordering.part, slice(_count_or_all(count)))
 
     def skip(self, count: int, name: str | None = None) -> "Dataset":
         """The elements that `take` leaves.
@@ -365,7 +367,7 @@ class Dataset:
             count: How many to leave out. -1 leaves out all.
         """
         start = _count_or_all(count)
-        return self._then(ordering.Part, slice(0) if start is None else slice(start, None))
+        return self._then(ordering.part, slice(0) if start is None else slice(start, None))
 
     def shard(self, num_shards: int, index: int, name: str | None = None) -> "Dataset":
         """Every so many elements of the first pass, so that shards never overlap.
@@ -377,7 +379,7 @@ class Dataset:
         step, start = _count("num_shards", num_shards), _count("index", index, 0)
         if start >= step:
             raise ValueError(f"`index` must be less than `num_shards`, {step}; received {start}.")
-        return self._then(ordering.Part, slice(start, None, step))
+        return self._then(ordering.part, slice(start, None, step))
 
     def concatenate(self, dataset: "Dataset", name: str | None = None) -> "Dataset":
         """These elements, and then another dataset's.
@@ -425,6 +427,7 @@ class Dataset:
         """
         return transformation_func(self)
 
+    @filtered
     def reduce(
         self, initial_state: Any, reduce_func: Callable[[Any, Any], Any], name: str | None = None
     ) -> Element:
@@ -439,6 +442,7 @@ class Dataset:
             state = reduce_func(state, element)
         return elements.map_leaves(values.for_users, elements.owned(state))
 
+    @filtered
     def get_single_element(self, name: str | None = None) -> Element:
         """The element of a dataset that has exactly one."""
         found = list(self.take(2))
@@ -451,6 +455,7 @@ class Dataset:
         return values.Count(self._keras_stage.length)
 
     @property
+    @filtered
     def element_spec(self) -> Element:
         """A `TensorSpec` for each array of an element. After `map`, the first element shows it."""
         return self._keras_stage.spec()
@@ -472,6 +477,7 @@ class Dataset:
     def __bool__(self) -> bool:
         return True
 
+    @filtered
     def __getitem__(self, index: int) -> Element:
         """One element of the first pass."""
         stage, index = self._keras_stage, operator.index(index)
@@ -539,6 +545,12 @@ class TextLineDataset(Dataset):
             lambda path: Dataset.from_generator(lines, args=[path]), num_parallel_reads or 1
         )
         super().__init__(dataset._keras_stage)
+
+
+def _as_argument(value: Any) -> Any:
+    """Generators written for `tf.data` expect arrays, and strings that they can decode."""
+    is_row = isinstance(value, list) and set(map(type, value)) in ({int}, {float}, {str})
+    return values.for_users(elements.owned(value)) if is_row or type(value) is str else value
 
 
 def _count(name: str, value: Any, minimum: int = 1) -> int:

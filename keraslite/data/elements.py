@@ -130,7 +130,10 @@ def _unlike(elements: Sequence[Element]) -> ValueError:
 
 
 def stacked(items: Sequence[Any]) -> NDArray[Any]:
-    if isinstance(items[0], str | bytes):
+    texts = [issubclass(kind, str | bytes) for kind in set(map(type, items))]
+    if any(texts):
+        if not all(texts):
+            raise ValueError(f"A batch cannot hold both text and numbers: {items!r:.80}.")
         return np.array(items, object)
     if hasattr(items[0], "_keras_stage"):
         raise TypeError("Windows cannot be batched. Use flat_map(lambda w: w.batch(size)).")

@@ -76,6 +76,10 @@ class Map(Calling, OneToOne):
         calls = (functools.partial(mapped, *pair) for pair in pairs)
         return background.in_parallel(calls, self._threads)
 
+    def remixed_part(self, chosen: range) -> Stage | None:
+        part = self.source.remixed_part(chosen)
+        return part and Map(part, self._function, self._threads)
+
     def _mapped(self, this_pass: Pass, position: int, element: Element) -> Element:
         return _as_element(self._call(this_pass, position, element))
 

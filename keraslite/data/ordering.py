@@ -133,6 +133,13 @@ class Part(Stage):
         return lambda positions: gather(as_indices(_picked(chosen, positions)))
 
 
+def part(source: Stage, chosen: slice) -> Stage:
+    """`Part`. Of shuffled batches it is batches of a part, so that their members change too."""
+    positions = source.everything[chosen]
+    may_remix = source.is_indexed and source.is_reshuffled and positions.step == 1
+    return (may_remix and source.remixed_part(positions)) or Part(source, chosen)
+
+
 def _picked(chosen: Positions, positions: Positions) -> Positions:
     if isinstance(positions, range):
         return chosen[positions.start : positions.stop : positions.step]

@@ -108,6 +108,10 @@ class Stage:
         """What reads a whole batch at once, if that is possible without making each element."""
         return None
 
+    def remixed_part(self, chosen: range) -> "Stage | None":
+        """The batches at `chosen`, among which the examples move in each pass, if they can."""
+        return None
+
     def spec(self) -> Element:
         """A `TensorSpec` for each array of an element."""
         return self.source.spec()

@@ -52,9 +52,11 @@ def _comparison(name: str) -> Any:
 
     def compare(value: Any, other: Any) -> Any:
         if not isinstance(value, np.ndarray):
-            return getattr(str if isinstance(value, str) else bytes, name)(
-                value, _like(value, other)
-            )
+            base = str if isinstance(value, str) else bytes
+            verdict = getattr(base, name)(value, _like(value, other))
+            if verdict is NotImplemented:
+                return verdict
+            return np.bool_(verdict)  # `~` would make -1 or -2 of Python's, and both are true.
         if value.dtype.kind == "O" and value.size:
             other = _like(value.flat[0], other)
         return getattr(np.ndarray, name)(value, other)

@@ -8,6 +8,7 @@ import numpy as np
 
 from keraslite import arguments
 from keraslite.backend import seeds
+from keraslite.backend.tracebacks import filtered
 from keraslite.data import Dataset, elements
 from keraslite.data.batching import Batch
 from keraslite.data.ordering import Shuffle
@@ -16,6 +17,7 @@ from keraslite.data.passes import Pass
 from keraslite.data.stage import Stage
 
 
+@filtered
 def split_dataset(
     dataset: Any,
     left_size: float | None = None,

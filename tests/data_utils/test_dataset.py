@@ -416,3 +416,66 @@ def test_dividing_integers_in_place_gives_floats():
 def test_split_words_are_one_array():
     (words,) = Dataset.from_tensor_slices(["a b", "c", ""]).map(str.split).padded_batch(3)
     assert words.tolist() == [["a", "b"], ["c", ""], ["", ""]]
+
+
+@pytest.mark.parametrize("batched", [lambda d: d, lambda d: d.batch(8).unbatch()])
+def test_a_dataset_that_is_zipped_with_itself_has_two_orders(batched):
+    shuffled = Dataset.range(32).shuffle(32, seed=1)
+    for left, right in batched(Dataset.zip(shuffled, shuffled)).batch(32):
+        assert sorted(left) == sorted(right) == list(range(32))
+        assert left.tolist() != right.tolist()
+    assert all(a == -b for a, b in Dataset.zip(shuffled, shuffled.map(np.negative)))
+
+
+def test_a_dataset_that_is_zipped_with_itself_is_augmented_twice():
+    views = Dataset.range(4).map(lambda _: keraslite.random.uniform(()))
+    assert len(set(np.ravel(list(Dataset.zip(views, views))))) == 8
+
+
+@pytest.mark.parametrize("then", [lambda d: d, lambda d: d.map(np.abs).prefetch(1).take(9)])
+def test_the_examples_of_a_part_move_between_its_batches(then):
+    batches = then(Dataset.range(30).shuffle(30, seed=1).batch(4))
+    parts, members = (batches.take(5), batches.skip(5)), []
+    for part, sizes in zip(parts, ([4] * 5, [4, 4, 2]), strict=True):
+        passes = [[frozenset(batch.tolist()) for batch in part] for _ in range(3)]
+        assert all(list(map(len, each)) == sizes for each in passes)
+        assert len(set(map(frozenset, passes))) == 3
+        (same,) = {frozenset().union(*each) for each in passes}
+        members += same
+    assert sorted(members) == list(range(30))
+    assert not list(batches.skip(9))
+
+
+def test_a_comparison_of_strings_can_be_negated():
+    words = Dataset.from_tensor_slices(["a", "b"])
+    assert list(words.filter(lambda word: ~(word == "a"))) == ["b"]
+    assert list(words.filter(lambda word: ~(word != b"a"))) == ["a"]
+
+
+def test_text_and_numbers_make_no_batch():
+    numbers, words = Dataset.range(1), Dataset.from_tensor_slices(["a"])
+    for mixed in (numbers.concatenate(words), words.concatenate(numbers)):
+        with pytest.raises(ValueError, match="both text and numbers"):
+            list(mixed.batch(2))
+
+
+def test_a_generator_gets_its_arguments_as_tensorflow_gives_them():
+    def describe(path, sizes, other):
+        yield path.decode(), sizes.shape[0], other is len
+
+    assert list(Dataset.from_generator(describe, args=("x", [1, 2], len))) == [("x", 2, True)]
+
+
+def test_errors_are_ignored_under_the_older_name_too():
+    shares = Dataset.range(3).map(lambda n: 2 // int(n))
+    assert list(shares.apply(data.experimental.ignore_errors())) == [2, 1]
+
+
+def test_what_cannot_work_with_tensorflow_is_explained():
+    tf = pytest.importorskip("tensorflow")
+    with pytest.raises(TypeError, match="`Lambda` layer"):
+        tf.data.Dataset.range(3).map(lambda y: keraslite.ops.one_hot(y, 3))
+    with pytest.raises(ValueError, match="has no end"):
+        keraslite.Sequential([layers.Identity()]).predict(
+            tf.data.Dataset.range(3).repeat().batch(2)
+        )

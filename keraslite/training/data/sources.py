@@ -331,4 +331,6 @@ def open_source(
         return source
     if hasattr(type(x), "num_batches") and hasattr(x, "on_epoch_end"):
         return PyDatasetSource(adapter, x, steps)
+    if not steps and hasattr(x, "cardinality") and x.cardinality() == -1:  # TensorFlow's.
+        raise ValueError(NO_END.format("dataset"))
     return StreamSource(adapter, x, steps, carries_on)
