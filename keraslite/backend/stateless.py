@@ -32,6 +32,12 @@ class State(NamedTuple):
         found = {}
         for variable, value in zip(self.variables, foreign.wrapped(list(self.values)), strict=True):
             given = value.read() if isinstance(value, Variable) else value
+            if variable.dtype == "uint64" and getattr(given, "dtype", None) == "uint32":
+                raise ValueError(
+                    f"In `{self.argument}`, the value for {variable.path!r} has lost half of its "
+                    "64 bits, as NumPy's arrays do on entering `jax.jit`. Assign the whole value "
+                    "to its variable, and pass `variable.value`."
+                )
             found[variable] = tensor = as_tensor(given, variable.dtype)
             if tensor.shape != variable.shape:
                 raise ValueError(
@@ -50,7 +56,8 @@ def run(
     No Variable changes.
     """
     given = [list(state.values) for state in states]
-    is_foreign = current_frame.get() is None and (
+    is_outermost = current_frame.get() is None
+    is_foreign = is_outermost and (
         foreign.has_tracers((given, *args), kwargs) or foreign.is_tracing()
     )
     current_pass.set(None)
@@ -60,6 +67,8 @@ def run(
         args, kwargs = foreign.wrapped((args, kwargs))
         result = values_of(fn(*args, **kwargs))
         after = [[variable.read() for variable in state.variables] for state in states]
+        if is_outermost:
+            after = [list(map(_placed, values)) for values in after]
         if is_foreign:
             passed = frame.writes.get(ALL_PASSED)
             pairs = (zip(*both, strict=True) for both in zip(given, after, strict=True))
@@ -68,6 +77,11 @@ def run(
     if ALL_PASSED in frame.writes:
         commit({ALL_PASSED: frame.writes[ALL_PASSED]})
     return result, after
+
+
+def _placed(value: Tensor) -> Tensor:
+    """JAX would cut 64-bit state that is still on the host, such as a total that was just reset."""
+    return Tensor(active().from_host(value.raw), active()) if value.is_constant else value
 
 
 def _like(given: Array, value: Tensor, passed: Tensor | None) -> Array:

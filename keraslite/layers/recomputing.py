@@ -48,13 +48,14 @@ def remat(f: Layer | Callable[P, T]) -> Remat | Callable[P, T]:
     a second forward pass. Results, dropout masks, added losses and statistics stay the same.
 
     Args:
-        f: A function of tensors, which may call layers; or a layer, which gives a layer.
+        f: A function of tensors, which may call layers; or a layer, which gives a layer of
+            the same name.
 
     >>> float(ops.grad(remat(ops.square))(3.0))
     6.0
     """
     if isinstance(f, Layer):
-        return Remat(f, name=f"{f.name}_remat")
+        return Remat(f, name=f.name)
 
     @functools.wraps(f)
     def function(*args: P.args, **kwargs: P.kwargs) -> T:

@@ -6,6 +6,7 @@ from typing import Any
 from keraslite import arguments
 from keraslite.backend import tree
 from keraslite.backend.interruptions import isolated
+from keraslite.backend.tracebacks import filtered
 from keraslite.backend.variables import Variable
 from keraslite.hints import AnyModel
 from keraslite.layers.input import Input, InputLayer
@@ -18,6 +19,7 @@ from keraslite.serialization.writing import recording
 from keraslite.symbolic import KerasTensor, Operation, has_symbolic
 
 
+@filtered
 @isolated
 def clone_model(
     model: Any,

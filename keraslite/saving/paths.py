@@ -10,6 +10,7 @@ from keraslite.backend.naming import snake_case
 from keraslite.backend.probes import all_plain
 from keraslite.backend.watching import CONTAINERS, items_of
 from keraslite.layers.layer import Layer
+from keraslite.layers.recomputing import Remat
 from keraslite.optimizers import Optimizer
 from keraslite.serialization import Configurable
 
@@ -35,10 +36,15 @@ def walk(
         if isinstance(item, Layer | Optimizer):
             found[path] = item
         for name, child in _items(item) if isinstance(item, CONTAINERS) else _attributes(item):
-            visit(child, join(path, name))
+            visit(_unwrapped(child), join(path, name))
 
     visit(root, "")
     return found
+
+
+def _unwrapped(item: Any) -> Any:
+    """`remat` leaves no trace in paths, so that the weights fit the model with it and without."""
+    return _unwrapped(item.layer) if isinstance(item, Remat) else item
 
 
 def _may_hold_weights(value: Any) -> bool:
@@ -50,7 +56,7 @@ def _items(container: Any) -> Iterator[tuple[str, Any]]:
     counts: Counter[str] = Counter()
     if isinstance(container, set | frozenset) and all_plain(container):
         return  # A large set of words is not worth sorting.
-    for item in filter(_may_hold_weights, items_of(container)):
+    for item in map(_unwrapped, filter(_may_hold_weights, items_of(container))):
         stem = "container" if isinstance(item, CONTAINERS) else snake_case(type(item).__name__)
         yield f"{stem}_{counts[stem]}" if counts[stem] else stem, item
         counts[stem] += 1

@@ -97,3 +97,31 @@ def test_on_jax_only_the_inputs_of_earlier_blocks_are_held():
 
     with keraslite.config.set_backend("jax"):
         assert bytes_held(6) < 1.3 * bytes_held(2)
+
+
+def stack(wrap):
+    inner = keraslite.Sequential([layers.Dense(3), layers.BatchNormalization()], name="block")
+    hidden = wrap(layers.Dense(3, name="first")), layers.Dense(3), wrap(inner)
+    return keraslite.Sequential([keraslite.Input((4,)), *hidden])
+
+
+@pytest.mark.parametrize("wraps", [(keraslite.remat, lambda x: x), (lambda x: x, keraslite.remat)])
+def test_names_and_files_of_weights_are_those_of_the_plain_model(tmp_path, wraps):
+    saved, loaded = map(stack, wraps)
+    saved.save_weights(tmp_path / "a.weights.h5")
+    loaded.load_weights(tmp_path / "a.weights.h5")
+    assert_allclose(loaded(X), saved(X))
+    assert len(loaded.get_layer("first").weights) == 2
+
+
+def test_a_file_keeps_what_is_frozen_within(tmp_path):
+    model = stack(keraslite.remat)
+    model.trainable = False
+    model.trainable = True
+    model.get_layer("first").trainable = model.get_layer("block").trainable = False
+    model.get_layer("block").layer.layers[0].trainable = True
+    model.save(tmp_path / "a.keras")
+    loaded = keraslite.saving.load_model(tmp_path / "a.keras")
+    assert [x.trainable for x in loaded.weights] == [x.trainable for x in model.weights]
+    assert [x.trainable for x in loaded.layers] == [False, True, False]
+    assert len(loaded.trainable_weights) == len(model.trainable_weights)

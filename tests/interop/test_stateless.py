@@ -265,3 +265,24 @@ def test_the_stateless_step_of_keras_is_explained():
     model.compile("sgd", "mse")
     with pytest.raises(TypeError, match=r"Here it is `train_step\(self, data\)`"):
         model.fit(X, Y, verbose=0)
+
+
+def test_a_metric_that_was_just_reset_can_be_carried_by_a_loop(on_jax):
+    metric = metrics.Mean()
+
+    def body(state, row):
+        return metric.stateless_update_state(state, row), None
+
+    def mean(rows):
+        return metric.stateless_result(jax.lax.scan(body, metric.stateless_reset_state(), rows)[0])
+
+    for run in (mean, jax.jit(mean)):
+        assert_allclose(run(X), X.mean(), rtol=1e-5)
+
+
+def test_a_generator_that_jax_has_cut_to_32_bits_is_refused(on_jax):
+    layer = layers.Dropout(0.5)
+    layer.build(X.shape)
+    drop = jax.jit(lambda state: layer.stateless_call([], state, X, training=True)[0])
+    with pytest.raises(ValueError, match="half of its 64 bits"):
+        drop([x.numpy() for x in layer.non_trainable_variables])
