@@ -33,6 +33,10 @@ def total(x: Array, axes: Shape) -> Array:
             ways = itertools.product(range(1, _MOST_FOLDS + 1), axes[products.divided.value :])
             parts, axis = max((parts, axis) for parts, axis in ways if x.shape[axis] % parts == 0)
             return _folded(x, axes, axis, parts)
+        if axes == (x.ndim - 1,) and x.size >= _SMALLEST_FOLDED:
+            for parts in (4, 3, 2):
+                if x.shape[-1] % (parts * products.VECTOR) == 0:
+                    return _folded(x, axes, x.ndim - 1, parts)
         if x.ndim > 3 and axes == (*range(1, x.ndim - 2), x.ndim - 1):  # Groups of channels.
             channels = total(x.reshape(*x.shape[:-2], -1), axes[:-1])
             return products.held_back(channels).reshape(len(x), *x.shape[-2:]).sum(-1)

@@ -214,8 +214,13 @@ class Compiled:
 
     def propose(self, args: Any, kwargs: Any, from_zero: bool = False) -> Proposal:
         """`attempt`, uncommitted. `from_zero` starts the Variables that it assigns at zero."""
+        return self.propose_packed(*_pack_arguments(args, kwargs), from_zero)
+
+    def propose_packed(
+        self, tensors: list[Tensor], layout: Layout, from_zero: bool = False
+    ) -> Proposal:
+        """`propose`, for the `(args, kwargs)` that `pack` has taken apart."""
         backend = active()
-        tensors, layout = _pack_arguments(args, kwargs)
         key = (
             backend,
             layout,

@@ -3,16 +3,16 @@
 import functools
 from collections.abc import Callable
 from contextvars import copy_context
-from dataclasses import dataclass
 from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
-from keraslite.backend import tree
-from keraslite.backend.compilation import Compiled
+from keraslite.backend.compilation import CheckFailed, Compiled
 from keraslite.backend.frames import Mode, current_frame, mode
+from keraslite.backend.packing import Layout, pack
 from keraslite.backend.selection import active
-from keraslite.backend.tensor import HasValue, Tensor, TracingError, as_tensor, is_array
+from keraslite.backend.tensor import HasValue, Tensor, TracingError, is_array
+from keraslite.backend.tracebacks import filtered
 from keraslite.ops.routines import is_traced
 
 P = ParamSpec("P")
@@ -20,24 +20,21 @@ R = TypeVar("R")
 
 # More arguments than this are data in a list, whose values must not each get a program.
 _MOST_LEAVES = 24
-_SETTINGS = (bool, int, float, str, type(None), np.dtype)
+_SETTINGS_AND_TENSORS = (int, str, np.dtype, HasValue)
 
 
-@dataclass(frozen=True)
-class _Call:
-    """A call without its tensors, each of which has left `...` in its place."""
-
-    structure: tree.Structure
-    leaves: tuple[Any, ...]
-    # 1, 1.0 and True are equal, but are different arguments.
-    types: tuple[type, ...]
+class _Unfusable(Exception):
+    """An argument is neither a tensor nor a setting."""
 
 
-def _is_tensor(leaf: object) -> bool:
-    """Whether `leaf` acts as its tensor does. 64-bit NumPy data adopts its neighbours' dtype."""
-    if isinstance(leaf, np.ndarray):
-        return leaf.itemsize < 8 and is_array(leaf)
-    return isinstance(leaf, HasValue)
+def _checked(leaf: object) -> object:
+    if isinstance(leaf, float):
+        return float(leaf)  # `pack` would take NumPy's subclass for an array.
+    # 64-bit NumPy data does not act as its tensor does: it adopts its neighbours' dtype.
+    is_narrow = isinstance(leaf, np.ndarray) and leaf.itemsize < 8 and is_array(leaf)
+    if is_narrow or isinstance(leaf, _SETTINGS_AND_TENSORS):
+        return leaf
+    raise _Unfusable
 
 
 def fused(function: Callable[P, R]) -> Callable[P, R]:
@@ -46,40 +43,26 @@ def fused(function: Callable[P, R]) -> Callable[P, R]:
     Each new shape, and each new value of an argument that is no tensor, compiles again.
     """
 
-    def run(call: _Call, *tensors: Tensor) -> R:
-        supply = iter(tensors)
-        leaves = [next(supply) if leaf is ... else leaf for leaf in call.leaves]
-        args, kwargs = tree.join(call.structure, leaves)
-        return function(*args, **kwargs)
+    compiled = Compiled(function)
 
-    compiled = Compiled(run)
-
-    def outside_frame(call: _Call, tensors: list[Tensor]) -> Any:
+    @filtered
+    def outside_frame(tensors: list[Tensor], layout: Layout) -> Any:
         # A pure function has no use for an eager frame, such as that of a metric's update.
         current_frame.set(None)
-        return compiled(call, *tensors)
+        return compiled.propose_packed(tensors, layout)[0]
 
     @functools.wraps(function)
     def dispatch(*args: P.args, **kwargs: P.kwargs) -> R:
-        if mode() is not Mode.EAGER or not active().fuses_eager_ops():
-            return function(*args, **kwargs)
-        leaves, structure = tree.split((args, kwargs))
-        tensors = []
-        for position, leaf in enumerate(leaves):
-            if type(leaf) is Tensor or _is_tensor(leaf):
-                tensors.append(as_tensor(leaf))
-                leaves[position] = ...
-            elif not isinstance(leaf, _SETTINGS):
-                return function(*args, **kwargs)
-        if not tensors or len(leaves) > _MOST_LEAVES or any(map(is_traced, tensors)):
-            return function(*args, **kwargs)
-        call = _Call(structure, tuple(leaves), tuple(map(type, leaves)))
-        try:
-            result: R = copy_context().run(outside_frame, call, tensors)
-            return result
-        except TracingError:
-            pass
-        # A setting, such as a length, was given as a tensor, whose value only eager code has.
+        if mode() is Mode.EAGER and active().fuses_eager_ops():
+            try:
+                tensors, layout = pack((args, kwargs), prepare=_checked)
+                is_short = tensors and len(layout.leaves) <= _MOST_LEAVES
+                if is_short and not any(map(is_traced, tensors)):
+                    result: R = copy_context().run(outside_frame, tensors, layout)
+                    return result
+            except (_Unfusable, TracingError, CheckFailed):
+                # Eager code can read a setting that was given as a tensor, and words any error.
+                pass
         return function(*args, **kwargs)
 
     return dispatch

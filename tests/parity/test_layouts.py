@@ -217,3 +217,11 @@ def test_a_convolution_skips_the_border_that_no_pool_reads(
     monkeypatch.setattr(selection.active(), "conv", noting, raising=False)
     keraslite.jit(lambda *operands: pooled(*operands)[0])(*operands)
     assert set(computed) <= set(sizes)
+
+
+@pytest.mark.parametrize("width", [32, 48, 64, 70])
+def test_sums_of_many_rows_and_their_gradients(width, backend):
+    x, weights = floats(4, 4096, width).round(), floats(4, 4096).round()
+    assert_array_equal(keraslite.jit(lambda x: ops.sum(x * x, -1))(x), (x * x).sum(-1))
+    slopes = keraslite.jit(ops.grad(lambda x: ops.sum(ops.sum(x * x, -1) * weights)))(x)
+    assert_array_equal(slopes, 2 * x * weights[..., None])
