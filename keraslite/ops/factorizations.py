@@ -8,7 +8,7 @@ import math
 from typing import Any
 
 from keraslite.backend.contract.shapes import FACTORS
-from keraslite.backend.tensor import Tensor
+from keraslite.backend.tensor import Tensor, primitive
 from keraslite.ops import reductions
 from keraslite.ops.creation import eye, tril, triu
 from keraslite.ops.elementwise import divide_no_nan, square, where
@@ -26,23 +26,22 @@ def identity_like(x: Tensor) -> Tensor:
     return eye(x.shape[-1], dtype=x.dtype)
 
 
-def _parted(kind: str, joined: Tensor, x: Tensor, **params: bool) -> list[Tensor]:
-    """The factors of `x`, or their gradients, from the joined form in which a routine has them."""
-    shapes = FACTORS[kind](*x.shape[-2:], **params)
-    ends = itertools.pairwise([0, *itertools.accumulate(map(math.prod, shapes))])
-    return [
-        reshape(narrow(joined, joined.ndim - 1, *span), (*x.shape[:-2], *shape))
-        for span, shape in zip(ends, shapes, strict=True)
-    ]
-
-
 def _factors(kind: str, rule: Any, x: Tensor, **params: bool) -> list[Tensor]:
     """A factorization, for which `rule(x, factors, their gradients)` gives the gradient."""
 
-    def joined_rule(gradient: Tensor, x: Tensor, **params: bool) -> Any:
-        return rule(x, _factors(kind, rule, x, **params), _parted(kind, gradient, x, **params))
+    def factorize(x: Tensor) -> list[Tensor]:
+        # A routine has one result, in which the factors are joined.
+        joined = primitive("routine", x, kind=kind, **params)
+        shapes = FACTORS[kind](*x.shape[-2:], **params)
+        ends = itertools.pairwise([0, *itertools.accumulate(map(math.prod, shapes))])
+        return [
+            reshape(narrow(joined, joined.ndim - 1, *span), (*x.shape[:-2], *shape))
+            for span, shape in zip(ends, shapes, strict=True)
+        ]
 
-    return _parted(kind, routine(kind, joined_rule, x, **params), x, **params)
+    return with_rule(
+        factorize, lambda gradients, x: rule(x, _factors(kind, rule, x, **params), gradients), x
+    )
 
 
 def solve(a: Tensor, b: Tensor) -> Tensor:
