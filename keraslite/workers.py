@@ -2,6 +2,8 @@
 
 import contextlib
 import contextvars
+import functools
+import os
 import queue
 import signal
 import threading
@@ -49,6 +51,14 @@ class Threads:
             except BaseException as error:
                 future.set_exception(error)
         return task is not None
+
+
+def kept_threads() -> Callable[[int], Threads]:
+    """A function that gives the same pool for the same count. A forked child makes new pools."""
+    pools = functools.cache(Threads)
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=pools.cache_clear)
+    return pools
 
 
 class Processes:

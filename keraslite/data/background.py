@@ -2,9 +2,7 @@
 
 import collections
 import contextlib
-import functools
 import itertools
-import os
 import pickle
 import random
 import time
@@ -17,7 +15,7 @@ from keraslite.backend.contract.cores import usable_cores
 from keraslite.data.passes import Pass
 from keraslite.data.stage import Gather, OneToOne, Positions, Stage
 from keraslite.data.values import Element
-from keraslite.workers import Threads
+from keraslite.workers import Threads, kept_threads
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
@@ -33,9 +31,7 @@ _TIMED_CALLS = 3
 _END: Any = object()
 
 # The threads that read files are kept, since new ones are slow to reach an idle core.
-_loaders = functools.cache(Threads)
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_loaders.cache_clear)
+_loaders = kept_threads()
 
 
 def core_count() -> int:

@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import os
 import threading
 import time
 from collections.abc import Callable, Hashable
@@ -20,14 +19,14 @@ from keraslite.training import placement
 from keraslite.training.data.blocks import Block, capacity_for, map_arrays, signature
 from keraslite.training.data.triples import Triple, is_uneven, length_of
 from keraslite.training.steps import Step
-from keraslite.workers import Threads
+from keraslite.workers import kept_threads
 
 T = TypeVar("T")
 
 # Long enough to hide the cost of a dispatch, short enough for the progress bar.
 SECONDS_A_DISPATCH = 0.5
-# Each dispatch copies the state, so it may take this many times as long to hold this many steps.
-SLOW_STEPS_A_DISPATCH = 4
+# A dispatch copies the state, so to hold this many slow steps it may take as many times as long.
+MOST_STRETCH = 4
 # A thread repays its start once the largest tensors of its steps add up to this.
 FEWEST_BYTES_A_THREAD = 1 << 20
 # Each thread holds a step's temporaries, and a step with a larger tensor fills the cores alone.
@@ -37,9 +36,7 @@ WEIGHTS_A_PART = 16
 # Several batches keep the threads busy undivided, so parts pay only this far beyond the limit.
 LIMITS_A_WHOLE_BATCH = 3
 
-_threads = functools.cache(Threads)
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_threads.cache_clear)
+_threads = kept_threads()
 
 
 class Result(NamedTuple):
@@ -60,11 +57,6 @@ def _take_rows(data: Triple, start: int, count: int) -> Triple:
     taken = np.minimum(np.arange(start, start + count), length_of(data) - 1)
     part: Triple = map_arrays(lambda x: x[taken], data)
     return part
-
-
-def _stride_for(seconds_a_step: float) -> int:
-    fitting = SECONDS_A_DISPATCH / seconds_a_step
-    return max(int(fitting), min(int(fitting * SLOW_STEPS_A_DISPATCH), SLOW_STEPS_A_DISPATCH), 1)
 
 
 class Dispatcher:
@@ -90,9 +82,8 @@ class Dispatcher:
         return self._loop.compilations + self._once.compilations + self._part.compilations
 
     def clear(self) -> None:
-        self._loop.clear()
-        self._once.clear()
-        self._part.clear()
+        for compiled in (self._loop, self._once, self._part):
+            compiled.clear()
         self.known = {}
 
     def capacity(self, data: Triple) -> int:
@@ -134,10 +125,10 @@ class Dispatcher:
             except CheckFailed as error:
                 failure = error
             else:
-                seconds = max(time.perf_counter() - began, 1e-6)
+                steps = count * SECONDS_A_DISPATCH / max(time.perf_counter() - began, 1e-6)
                 if key not in self.known:
                     self.step.engine.refresh(after_trace=True)
-                self.known[key] = _stride_for(seconds / count)
+                self.known[key] = int(max(steps, MOST_STRETCH * min(steps, 1), 1))
                 return result
             # Nothing was committed. Close in on the step that fails, which explains itself eagerly.
             if count == 1:

@@ -65,8 +65,7 @@ class Engine:
         self.draws_globally = False
         # A callback sets this epoch and step in `on_train_begin` to resume a run.
         self.resume_at: tuple[int, int] | None = None
-        # What `saving.state_paths` last found.
-        self.state_paths: Any = None
+        self.state_paths: Any = None  # What `saving.state_paths` last found.
         self.sampling_calls = itertools.count()
         # Held while steps change the metrics.
         self.lock = threading.RLock()

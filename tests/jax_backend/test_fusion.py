@@ -73,3 +73,8 @@ def test_a_fused_function_is_plain_code_within_a_users_own_jit(counted):
         compiled = jax.jit(lambda x: 2 * halved(x))
         np.testing.assert_array_equal(compiled(np.full(3, 4, "float32")), [4, 4, 4])
         assert runs == [(3,)]
+
+
+def test_a_numpy_float_keeps_all_its_digits_as_a_setting():
+    scaled = fused(lambda x, factor: x * factor)
+    assert float(scaled(ops.ones((), "float64"), np.float64(0.1))) == 0.1

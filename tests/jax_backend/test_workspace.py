@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import keraslite
 from keraslite import layers, ops
-from keraslite_jax import compiler, residency, workspace
+from keraslite_jax import compiler, heap, residency, workspace
 
 X = np.random.default_rng(0).normal(size=(1024, 64)).astype("float32")
 
@@ -117,3 +117,14 @@ def test_an_unloaded_program_comes_back_with_its_workspace(idle):
         program.unload()
     assert_array_equal(function(X), expected)
     assert idle
+
+
+def test_the_heap_is_trimmed_only_while_the_process_grows(monkeypatch):
+    megabytes, trims, calls = iter([500, 900, 910, 600, 905, 1200, 1200]), [], []
+    monkeypatch.setattr(heap, "_resident_bytes", lambda: next(megabytes) << 20)
+    monkeypatch.setattr(heap, "trim", lambda: trims.append(len(calls)))
+    monkeypatch.setattr(compiler, "_SLOW_SECONDS", np.inf)
+    function = keraslite.jit(chain)
+    for _ in range(7):
+        calls.append(function(X))
+    assert trims == [0, 1, 5]

@@ -1,8 +1,11 @@
+import types
+
 import numpy as np
 import pytest
 
 import keraslite as keras
 from keraslite import layers
+from keraslite.training import dispatch
 from tests.support import BACKENDS, run_python
 from tests.training.support import (
     LOSS,
@@ -299,3 +302,20 @@ def test_the_loss_is_scaled_in_mixed_float16(size, scaled):
     # A gradient of 10 overflows until the factor has been halved three times.
     assert steps == (2 if size > 1 else 5)
     assert float(model.weights[1][0]) == pytest.approx(-steps if scaled else 0, rel=0.02)
+
+
+@pytest.mark.parametrize(("seconds", "steps"), [(1 / 64, 32), (0.25, 4), (1, 2), (4, 1)])
+def test_slow_steps_share_a_dispatch_for_up_to_two_seconds(monkeypatch, seconds, steps):
+    clock, counts, run = types.SimpleNamespace(), [], dispatch.Dispatcher._dispatch
+    clock.perf_counter = lambda: sum(counts) * seconds
+
+    def counting(self, block, start, stop):
+        counts.append(stop - start)
+        return run(self, block, start, stop)
+
+    monkeypatch.setattr(dispatch, "time", clock)
+    monkeypatch.setattr(dispatch.Dispatcher, "_dispatch", counting)
+    model = keras.Sequential([layers.Dense(1)])
+    model.compile("sgd", "mse")
+    model.fit(np.ones((65, 1)), np.ones(65), batch_size=1, verbose=0)
+    assert counts == [1] + [steps] * (64 // steps)
