@@ -1,6 +1,6 @@
 """Running stateful code as a pure function of its Variables' values."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from typing import Any, NamedTuple
 
 from keraslite.backend import foreign
@@ -32,12 +32,6 @@ class State(NamedTuple):
         found = {}
         for variable, value in zip(self.variables, foreign.wrapped(list(self.values)), strict=True):
             given = value.read() if isinstance(value, Variable) else value
-            if variable.dtype == "uint64" and getattr(given, "dtype", None) == "uint32":
-                raise ValueError(
-                    f"In `{self.argument}`, the value for {variable.path!r} has lost half of its "
-                    "64 bits, as NumPy's arrays do on entering `jax.jit`. Assign the whole value "
-                    "to its variable, and pass `variable.value`."
-                )
             found[variable] = tensor = as_tensor(given, variable.dtype)
             if tensor.shape != variable.shape:
                 raise ValueError(
@@ -45,6 +39,16 @@ class State(NamedTuple):
                     f"{variable.shape}; received {tensor.shape}."
                 )
         return found
+
+    def require_whole_generators(self, drawn: Container[Variable]) -> None:
+        for variable, value in zip(self.variables, self.values, strict=True):
+            is_cut = variable.dtype == "uint64" and getattr(value, "dtype", None) == "uint32"
+            if is_cut and variable in drawn:
+                raise ValueError(
+                    f"In `{self.argument}`, the value for {variable.path!r} has lost half of its "
+                    "64 bits, as NumPy's arrays do on entering `jax.jit`. Assign the whole value "
+                    "to its variable, and pass `variable.value`."
+                )
 
 
 @isolated
@@ -66,6 +70,8 @@ def run(
             frame.values.update(state.tensors())
         args, kwargs = foreign.wrapped((args, kwargs))
         result = values_of(fn(*args, **kwargs))
+        for state in states:
+            state.require_whole_generators(frame.writes)
         after = [[variable.read() for variable in state.variables] for state in states]
         if is_outermost:
             after = [list(map(_placed, values)) for values in after]

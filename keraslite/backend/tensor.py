@@ -1,5 +1,6 @@
 """The one Tensor type that users see, on every backend, eager or traced."""
 
+import contextlib
 import functools
 import itertools
 import math
@@ -195,7 +196,9 @@ class Tensor(HasValue):
         return str(self.host()) if self.is_known else repr(self)
 
     def __repr__(self) -> str:
-        values = np.array2string(self.host(), prefix="Tensor(") if self.is_known else "<traced>"
+        values = "<traced>"
+        with contextlib.suppress(TypeError):  # It may have been kept from a trace that has ended.
+            values = np.array2string(self.host(), prefix="Tensor(") if self.is_known else values
         return f"Tensor({values}, shape={self.shape}, dtype={self.dtype})"
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from keraslite.backend import tree
-from keraslite.data import elements, specs
+from keraslite.data import elements, ordering, specs
 from keraslite.data.passes import Order, Pass
 from keraslite.data.stage import (
     INFINITE_CARDINALITY,
@@ -32,13 +32,16 @@ class Zip(Stage):
         self.is_indexed = all(source.is_indexed for source in sources)
         origins = itertools.zip_longest(*(source.sliced_from for source in sources))
         self.sliced_from = [self._nested(*parts) for parts in origins]
+        shuffled = [source for source in sources if source.is_reshuffled]
+        self.is_reshuffled = bool(shuffled) and all(x in shuffled or not x.orders for x in sources)
+        self.self_zips += len(set(shuffled)) < len(shuffled)
 
     def _with_passes(self, this_pass: Pass) -> Iterator[tuple[Stage, Pass]]:
         """A source that is given again gets another order and other draws, as MixUp needs."""
         for index, source in enumerate(self.sources):
             repeats = self.sources[:index].count(source)
-            # Large numbers keep these passes apart from the rounds of `repeat`.
-            yield source, this_pass.branch(repeats << 48)
+            # Large numbers keep these passes apart from those of `repeat`, and of an inner `zip`.
+            yield source, this_pass.branch(repeats * ((1 << 48) + (self.self_zips << 40)))
 
     def _nested(self, *parts: Element) -> Element:
         return tree.join(self._structure, parts)
@@ -57,6 +60,10 @@ class Zip(Stage):
         if len(gathers) < len(self.sources):
             return None
         return lambda positions: self._nested(*(gather(positions) for gather in gathers))
+
+    def remixed_part(self, chosen: range) -> Stage:
+        parts = {x: ordering.part(x, slice(chosen.start, chosen.stop)) for x in self.sources}
+        return Zip([parts[source] for source in self.sources], self._structure)
 
     def spec(self) -> Element:
         return self._nested(*(source.spec() for source in self.sources))

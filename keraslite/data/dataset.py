@@ -101,8 +101,7 @@ class Dataset:
             generator: A function that returns an iterable. It is called for each pass.
             output_types: The dtypes to convert to, nested like an element.
             output_shapes: The shapes to require, nested like `output_types`.
-            args: The arguments to call `generator` with. Strings, and lists of numbers or of
-                strings, arrive as elements do.
+            args: The arguments to call `generator` with.
             output_signature: Both of those, as a `TensorSpec` for each array.
         """
         if not callable(generator):
@@ -110,7 +109,8 @@ class Dataset:
                 "`generator` must be a function, so that each pass can start anew; received "
                 f"{generator!r:.80}. Pass the function without calling it."
             )
-        given = () if args is None else tuple(map(_as_argument, args))
+        # Generators that were written for `tf.data` decode their strings.
+        given = [values.Text(x) if type(x) is str else x for x in (() if args is None else args)]
         declared = specs.declared(output_signature, output_types, output_shapes)
         return Dataset(origins.Generated(lambda: generator(*given), declared))
 
@@ -545,12 +545,6 @@ class TextLineDataset(Dataset):
             lambda path: Dataset.from_generator(lines, args=[path]), num_parallel_reads or 1
         )
         super().__init__(dataset._keras_stage)
-
-
-def _as_argument(value: Any) -> Any:
-    """Generators written for `tf.data` expect arrays, and strings that they can decode."""
-    is_row = isinstance(value, list) and set(map(type, value)) in ({int}, {float}, {str})
-    return values.for_users(elements.owned(value)) if is_row or type(value) is str else value
 
 
 def _count(name: str, value: Any, minimum: int = 1) -> int:

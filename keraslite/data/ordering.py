@@ -134,10 +134,17 @@ class Part(Stage):
 
 
 def part(source: Stage, chosen: slice) -> Stage:
-    """`Part`. Of shuffled batches it is batches of a part, so that their members change too."""
+    """`Part`, taken before `batch` and `zip`, so that examples move between batches and pairs."""
     positions = source.everything[chosen]
     may_remix = source.is_indexed and source.is_reshuffled and positions.step == 1
-    return (may_remix and source.remixed_part(positions)) or Part(source, chosen)
+    if may_remix and positions and (remixed := source.remixed_part(positions)):
+        return remixed
+    if source.self_zips and not source.is_endless and positions and (chosen.start or chosen.step):
+        raise ValueError(
+            "This dataset pairs a shuffled one with itself, so its parts would share examples. "
+            "Use `skip` and `shard` before `zip`."
+        )
+    return Part(source, chosen)
 
 
 def _picked(chosen: Positions, positions: Positions) -> Positions:

@@ -76,6 +76,8 @@ class Stage:
         self.sources = sources
         # Those of this stage and of all before it.
         self.orders: tuple[Order, ...] = tuple({x: None for s in sources for x in s.orders})
+        # How deeply `zip` has paired a reshuffled dataset with itself on the way here.
+        self.self_zips: int = max((source.self_zips for source in sources), default=0)
         # For each source that an element may come from, the arrays and frames whose row it was.
         self.sliced_from: list[Element] = [x for source in sources for x in source.sliced_from]
 
@@ -109,7 +111,7 @@ class Stage:
         return None
 
     def remixed_part(self, chosen: range) -> "Stage | None":
-        """The batches at `chosen`, among which the examples move in each pass, if they can."""
+        """The elements at `chosen`, as this stage over parts of its sources, where that differs."""
         return None
 
     def spec(self) -> Element:

@@ -11,8 +11,7 @@ from keraslite.backend.compilation import CheckFailed, Compiled
 from keraslite.backend.frames import Mode, current_frame, mode
 from keraslite.backend.packing import Layout, pack
 from keraslite.backend.selection import active
-from keraslite.backend.tensor import HasValue, Tensor, TracingError, is_array
-from keraslite.backend.tracebacks import filtered
+from keraslite.backend.tensor import HasValue, Tensor, is_array
 from keraslite.ops.routines import is_traced
 
 P = ParamSpec("P")
@@ -28,7 +27,8 @@ class _Unfusable(Exception):
 
 
 def _checked(leaf: object) -> object:
-    if isinstance(leaf, float):
+    # As a key, -0.0 would find the program of 0.0.
+    if isinstance(leaf, float) and repr(float(leaf)) != "-0.0":
         return float(leaf)  # `pack` would take NumPy's subclass for an array.
     # 64-bit NumPy data does not act as its tensor does: it adopts its neighbours' dtype.
     is_narrow = isinstance(leaf, np.ndarray) and leaf.itemsize < 8 and is_array(leaf)
@@ -45,7 +45,6 @@ def fused(function: Callable[P, R]) -> Callable[P, R]:
 
     compiled = Compiled(function)
 
-    @filtered
     def outside_frame(tensors: list[Tensor], layout: Layout) -> Any:
         # A pure function has no use for an eager frame, such as that of a metric's update.
         current_frame.set(None)
@@ -60,7 +59,7 @@ def fused(function: Callable[P, R]) -> Callable[P, R]:
                 if is_short and not any(map(is_traced, tensors)):
                     result: R = copy_context().run(outside_frame, tensors, layout)
                     return result
-            except (_Unfusable, TracingError, CheckFailed):
+            except (_Unfusable, TypeError, ValueError, CheckFailed):
                 # Eager code can read a setting that was given as a tensor, and words any error.
                 pass
         return function(*args, **kwargs)

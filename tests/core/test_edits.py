@@ -209,6 +209,7 @@ def test_a_tensor_that_a_compiled_call_left_behind_is_explained(backend, use):
     model.predict(X, verbose=0)
     with pytest.raises(TypeError, match="call the model directly"):
         np.asarray(use(layer.kept))
+    assert "<traced>" in repr(layer.kept)
     model(X)
     np.testing.assert_allclose(layer.kept, np.sin(2), rtol=1e-6)
 

@@ -444,6 +444,7 @@ def test_the_examples_of_a_part_move_between_its_batches(then):
         members += same
     assert sorted(members) == list(range(30))
     assert not list(batches.skip(9))
+    assert batches.skip(9).element_spec == batches.element_spec
 
 
 def test_a_comparison_of_strings_can_be_negated():
@@ -459,11 +460,11 @@ def test_text_and_numbers_make_no_batch():
             list(mixed.batch(2))
 
 
-def test_a_generator_gets_its_arguments_as_tensorflow_gives_them():
+def test_a_generator_can_decode_its_strings_and_gets_other_arguments_as_they_are():
     def describe(path, sizes, other):
-        yield path.decode(), sizes.shape[0], other is len
+        yield path.decode(), type(sizes) is list, other is len
 
-    assert list(Dataset.from_generator(describe, args=("x", [1, 2], len))) == [("x", 2, True)]
+    assert list(Dataset.from_generator(describe, args=("x", [1, 2], len))) == [("x", True, True)]
 
 
 def test_errors_are_ignored_under_the_older_name_too():
@@ -479,3 +480,23 @@ def test_what_cannot_work_with_tensorflow_is_explained():
         keraslite.Sequential([layers.Identity()]).predict(
             tf.data.Dataset.range(3).repeat().batch(2)
         )
+
+
+def test_the_parts_of_a_dataset_that_is_zipped_with_itself_share_no_example():
+    shuffled = Dataset.range(12).shuffle(12, seed=1)
+    pairs = Dataset.zip(shuffled, shuffled)
+    first, rest = (np.array(list(part.repeat(3))) for part in (pairs.take(8), pairs.skip(8)))
+    assert sorted([*set(first.flat), *set(rest.flat)]) == list(range(12))
+    assert (first[:, 0] != first[:, 1]).any()
+    assert len({tuple(x) for x in np.reshape(list(Dataset.zip(pairs, pairs)), (12, 4)).T}) == 4
+    with pytest.raises(ValueError, match="before `zip`"):
+        pairs.shuffle(12).skip(8)
+
+
+def test_parts_of_one_shuffled_dataset_stay_aligned():
+    batches = Dataset.range(32).shuffle(32, seed=1).batch(4)
+    sides = batches.map(np.abs), batches.enumerate().map(lambda _, x: x)
+    for pairs in (Dataset.zip(*(side.take(4) for side in sides)), Dataset.zip(*sides).take(4)):
+        passes = np.array([list(pairs) for _ in range(3)])
+        assert (passes[:, :, 0] == passes[:, :, 1]).all()
+        assert (passes[0] != passes[1]).any()

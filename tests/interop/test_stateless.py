@@ -285,4 +285,5 @@ def test_a_generator_that_jax_has_cut_to_32_bits_is_refused(on_jax):
     layer.build(X.shape)
     drop = jax.jit(lambda state: layer.stateless_call([], state, X, training=True)[0])
     with pytest.raises(ValueError, match="half of its 64 bits"):
-        drop([x.numpy() for x in layer.non_trainable_variables])
+        drop(cut := [x.numpy() for x in layer.non_trainable_variables])
+    assert_array_equal(jax.jit(lambda state: layer.stateless_call([], state, X)[0])(cut), X)

@@ -78,3 +78,8 @@ def test_a_fused_function_is_plain_code_within_a_users_own_jit(counted):
 def test_a_numpy_float_keeps_all_its_digits_as_a_setting():
     scaled = fused(lambda x, factor: x * factor)
     assert float(scaled(ops.ones((), "float64"), np.float64(0.1))) == 0.1
+
+
+def test_the_two_zeros_are_different_settings():
+    angles = [float(ops.arctan2(ops.zeros(()), zero)) for zero in (0.0, -0.0)]
+    np.testing.assert_allclose(angles, [0, np.pi])
