@@ -51,7 +51,8 @@ def wide(fn: Callable[..., Any]) -> Callable[..., Any]:
             try:
                 return fn(*args, **kwargs)
             except jax.errors.UnexpectedTracerError as error:
-                raise TypeError(ESCAPED) from error
+                other = "Or a `custom_gradient` uses a tensor that is not among its arguments."
+                raise TypeError(f"{ESCAPED} {other}") from error
 
     return call
 
