@@ -13,9 +13,6 @@ from keraslite.backend.contract.memory import CACHE_LINE
 from keraslite_numpy.graph import Host, Value
 from keraslite_numpy.workspace import Memory
 
-# A block is not spent on an array this many times smaller, which might then hold it for long.
-_MOST_WASTE = 4
-
 
 @dataclass(frozen=True, slots=True)
 class View:
@@ -35,10 +32,10 @@ class View:
 class Storage:
     """A block of memory, and the number of reads that are still to come from it."""
 
-    def __init__(self, size: int, offset: int = 0, mirror: int | None = None) -> None:
-        self.size, self._offset, self.mirror = size, offset, mirror
+    def __init__(self, stand_in: Host, offset: int = 0, mirror: int | None = None) -> None:
+        self.size, self.offset, self.mirror = stand_in.nbytes, offset, mirror
         # NumPy works out the layout of views on this stand-in. Never written, it takes no pages.
-        self._stand_in = np.empty(size, np.uint8)
+        self._stand_in = stand_in
         self.readers = 0
         # Held by a loop for its carry, so never handed to anything else meanwhile.
         self.reserved = mirror is not None
@@ -46,7 +43,7 @@ class Storage:
     @classmethod
     def borrowed(cls) -> "Storage":
         """Counts the reads of memory that belongs to the caller."""
-        storage = cls(0)
+        storage = cls(np.empty(0))
         storage.reserved = True
         return storage
 
@@ -57,7 +54,7 @@ class Storage:
     def locate(self, array: Host) -> View:
         """Where a stand-in, or a view of one, will lie when the program runs."""
         start = array.ctypes.data - self._stand_in.ctypes.data if array.size else 0
-        return View(array.shape, array.dtype, self._offset + start, array.strides, self.mirror)
+        return View(array.shape, array.dtype, self.offset + start, array.strides, self.mirror)
 
 
 def size_of(spec: Spec | Value) -> int:
@@ -68,25 +65,32 @@ class Pool:
     """Lays out blocks in one run of scratch memory, of `size` bytes so far."""
 
     def __init__(self) -> None:
-        self._free: dict[int, list[Storage]] = {}
+        # The start and stop of each free stretch. The latest freed is last, and none touch.
+        self._gaps: list[tuple[int, int]] = []
+        self._stand_ins: dict[int, Host] = {}
         self.size = 0
 
     def take(self, spec: Spec | Value) -> Storage:
-        """The smallest free block that fits; of those the latest, as it is likely in cache."""
-        needed = size_of(spec)
-        fitting = [
-            size
-            for size, free in self._free.items()
-            if free and needed <= size <= needed * _MOST_WASTE
-        ]
-        if fitting:
-            return self._free[min(fitting)].pop()
-        storage = Storage(needed, self.size)
-        self.size += needed + -needed % CACHE_LINE
-        return storage
+        """Part of the smallest gap that fits; of those the latest, as it is likely in cache."""
+        needed = max(math.ceil(size_of(spec) / CACHE_LINE), 1) * CACHE_LINE
+        fitting = (gap for gap in reversed(self._gaps) if gap[1] - gap[0] >= needed)
+        at_end = next((gap for gap in self._gaps if gap[1] == self.size), (self.size, self.size))
+        start, stop = gap = min(fitting, key=lambda gap: gap[1] - gap[0], default=at_end)
+        if start < stop:
+            self._gaps.remove(gap)
+        if start + needed < stop:
+            self._gaps.append((start + needed, stop))
+        self.size = max(self.size, start + needed)
+        if needed not in self._stand_ins:
+            self._stand_ins[needed] = np.empty(needed, np.uint8)
+        return Storage(self._stand_ins[needed], start)
 
     def release(self, storage: Storage) -> None:
         """Count one read as done."""
         storage.readers -= 1
         if not storage.readers and not storage.reserved:
-            self._free.setdefault(storage.size, []).append(storage)
+            start, stop = storage.offset, storage.offset + storage.size
+            for gap in [gap for gap in self._gaps if gap[1] == start or gap[0] == stop]:
+                self._gaps.remove(gap)
+                start, stop = min(start, gap[0]), max(stop, gap[1])
+            self._gaps.append((start, stop))

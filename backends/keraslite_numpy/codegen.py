@@ -7,8 +7,10 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from keraslite.backend.contract import Spec
-from keraslite_numpy.buffers import Pool, Storage, size_of
+from keraslite_numpy.buffers import Pool, Storage
 from keraslite_numpy.graph import OPS, Block, Host, Kernel, Node, Value, body_of
 from keraslite_numpy.source import Source, Template
 from keraslite_numpy.workers import map_tiles
@@ -236,7 +238,7 @@ class _Writer:
             return self._buffer(first)
         index = len(self.mirrored)
         self.mirrored.append(Spec(first.shape, first.dtype))
-        storage = Storage(size_of(first), mirror=index)
+        storage = Storage(np.empty(first.shape, first.dtype), mirror=index)
         place = self._fixed(storage.array(first), storage)
         self._mirrors[place.name] = self._source.bind_later(lambda memory: memory.mirrors[index])
         return place
