@@ -43,6 +43,8 @@ _FLOPS, _BYTES = 200_000, 20_000
 # Waking the threads takes 60 microseconds, and a kernel call holds the interpreter for 1 or 2.
 _SHORTEST_REGION, _SHORTEST_MEAN_CALL = 300, 5
 _TILE_BYTES = 1 << 20
+# From where a region's arrays stay this many times smaller than its largest, it may be cut.
+_SHRINKAGE = 3
 
 
 def _is_product(node: Node) -> bool:
@@ -177,8 +179,26 @@ class _RegionFinder:
         return min(counts, key=unfitness, default=1)
 
     def regions(self, threads: int) -> list[_Region]:
-        regions = (_Region(nodes, self.tile_count(nodes, threads)) for nodes in self.groups())
+        regions = (region for nodes in self.groups() for region in self._cut(nodes, threads))
         return [region for region in regions if region.tiles > 1]
+
+    def _cut(self, nodes: list[Node], threads: int) -> list[_Region]:
+        """One region, or several if its arrays shrink for good, as an image network's do.
+
+        Tiles that fit the first layers in cache would give the last ones only a few rows at a time.
+        """
+        whole = _Region(nodes, self.tile_count(nodes, threads))
+        tiled = ([x for x, by_tile in self._edges(node) if by_tile] for node in nodes)
+        sizes = [max(map(size_of, [node, *xs])) for node, xs in zip(nodes, tiled, strict=True)]
+        small = max(sizes) / _SHRINKAGE
+        cut = 1 + max((i for i, size in enumerate(sizes) if size > small), default=len(nodes))
+        rest = self._cut(nodes[cut:], threads) if nodes[cut:] and whole.tiles > threads else []
+        first = _Region(nodes[:cut], self.tile_count(nodes[:cut], threads))
+        if not rest or min(region.tiles for region in rest) == 1:
+            return [whole]
+        if first.tiles == rest[0].tiles:
+            return [_Region(first.nodes + rest[0].nodes, first.tiles), *rest[1:]]
+        return [first, *rest]
 
 
 def tile(block: Block) -> tuple[Block, int]:

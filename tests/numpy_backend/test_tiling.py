@@ -98,6 +98,18 @@ def test_tiled_training_equals_eager_training(name, tile_counts):
         np.testing.assert_allclose(tiled, eager, rtol=0, atol=1e-9)
 
 
+@pytest.mark.parametrize("tile_counts", [(2, 1 << 14)], indirect=True)
+def test_layers_with_smaller_arrays_get_fewer_tiles(tile_counts, monkeypatch):
+    monkeypatch.setattr(tiling, "_FLOPS", 1)  # So that reading the weights again costs nothing.
+    model = keraslite.Sequential(
+        [layer for _ in range(3) for layer in (layers.Conv2D(4, 1), layers.AveragePooling2D(2))]
+    )
+    x = floats(16, 32, 32, 4)
+    expected = model(x)
+    np.testing.assert_allclose(keraslite.jit(model)(x), expected, atol=1e-6)
+    assert tile_counts == [16, 4, 2]
+
+
 def test_a_carry_is_not_overwritten_while_another_tile_needs_it(tile_counts):
     def run(a, b):
         def step(carry, _):
