@@ -27,7 +27,13 @@ class _Code(NamedTuple):
     can_be_stored: bool
 
 
-def _compile(traced: Function, arrays: Arrays, buffers: Arrays, wanted: options.Options) -> _Code:
+def _compile(
+    traced: Function,
+    arrays: Arrays,
+    buffers: Arrays,
+    wanted: options.Options,
+    lookup: disk_cache.Lookup,
+) -> _Code:
     def attempt() -> _Code:
         accepted = options.without_refused(wanted)
         function = jax.jit(
@@ -36,7 +42,7 @@ def _compile(traced: Function, arrays: Arrays, buffers: Arrays, wanted: options.
             donate_argnums=1,
             keep_unused=bool(buffers),
         )
-        executable, source = disk_cache.compile(function.trace(arrays, buffers), accepted)
+        executable, source = lookup.compile(function.trace(arrays, buffers), accepted)
         called = executable if source else function
         return _Code(called, executable, source, not disk_cache.yields_to_jax())
 
@@ -86,6 +92,7 @@ class _CpuProgram:
         return function
 
     def _trace_and_compile(self, arrays: Arrays) -> _Code:
+        lookup = disk_cache.Lookup(arrays, self._is_inference)
         traced = tracing.inlined(tracing.program(self._fn))
         program = traced.trace(arrays).jaxpr
         is_small = jaxprs.largest_pass(program) <= _LARGEST_SERIAL_ARRAY
@@ -96,7 +103,7 @@ class _CpuProgram:
         is_large = bool(self._workspace.specs)
         wanted = options.for_program(is_small, self._is_inference, is_tiny, is_large)
         began = time.perf_counter()
-        compiled = _compile(traced, arrays, self._workspace.specs, wanted)
+        compiled = _compile(traced, arrays, self._workspace.specs, wanted, lookup)
         if time.perf_counter() - began > _SLOW_SECONDS:
             heap.trim()
         return compiled

@@ -33,17 +33,18 @@ def require_finite(losses: Iterable[Tensor], weights: Iterable[Variable]) -> Non
     assert frame is not None
     named = [("the loss", loss) for loss in losses]
     named += [(f"the weight {x.path!r}", x.read()) for x in weights if x in frame.writes]
-    totals = {}
-    for position, (name, x) in enumerate(named):
-        if is_float(x.dtype):
-            totals[position, name] = ops.sum(as_tensor(x, dtypes.promote(x.dtype, dtypes.FLOAT32)))
+    # Each sum is several kernels to compile, so vectors of one length are first added together.
+    totals: dict[object, Tensor] = {}
+    for position, x in enumerate(x for _, x in named if is_float(x.dtype)):
+        key, wide = x.shape if x.ndim < 2 else position, dtypes.promote(x.dtype, dtypes.FLOAT32)
+        totals[key] = totals[key] + as_tensor(x, wide) if key in totals else as_tensor(x, wide)
 
     def explain() -> Exception:
-        name = next((name for (_, name), x in totals.items() if not np.isfinite(float(x))), None)
+        name = next((name for name, x in named if not np.isfinite(x.host()).all()), None)
         return NonFiniteError("The step is not finite.", name or "the weights")
 
     if totals:
-        checks.require(ops.isfinite(sum(totals.values())), explain)
+        checks.require(ops.isfinite(sum(map(ops.sum, totals.values()))), explain)
 
 
 def first_bad_value(batches: Iterable[Batch], first_step: int) -> str | None:

@@ -1,6 +1,7 @@
 """A program that was slow to compile is loaded the next time, if nothing about it has changed."""
 
 import os
+import threading
 
 import numpy as np
 import pytest
@@ -19,14 +20,14 @@ def run(tmp_path, monkeypatch):
     """Compiles `x -> sum(x * table)` afresh. Gives its result, and whether it was on disk."""
     monkeypatch.setenv("KERAS_HOME", str(tmp_path))
     monkeypatch.setattr(disk_cache, "FEWEST_SECONDS", 0)
-    hits, original = [], disk_cache.compile
+    hits, original = [], disk_cache.Lookup.compile
 
     def compile(*args):
         executable, code = original(*args)
         hits.append(code is not None)
         return executable, code
 
-    monkeypatch.setattr(disk_cache, "compile", compile)
+    monkeypatch.setattr(disk_cache.Lookup, "compile", compile)
 
     def run(middle=1.0):
         table = np.ones((20_000, 1), "float32")
@@ -44,6 +45,25 @@ def test_only_the_same_program_is_loaded(run):
         (60_003, False),
         (60_003, True),
     ]
+
+
+def test_the_latest_file_is_loaded_while_the_program_is_traced(run, tmp_path, monkeypatch):
+    run(2.0)
+    os.utime(next((tmp_path / "compiled").iterdir()), (0, 0))
+    run()
+    threads, load = [], disk_cache._load
+
+    def noting(path):
+        threads.append(threading.current_thread())
+        return load(path)
+
+    monkeypatch.setattr(disk_cache, "_load", noting)
+    assert run() == (60_000, True)
+    assert len(threads) == 1
+    assert threading.current_thread() not in threads
+    # The guess is wrong, so the right file is loaded after all.
+    assert run(2.0) == (60_003, True)
+    assert threading.current_thread() in threads
 
 
 @pytest.mark.parametrize("place", ["branch", "loop", "inner jit", "key", "result"])
