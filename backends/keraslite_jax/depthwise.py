@@ -23,8 +23,9 @@ _LONGEST_LINE, _PIECE = 64, 16
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
 def depthwise(geometry: Geometry, x: Array, kernel: Array) -> Array:
-    pairs = zip(geometry.taps(x), rows(kernel), strict=True)
-    return held_back(sum(tap * weights for tap, weights in pairs))
+    flat = lax.expand_dims(rows(kernel), range(1, x.ndim - 1))
+    weights = (lax.slice_in_dim(flat, n, n + 1) for n in range(len(flat)))
+    return held_back(functools.reduce(lax.add, map(lax.mul, geometry.taps(x), weights)))
 
 
 def _backward(geometry: Geometry, saved: Any, g: Array) -> tuple[Array, Array]:
@@ -53,7 +54,7 @@ def _kernel_gradient(geometry: Geometry, x: Array, g: Array) -> Array:
     *_, count, channels = g.shape
     if count > _LONGEST_LINE:
         return _in_pieces(geometry, x, g)
-    sums = []
+    sums, columns = [], [lax.slice_in_dim(g, n, n + 1, axis=-2) for n in range(count)]
     for row in np.ndindex(window[:-1]):
         starts = (0, *(place * rate for place, rate in zip(row, dilation, strict=False)))
         lines = jnp.zeros((*g.shape[:-2], window[-1], channels), g.dtype)
@@ -64,7 +65,7 @@ def _kernel_gradient(geometry: Geometry, x: Array, g: Array) -> Array:
                 lines.shape,
                 (1, *strides[:-1], dilation[-1], 1),
             )
-            lines += under * lax.slice_in_dim(g, place, place + 1, axis=-2)
+            lines = lax.add(lines, lax.mul(under, columns[place]))
         flat = (math.prod(g.shape[:-2]), window[-1] * channels)
         sums.append(held_back(lines).reshape(flat).sum(0))
     return jnp.stack(sums)

@@ -8,6 +8,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jax import lax
 
 from keraslite.backend.contract import Array, Arrays, Shape
 from keraslite_jax import products, tracing
@@ -94,7 +95,9 @@ def _folded(x: Array, axes: Shape, axis: int, parts: int) -> Array:
     XLA hands a sum to a library, which either needs `x` written out whole, or computes it slowly.
     Adding the parts is an elementwise pass, which computes `x` on the way and writes little.
     """
-    return jnp.sum(products.materialized(sum(jnp.split(x, parts, axis))), axes)
+    return jnp.sum(
+        products.materialized(functools.reduce(lax.add, jnp.split(x, parts, axis))), axes
+    )
 
 
 @_folded.defjvp

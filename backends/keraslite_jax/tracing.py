@@ -12,6 +12,7 @@ from typing import Any, ParamSpec, TypeVar
 
 import jax
 import jax.numpy as jnp
+from jax import lax
 
 from keraslite.backend.contract import Array, Arrays
 from keraslite.backend.contract.base import Function
@@ -65,6 +66,27 @@ def fused(fn: Callable[..., R], static: Sequence[str]) -> Callable[..., R]:
         return fn(*map(jnp.asarray, operands), **params)
 
     return call
+
+
+def _arithmetic(
+    general: Callable[..., Array], of_floats: Callable[..., Array]
+) -> Callable[..., Array]:
+    """`general`, or within a `program` the same operation from `lax`, which is quicker to trace."""
+
+    def call(x: Array, y: Array) -> Array:
+        if not (_in_program.get() and x.dtype == y.dtype and x.dtype.kind == "f"):
+            return general(x, y)
+        rank = max(x.ndim, y.ndim)
+        x, y = (
+            lax.expand_dims(z, range(rank - z.ndim)) if 0 < z.ndim < rank else z for z in (x, y)
+        )
+        return of_floats(x, y)
+
+    return call
+
+
+add, subtract = _arithmetic(jnp.add, lax.add), _arithmetic(jnp.subtract, lax.sub)
+multiply, divide = _arithmetic(jnp.multiply, lax.mul), _arithmetic(jnp.divide, lax.div)
 
 
 @functools.cache

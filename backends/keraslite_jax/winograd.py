@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from keraslite.backend.contract import Array, Shape, winograd
 from keraslite.backend.contract.shapes import Margins
 from keraslite.backend.contract.winograd import SIDE, SPAN, to_whole_tiles, transforms
-from keraslite_jax import products
+from keraslite_jax import products, tracing
 from keraslite_jax.geometry import Geometry, padded
 from keraslite_jax.products import held_back
 
@@ -43,8 +43,8 @@ def _in_parts(step: Callable[..., Any], total: Array, images: int, *xs: Array) -
 
 def _weighted_sum(weights: NDArray[Any], parts: Sequence[Array]) -> Array:
     """One fused pass, in which each row of `weights` is broadcast against its part."""
-    terms = (w * x for w, x in zip(weights.astype(parts[0].dtype), parts, strict=True))
-    return held_back(functools.reduce(jnp.add, terms))
+    terms = map(tracing.multiply, weights.astype(parts[0].dtype), parts)
+    return held_back(functools.reduce(lax.add, terms))
 
 
 def _transformed(matrix: NDArray[Any], x: Array, margins: Margins) -> Array:

@@ -33,8 +33,7 @@ def require_finite(losses: Iterable[Tensor], weights: Iterable[Variable]) -> Non
     assert frame is not None
     named = [("the loss", loss) for loss in losses]
     named += [(f"the weight {x.path!r}", x.read()) for x in weights if x in frame.writes]
-    # Each sum is several kernels to compile, so vectors of one length are first added together.
-    totals: dict[object, Tensor] = {}
+    totals: dict[object, Tensor] = {}  # Vectors of one length share a sum, which compiles faster.
     for position, x in enumerate(x for _, x in named if is_float(x.dtype)):
         key, wide = x.shape if x.ndim < 2 else position, dtypes.promote(x.dtype, dtypes.FLOAT32)
         totals[key] = totals[key] + as_tensor(x, wide) if key in totals else as_tensor(x, wide)
