@@ -18,7 +18,7 @@ from jax import lax
 
 from keraslite.backend.contract import Array, Shape
 from keraslite.backend.contract.shapes import Margins
-from keraslite_jax import products, winograd
+from keraslite_jax import products
 from keraslite_jax.depthwise import depthwise
 from keraslite_jax.geometry import Geometry, define_gradient, flipped, padded
 from keraslite_jax.products import laid_out, rows
@@ -196,16 +196,9 @@ def _interleaved(first: Iterable[int], second: Iterable[int]) -> list[int]:
     return list(itertools.chain(*zip(first, second, strict=True)))
 
 
-def _input_gradient(geometry: Geometry, y: Array, kernel: Array) -> Array:
-    way = winograd.input_gradient if winograd.pays(geometry, y, kernel) else _spread
-    return way(geometry, y, kernel)
-
-
 def _kernel_gradient(geometry: Geometry, x: Array, y: Array, kernel: Array) -> Array:
     if max(geometry.window) == 1:
         return products.over_rows(rows(_patches(geometry, x)), rows(y)).reshape(kernel.shape)
-    if winograd.pays(geometry, y, kernel):
-        return winograd.kernel_gradient(geometry, x, y, kernel)
     if max(geometry.strides) == 1 and y.shape[-1] < x.shape[-1]:
         # Windows are gathered from the narrower operand: the gradient of the convolution undone.
         undone = _kernel_gradient(geometry.undoing(y), y, x, kernel.mT)
@@ -228,7 +221,7 @@ def _kernel_gradient(geometry: Geometry, x: Array, y: Array, kernel: Array) -> A
 define_gradient(
     _gather,
     lambda geometry, saved, g: (
-        _input_gradient(geometry, g, saved[1]),
+        _spread(geometry, g, saved[1]),
         _kernel_gradient(geometry, saved[0], g, saved[1]),
     ),
 )

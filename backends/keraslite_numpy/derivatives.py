@@ -156,7 +156,6 @@ def _passed(g: Value, *_: Value) -> Value:
 # A gradient may come back in a broadcast shape; the backward pass sums it to the operand's.
 RULES: dict[str, tuple[Rule | None, ...]] = {
     "identity": (_passed,),
-    "fence": (_passed,),
     "copy": (_passed,),
     "broadcast_to": (_passed,),
     "negative": (lambda g, z, x: neg(g),),

@@ -9,7 +9,6 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from keraslite.backend.contract import Shape, Spec
-from keraslite.backend.contract.shapes import Margins
 from keraslite_numpy.graph import Host, Kernel, Node, Value, apply, define
 
 # The starts, stops and steps of a slice.
@@ -25,8 +24,6 @@ def _index(region: Region) -> Any:
 
 @define("identity", lambda x: Spec(x.shape, x.dtype), view=True)
 @define("stop_gradient", view=True)
-# No tiled region crosses a fence, so the work on each side of it runs when it was traced.
-@define("fence", lambda x: Spec(x.shape, x.dtype), view=True)
 def _identity(result: Spec, x: Spec) -> Kernel:
     return lambda x: x
 
@@ -167,23 +164,3 @@ def _scatter_add(result: Spec, updates: Spec, indices: Spec, *, rows: int) -> Ke
         np.add.at(flat.view(unit), (starts + columns).ravel(), updates.ravel().view(unit))
 
     return kernel
-
-
-def reshape(x: Value, *shape: int) -> Value:
-    return apply("reshape", x, shape=shape)
-
-
-def permute(x: Value, *axes: int) -> Value:
-    return apply("transpose", x, axes=axes)
-
-
-def padded(x: Value, padding: Margins) -> Value:
-    """Zeros around the spatial axes. A negative margin cuts instead."""
-    margins = ((0, 0), *padding, (0, 0))
-    if np.min(margins) < 0:
-        starts = tuple(max(-before, 0) for before, _ in margins)
-        stops = tuple(n + min(after, 0) for n, (_, after) in zip(x.shape, margins, strict=True))
-        x = cut(x, (starts, stops, (1,) * len(starts)))
-    if np.max(margins) > 0:
-        x = pad(x, widths=tuple((max(before, 0), max(after, 0), 0) for before, after in margins))
-    return x

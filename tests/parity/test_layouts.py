@@ -225,3 +225,16 @@ def test_sums_of_many_rows_and_their_gradients(width, backend):
     assert_array_equal(keraslite.jit(lambda x: ops.sum(x * x, -1))(x), (x * x).sum(-1))
     slopes = keraslite.jit(ops.grad(lambda x: ops.sum(ops.sum(x * x, -1) * weights)))(x)
     assert_array_equal(slopes, 2 * x * weights[..., None])
+
+
+def test_huge_values_that_the_loss_masks_out_leave_the_gradients_alone(backend):
+    """Fast algorithms such as Winograd's would spread their rounding over the neighbours."""
+    x, kernel, g = floats(16, 16, 16, 128), floats(3, 3, 128, 128), floats(16, 16, 16, 128)
+    g[:, :, 5:] = 0
+    filled = np.where(np.arange(16)[:, None] < 6, x, np.float32(-1e9))
+    slopes = keraslite.jit(
+        ops.grad(lambda x, kernel: ops.sum(ops.conv(x, kernel, padding="same") * g), (0, 1))
+    )
+    (of_x, of_kernel), (_, expected) = slopes(filled, kernel), slopes(x, kernel)
+    assert_array_equal(of_kernel, expected)
+    assert_array_equal(of_x[:, :, 6:], 0)
