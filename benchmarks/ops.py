@@ -178,16 +178,18 @@ def actions(row: Row, mode: str) -> Iterator[Callable[[], Any]]:
 
     import keraslite
 
+    # A compiled function that held all of `row` would compare its arrays for edits at each call.
+    operation = row.run
     for k, jit, grad in (
         (keraslite, keraslite.jit, keraslite.ops.grad),
         (keras, jax.jit, jax.grad),
     ):
 
         def run(*arrays: Any, k: Any = k) -> Any:
-            return row.run(k, *arrays)
+            return operation(k, *arrays)
 
         def total(*arrays: Any, k: Any = k) -> Any:
-            return sum(k.ops.sum(k.ops.tanh(y)) for y in k.tree.flatten(row.run(k, *arrays)))
+            return sum(k.ops.sum(k.ops.tanh(y)) for y in k.tree.flatten(operation(k, *arrays)))
 
         function = {"eager": run, "compiled": jit(run), "gradient": jit(grad(total))}[mode]
         # Any operation leaves its result in JAX's memory, where a real operand would be.

@@ -11,10 +11,12 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from keraslite import arguments
 from keraslite.backend import dtypes
 from keraslite.backend.contract import is_float
-from keraslite.backend.contract.sizes import fits, larger, stretches
+from keraslite.backend.contract.sizes import estimate, fits, larger, stretches
 from keraslite.backend.tensor import Tensor, as_float, as_tensor
 from keraslite.ops.creation import arange
 from keraslite.ops.elementwise import clip, floor, minimum, where, widened
@@ -35,10 +37,8 @@ def _rounded(x: Tensor) -> Tensor:
 
 
 def _inside(position: Tensor, size: int, fill_mode: str) -> Tensor:
-    """The pixel that a whole position stands for. For "constant", a border was added."""
-    if fill_mode == "constant":
-        position += 1
-    elif fill_mode != "nearest":
+    """The pixel that a whole position stands for. For "constant", it is the nearest."""
+    if fill_mode not in ("constant", "nearest"):
         period = {"wrap": size, "reflect": 2 * size, "mirror": larger(2 * size - 2, 1)}[fill_mode]
         # Much faster than an integer remainder. The half keeps rounding away from the steps.
         position -= floor((position + 0.5) / period) * period
@@ -55,9 +55,14 @@ def sample(
     There is one tensor of positions for each spatial axis. They have one rank, and broadcast
     together to the shape (batch, ...) that the result has before its channels.
     """
-    dtype = images.dtype
-    if fill_mode == "constant":
-        # With a border of the fill value, reading past an edge is reading the nearest pixel.
+    dtype, fill_value = images.dtype, 0 if fill_value is None else fill_value
+    if np.ndim(fill_value) and fill_mode == "constant":
+        raise ValueError(f"`fill_value` must be one number; received {fill_value}.")
+    # With a border of the fill value, reading past an edge is reading the nearest pixel. That
+    # copies the images, so a few points are instead each tested for lying inside.
+    points = max(estimate(position.size) for position in positions)
+    has_border = fill_mode == "constant" and estimate(math.prod(images.shape[1:-1])) <= points
+    if has_border:
         images = pad(images, [(0, 0), *[(1, 1)] * len(positions), (0, 0)], "constant", fill_value)
     count, *space, channels = images.shape
     pixels = reshape(images, (count * math.prod(space), channels))
@@ -68,13 +73,19 @@ def sample(
             values = gather(pixels, start, 0)
             return widened(as_float(values)) if order else values
         position, size = positions[axis], space[axis]
+
+        def at(whole: Tensor) -> Tensor:
+            place = _inside(whole + 1 if has_border else whole, size, fill_mode)
+            values = read(start * size + place, axis + 1)
+            if has_border or fill_mode != "constant":
+                return values
+            fill = as_tensor(as_tensor(fill_value, dtype), values.dtype)
+            return where(expand_dims((whole >= 0) & (whole < size), -1), values, fill)
+
         if not order:
-            return read(start * size + _inside(_rounded(position), size, fill_mode), axis + 1)
+            return at(_rounded(position))
         below = floor(position)
-        low, high = (
-            read(start * size + _inside(whole, size, fill_mode), axis + 1)
-            for whole in (below, below + 1)
-        )
+        low, high = at(below), at(below + 1)
         share = as_tensor(expand_dims(position - below, -1), low.dtype)
         blended: Tensor = low * (1 - share) + high * share
         return blended

@@ -242,6 +242,10 @@ add("image.affine_transform", keras, BYTES, TRANSFORMS, "nearest", "constant", 7
 for mode in ("constant", "nearest", "wrap", "mirror", "reflect"):
     add("image.map_coordinates", _mapped, X, floats(2, 9) * 5, 1, mode, 0.5)
 add("image.map_coordinates", _mapped, CUBE, floats(3, 2, 5) * 3, 0, "mirror")
+# With fewer points than pixels, and with more, the constant is filled in by different means.
+for points, order in itertools.product((5, 60), (0, 1)):
+    places = np.resize([-1.3, 0.2, 1.4, -0.6, 2.7, 0.9, 5.2], (3, points))
+    add("image.map_coordinates", _mapped, CUBE, places, order, "constant", 0.5)
 add("image.gaussian_blur", keras, IMAGES, (3, 2), np.array([0.8, 1.5]))
 add("image.pad_images", keras, IMAGES, 1, None, None, 2, 8, 7)
 add("image.crop_images", keras, IMAGES[0], None, 1, 1, 1, target_height=2)
