@@ -20,6 +20,7 @@ from keraslite_jax import (
     cluster,
     compiler,
     convolution,
+    cumulative,
     custom_gradients,
     extrema,
     forks,
@@ -252,7 +253,7 @@ class JaxBackend(JaxExtras, Backend):
     peak = _op(extrema.peak, "axes")
     argmax = _op(extrema.argmax, "axis")
     argsort = _op(extrema.argsort, "axis")
-    cumsum = _op(lambda x, axis: lax.cumsum(x, axis))
+    cumsum = _op(cumulative.cumsum, "axis")
 
     reshape = _op(lambda x, shape: lax.reshape(x, shape))
     transpose = _op(lambda x, axes: lax.transpose(x, axes))

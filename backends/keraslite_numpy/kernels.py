@@ -20,7 +20,7 @@ _LONGEST_BLAS_ROW = 4096
 _SMALLEST_BRANCHLESS = 1 << 11
 # `argmax` is vectorized only on rows this long.
 _SHORTEST_LOCATED_ROW, _FEWEST_SHIFTED_ROWS = 64, 256
-_FEWEST_LOCATED_ROWS, _MOST_ADDED_SLICES = 24, 4
+_FEWEST_LOCATED_ROWS, _MOST_ADDED_SLICES, _SHORTEST_ADDED_RUN = 24, 4, 256
 # Below this many multiplications `np.dot` wins by its lower overhead; above, it wastes a clear.
 _SMALL_PRODUCT = 1 << 19
 # erf(x) = tanh(x * P(x * x)), by a minimax fit of P on [0, 4]; by 5 it is exactly 1.
@@ -219,7 +219,17 @@ def _argsort(result: Spec, x: Spec, *, axis: int) -> Kernel:
 
 @define("cumsum")
 def _cumsum(result: Spec, x: Spec, *, axis: int) -> Kernel:
-    return lambda x, out: np.cumsum(x, axis, x.dtype, out)
+    if math.prod(x.shape[axis + 1 :]) < _SHORTEST_ADDED_RUN or not x.shape[axis]:
+        return lambda x, out: np.cumsum(x, axis, x.dtype, out)
+
+    # `np.cumsum` runs down one column at a time, far apart in memory, where whole slices would do.
+    def by_slices(x: Host, out: Host) -> None:
+        x, out = np.moveaxis(x, axis, 0), np.moveaxis(out, axis, 0)
+        out[0] = x[0]
+        for before, term, total in zip(out, x[1:], out[1:], strict=False):
+            np.add(before, term, total)
+
+    return by_slices
 
 
 @define("matmul")

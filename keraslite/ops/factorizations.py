@@ -44,12 +44,19 @@ def _factors(kind: str, rule: Any, x: Tensor, **params: bool) -> list[Tensor]:
     )
 
 
-def solve(a: Tensor, b: Tensor) -> Tensor:
-    def rule(gradient: Tensor, a: Tensor, b: Tensor) -> Any:
-        back = solve(transposed(a), gradient)
-        return lambda: -back @ transposed(solve(a, b)), back
+def solve(a: Tensor, b: Tensor, transpose: bool = False) -> Tensor:
+    """The x with `a @ x == b`. With `transpose`, the transpose of `a` takes its place."""
 
-    return routine("solve", rule, a, b)
+    def rule(gradient: Tensor, a: Tensor, b: Tensor, transpose: bool) -> Any:
+        back = solve(a, gradient, not transpose)
+
+        def of_matrix() -> Any:
+            x = solve(a, b, transpose)
+            return -x @ transposed(back) if transpose else -back @ transposed(x)
+
+        return of_matrix, back
+
+    return routine("solve", rule, a, b, transpose=transpose)
 
 
 def solve_triangular(a: Tensor, b: Tensor, lower: bool) -> Tensor:

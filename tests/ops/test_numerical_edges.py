@@ -120,3 +120,13 @@ def test_one_matrix_solves_a_batch_of_sides_and_the_reverse(backend, name):
     np.testing.assert_allclose(a @ np.asarray(solve(a, b)), b, atol=1e-5)
     with pytest.raises(ValueError, match="singular"):
         solve(np.stack([a, 0 * a, a]), b[:1])
+
+
+def test_second_gradient_of_solve_matches_differences(backend):
+    a, b, direction = np.random.default_rng(0).normal(size=(3, 4, 4))
+    a += 4 * np.eye(4)
+    slope = ops.grad(lambda a: ops.sum(ops.solve(a, ops.array(b, "float64")) ** 2))
+    a, step = ops.array(a, "float64"), ops.array(direction, "float64")
+    curvature = ops.grad(lambda a: ops.sum(slope(a) * step))(a)
+    expected = (slope(a + 1e-5 * step) - slope(a - 1e-5 * step)) / 2e-5
+    np.testing.assert_allclose(curvature, expected, 1e-6)

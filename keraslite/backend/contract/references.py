@@ -97,7 +97,7 @@ _FUNCTIONS: dict[str, Callable[..., Host]] = {
     "frames": frames,
     "cholesky": np.linalg.cholesky,
     "det": np.linalg.det,
-    "solve": np.linalg.solve,
+    "solve": lambda a, b, transpose: np.linalg.solve(a.mT if transpose else a, b),
     "singular_values": np.linalg.svdvals,
     **{f.__name__: f for f in (scatter_reduce, fft, rfft, irfft, solve_triangular, eigh, qr, svd)},
 }
