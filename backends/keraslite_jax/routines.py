@@ -104,4 +104,5 @@ PARAMETERS = ("kind", "rows", "reduction", "rank", "length", "stride", "lower", 
 
 
 def compute(*operands: Array, kind: str, **params: Any) -> Array:
-    return _FUNCTIONS[kind](*operands, **params)
+    # The frontend has their gradients. Under a second one JAX would seek its own, and lacks some.
+    return _FUNCTIONS[kind](*map(lax.stop_gradient, operands), **params)

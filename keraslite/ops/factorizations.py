@@ -8,12 +8,13 @@ import math
 from typing import Any
 
 from keraslite.backend.contract.shapes import FACTORS
+from keraslite.backend.contract.sizes import identical
 from keraslite.backend.tensor import Tensor, primitive
 from keraslite.ops import reductions
 from keraslite.ops.creation import eye, tril, triu
-from keraslite.ops.elementwise import divide_no_nan, square, where
+from keraslite.ops.elementwise import divide_no_nan, where
 from keraslite.ops.routines import routine, with_rule
-from keraslite.ops.shaping import broadcast_to, concatenate, narrow, reshape, swapaxes
+from keraslite.ops.shaping import broadcast_to, concatenate, flip, narrow, reshape, roll, swapaxes
 from keraslite.ops.transforms import cond
 
 
@@ -85,15 +86,25 @@ def cholesky(x: Tensor) -> Tensor:
 
 def det(x: Tensor) -> Tensor:
     def rule(gradient: Tensor, x: Tensor) -> Any:
-        volume = det(x)[..., None, None]
-        cofactors = cond(
-            reductions.all(volume != 0),
-            lambda: volume * transposed(inverse(x)),
-            lambda: _singular_cofactors(x),
-        )
-        return gradient[..., None, None] * cofactors
+        return gradient[..., None, None] * _cofactors(x)
 
     return routine("det", rule, x)
+
+
+def _cofactors(x: Tensor) -> Any:
+    # A backend may find small determinants by a formula. Those do not round as the inverse does,
+    # so near a singular matrix the product of the two would be wrong.
+    if identical(x.shape[-1], 2):
+        return flip(x, (-2, -1)) * (2 * identity_like(x) - 1)
+    if identical(x.shape[-1], 3):
+        second, third = roll(x, -1, -2), roll(x, 1, -2)
+        return roll(second, -1, -1) * roll(third, 1, -1) - roll(second, 1, -1) * roll(third, -1, -1)
+    volume = det(x)[..., None, None]
+    return cond(
+        reductions.all(volume != 0),
+        lambda: volume * transposed(inverse(x)),
+        lambda: _singular_cofactors(x),
+    )
 
 
 def _singular_cofactors(x: Tensor) -> Any:
@@ -150,7 +161,9 @@ def _svd_rule(x: Tensor, factors: list[Tensor], gradients: list[Tensor]) -> Any:
     v, of_v = _leading(transposed(factors[2]), transposed(gradients[2]), rank)
     row, left, right = values[..., None, :], transposed(u) @ of_u, transposed(v) @ of_v
     turns = (left - transposed(left)) * row + values[..., None] * (right - transposed(right))
-    inner = _over_gaps(turns, square(values)) + identity_like(u) * gradients[1][..., None]
+    # Not the gaps of the squares, which a fused multiply-add leaves above zero for equal values.
+    inner = divide_no_nan(_over_gaps(turns, values), row + values[..., None])
+    inner += identity_like(u) * gradients[1][..., None]
     gradient = u @ inner
     # The vectors of the longer side can also leave the space that they span.
     if x.shape[-2] > rank:

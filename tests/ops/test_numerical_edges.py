@@ -122,11 +122,34 @@ def test_one_matrix_solves_a_batch_of_sides_and_the_reverse(backend, name):
         solve(np.stack([a, 0 * a, a]), b[:1])
 
 
-def test_second_gradient_of_solve_matches_differences(backend):
-    a, b, direction = np.random.default_rng(0).normal(size=(3, 4, 4))
-    a += 4 * np.eye(4)
-    slope = ops.grad(lambda a: ops.sum(ops.solve(a, ops.array(b, "float64")) ** 2))
-    a, step = ops.array(a, "float64"), ops.array(direction, "float64")
-    curvature = ops.grad(lambda a: ops.sum(slope(a) * step))(a)
-    expected = (slope(a + 1e-5 * step) - slope(a - 1e-5 * step)) / 2e-5
-    np.testing.assert_allclose(curvature, expected, 1e-6)
+SQUARE, TALL = (np.random.default_rng(0).normal(size=(rows, 4)) for rows in (4, 6))
+TWICE_DIFFERENTIATED = {
+    "solve": (lambda a: ops.solve(a, a.T), SQUARE),
+    "full svd": (lambda a: ops.svd(a)[0][:, :4] ** 2, TALL),
+    "lstsq at equal singular values": (lambda a: ops.lstsq(a, ops.cos(a)), np.eye(3)),
+    "singular det": (lambda a: 1 + ops.det(a), np.ones((4, 4)) - np.diag([0, 0, 2, 3])),
+    "scattered product": (lambda a: ops.scatter_update(a, [[0], [0], [1], [1]], a, "mul"), SQUARE),
+}
+
+
+@pytest.mark.parametrize("name", TWICE_DIFFERENTIATED)
+@pytest.mark.parametrize("stage", [lambda f: f, keraslite.jit], ids=["eager", "compiled"])
+def test_second_gradients_match_differences(backend, stage, name):
+    function, x = TWICE_DIFFERENTIATED[name]
+    slope = ops.grad(lambda a: ops.sum(function(a) ** 2))
+    x = ops.array(x, "float64")
+    step = ops.array(np.random.default_rng(1).normal(size=x.shape), "float64")
+    curvature = stage(ops.grad(lambda a: ops.sum(slope(a) * step)))(x)
+    expected = (slope(x + 1e-6 * step) - slope(x - 1e-6 * step)) / 2e-6
+    np.testing.assert_allclose(curvature, expected, 1e-6, 1e-6)
+
+
+@pytest.mark.parametrize("size", [2, 3, 4])
+@pytest.mark.parametrize("run", [eagerly, compiled])
+def test_the_gradient_of_det_holds_near_singular_matrices(backend, run, size):
+    left, right = np.random.default_rng(0).normal(size=(2, 30, size, size - 1))
+    x = (left @ right.mT).astype("float32")
+    exact = x.astype("float64")
+    expected = np.linalg.det(exact)[:, None, None] * np.linalg.inv(exact).mT
+    actual = [run(ops.grad(ops.det), matrix) for matrix in x]
+    np.testing.assert_allclose(actual, expected, atol=1e-5 * abs(expected).max())

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from keraslite import Variable, ops, random, value_and_grad
+from keraslite import Variable, ops, random, remat, value_and_grad
 from keraslite import backend as K
 from keraslite.backend import control_flow
 from keraslite.backend.tensor import TracingError
@@ -84,6 +84,20 @@ def test_a_custom_gradient_has_a_gradient_and_works_in_a_loop(run):
     cube = ops.custom_gradient(lambda x: (x**3, lambda upstream: upstream * 3 * x * x))
     assert run(ops.grad(ops.grad(cube)), 2.0) == 12
     assert run(ops.grad(lambda x: ops.fori_loop(0, 2, lambda _, y: cube(y), x)), 2.0) == 9 * 2**8
+
+
+def test_an_enclosing_gradient_uses_a_custom_gradient_too(run):
+    straight_through = ops.custom_gradient(lambda x: (ops.round(x), lambda upstream: upstream))
+
+    def cube(x):
+        return straight_through(x) ** 3
+
+    def in_a_loop(x):
+        return ops.fori_loop(0, 1, lambda _, y: cube(y), x)
+
+    for function in (cube, in_a_loop, remat(cube)):
+        assert run(ops.grad(ops.grad(function)), 2.2) == 12
+    assert run(ops.grad(ops.grad(ops.grad(cube))), 2.2) == 6
 
 
 def test_a_custom_gradient_may_use_state_checks_and_randomness(run):

@@ -421,6 +421,7 @@ class Backend(Parallel, Extras, ABC):
         `backward(saved, output_gradients)` gives one gradient for each of `xs`; those of
         operands that are not floats are ignored. A gradient may be computed only when it is
         indexed, so read just those that are needed. Neither function closes over traced arrays.
+        If only operands are saved, an enclosing gradient uses `backward` for the outputs too.
 
         Args:
             forward: Computes the outputs, and the arrays that `backward` will need.
