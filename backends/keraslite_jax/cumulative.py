@@ -27,7 +27,7 @@ def _running(
         if not (suits and products.on_cpu()) or products.divided.value:
             return native(x, axis)
         terms = jnp.moveaxis(x, axis, 0)
-        start = jnp.full(terms.shape[1:], neutral, x.dtype)
+        start = lax.full_like(terms[0], neutral)
         with jax.disable_jit(False):  # Within a program, JAX would unroll the loop.
             _, totals = lax.scan(lambda total, term: (combine(total, term),) * 2, start, terms)
         return jnp.moveaxis(totals, 0, axis)

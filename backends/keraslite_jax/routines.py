@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from keraslite.backend.contract import Array, references
-from keraslite_jax import cumulative, products
+from keraslite_jax import cumulative, matrices, products
 
 # arctan(t) = t * P(t * t), by a Chebyshev fit of P on [0, 1]. Highest power first.
 _ARCTAN = (
@@ -65,24 +65,6 @@ def _pairs(z: Array) -> Array:
     return jnp.stack([z.real, z.imag], -1)
 
 
-def _joined(x: Array, factors: Sequence[Array]) -> Array:
-    batch = x.shape[:-2]
-    flat = [y.reshape(*batch, math.prod(y.shape[len(batch) :])) for y in factors]
-    return jnp.concatenate(flat, -1)
-
-
-def _solve_triangular(a: Array, b: Array, *, lower: bool) -> Array:
-    """LAPACK stores matrices by columns, so it takes the transpose of `a` without reordering it."""
-    return lax.linalg.triangular_solve(a.mT, b, left_side=True, lower=not lower, transpose_a=True)
-
-
-def _solve(a: Array, b: Array, *, transpose: bool) -> Array:
-    """With and without `transpose` it factors the same matrix, which a program then does once."""
-    from jax.scipy.linalg import lu_factor, lu_solve
-
-    return lu_solve(lu_factor(a), b, int(transpose)) if b.size else b
-
-
 _FUNCTIONS: dict[str, Callable[..., Array]] = {
     "arctan2": _arctan2,
     "cumprod": lambda x: cumulative.cumprod(x, x.ndim - 1),
@@ -91,14 +73,7 @@ _FUNCTIONS: dict[str, Callable[..., Array]] = {
     "fft": lambda x, rank: _pairs(jnp.fft.fftn(_complex(x), axes=range(-rank, 0))),
     "rfft": lambda x: _pairs(jnp.fft.rfft(x)),
     "irfft": lambda x, length: jnp.fft.irfft(_complex(x), length),
-    "cholesky": lambda x: lax.linalg.cholesky(x, symmetrize_input=False),
-    "det": jnp.linalg.det,
-    "solve": _solve,
-    "solve_triangular": _solve_triangular,
-    "eigh": lambda x: _joined(x, jnp.linalg.eigh(x, symmetrize_input=False)),
-    "qr": lambda x, full: _joined(x, lax.linalg.qr(x, full_matrices=full)),
-    "svd": lambda x, full: _joined(x, tuple(jnp.linalg.svd(x, full))),
-    "singular_values": jnp.linalg.svdvals,
+    **matrices.FUNCTIONS,
 }
 PARAMETERS = ("kind", "rows", "reduction", "rank", "length", "stride", "lower", "transpose", "full")
 

@@ -92,7 +92,7 @@ def det(x: Tensor) -> Tensor:
 
 
 def _cofactors(x: Tensor) -> Any:
-    # A backend may find small determinants by a formula. Those do not round as the inverse does,
+    # A backend may find small determinants by a formula. That does not round as the inverse does,
     # so near a singular matrix the product of the two would be wrong.
     if identical(x.shape[-1], 2):
         return flip(x, (-2, -1)) * (2 * identity_like(x) - 1)

@@ -140,7 +140,9 @@ def _solved(
     result = solver(*(broadcast_to(x, batch + x.shape[-2:]) for x in (matrix, sides)))
     if square:
         _require_answer(
-            result, [matrix, sides], f"{name} received a singular `a`. See linalg.lstsq."
+            result,
+            [matrix, sides],
+            f"{name} received a singular `a`, or overflowed. See linalg.lstsq.",
         )
     return as_tensor(squeeze(result, -1) if are_vectors else result, dtype)
 

@@ -164,7 +164,9 @@ def map_coordinates(
     """
     order = arguments.one_of("order", order, ORDERS.values())
     fill_mode, x = arguments.one_of("fill_mode", fill_mode, FILL_MODES), as_tensor(inputs)
-    points = _as_positions(coordinates, x)
+    # Past 2**24, float32 no longer tells neighbouring places apart.
+    is_long = max(map(estimate, x.shape), default=0) > 2**24
+    points = as_tensor(coordinates, "float64") if is_long else _as_positions(coordinates, x)
     if not x.ndim or points.ndim < 2 or not fits(points.shape[0], x.ndim):
         raise ValueError(
             f"Inputs of shape {x.shape} need `coordinates` of shape ({x.ndim}, points, ...); "

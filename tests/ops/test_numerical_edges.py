@@ -153,3 +153,9 @@ def test_the_gradient_of_det_holds_near_singular_matrices(backend, run, size):
     expected = np.linalg.det(exact)[:, None, None] * np.linalg.inv(exact).mT
     actual = [run(ops.grad(ops.det), matrix) for matrix in x]
     np.testing.assert_allclose(actual, expected, atol=1e-5 * abs(expected).max())
+
+
+def test_whole_coordinates_stay_exact_along_a_very_long_axis():
+    x = np.zeros(2**24 + 2, "int8")
+    x[-1] = 7
+    assert ops.image.map_coordinates(x, [[2**24, 2**24 + 1]], 0).tolist() == [0, 7]
