@@ -21,7 +21,7 @@ from keraslite.backend.contract.extras import (
     JaxCode,
     Nested,
 )
-from keraslite_jax import accumulation
+from keraslite_jax import accumulation, products
 
 _registered: set[type] = set()
 
@@ -97,6 +97,9 @@ class JaxExtras(Extras):
     def checkpoint(self, fn: Function, xs: Arrays, /) -> Arrays:
         with jax.enable_x64(True):
             closed, weights = jax.closure_convert(fn, xs)
+            # Recomputing needs barriers. A loop over such small arrays may be one that takes none.
+            if products.on_cpu() and not any(map(products.can_hold_back, [*xs, *weights])):
+                return fn(xs)
             xs, weights = _together((xs, weights))
             outputs: Arrays = jax.checkpoint(closed)(xs, *weights)
         return outputs

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from jax import lax
+from jax.ad_checkpoint import checkpoint_name
 
 from keraslite.backend.contract import Array, Shape
 from keraslite.backend.contract.shapes import Margins, window_positions
@@ -59,7 +60,9 @@ def flipped(kernel: Array) -> Array:
 
 
 def define_gradient(function: Any, backward: Any) -> None:
-    function.defvjp(
-        lambda geometry, *operands: (function(geometry, *operands), operands),
-        tracing.uncached(backward),
-    )
+    def forward(geometry: Geometry, *operands: Array) -> tuple[Array, list[Array]]:
+        # JAX would save an operand by its position, which it miscounts under a second gradient
+        # of a loop. A name makes it a value of its own, and computes nothing.
+        return function(geometry, *operands), [checkpoint_name(x, "operand") for x in operands]
+
+    function.defvjp(forward, tracing.uncached(backward))

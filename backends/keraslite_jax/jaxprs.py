@@ -80,6 +80,10 @@ def _temporaries(program: Any, fewest_elements: int) -> Iterator[tuple[int, int,
     stored = {id(x) for equation in unfused for x in (*equation.invars, *equation.outvars)}
     # XLA computes a sigmoid only once, so each SiLU keeps one for its gradient.
     stored |= {id(x.outvars[0]) for x in equations if x.primitive.name == "logistic"}
+    for alias in (x for x in equations if x.primitive.name == "name"):
+        if id(alias.outvars[0]) in stored:
+            stored.remove(id(alias.outvars[0]))
+            stored.add(id(alias.invars[0]))
     last_use = defaultdict[int, int](int)
     for time, equation in reversed(list(enumerate(equations))):
         until = time

@@ -7,7 +7,7 @@ from keraslite import Variable, ops, random, remat, value_and_grad
 from keraslite import backend as K
 from keraslite.backend import control_flow
 from keraslite.backend.tensor import TracingError
-from tests.parity.running import assert_close, compiled, eagerly
+from tests.parity.running import assert_close, compiled, eagerly, on_baseline
 
 
 @pytest.fixture(params=[eagerly, compiled])
@@ -98,6 +98,20 @@ def test_an_enclosing_gradient_uses_a_custom_gradient_too(run):
     for function in (cube, in_a_loop, remat(cube)):
         assert run(ops.grad(ops.grad(function)), 2.2) == 12
     assert run(ops.grad(ops.grad(ops.grad(cube))), 2.2) == 6
+
+
+@pytest.mark.parametrize(
+    "step",
+    [lambda h, w: ops.conv(h, w, padding="same"), remat(lambda h, w: ops.sin(h) * w)],
+    ids=["convolution", "recomputed"],
+)
+def test_a_gradient_penalty_passes_through_a_loop(backend, step):
+    def total(x, w):
+        return ops.sum(ops.scan(lambda h, _: (ops.tanh(step(h, w)),) * 2, x, None, 3)[1] ** 2)
+
+    penalized = ops.grad(lambda x, w: ops.sum(ops.grad(total)(x, w) ** 2), (0, 1))
+    x, w = np.random.default_rng(0).normal(size=(2, 2, 2, 2))
+    assert_close(compiled(penalized, x, w), on_baseline(penalized, x, w))
 
 
 def test_a_custom_gradient_may_use_state_checks_and_randomness(run):
