@@ -98,8 +98,11 @@ def _pooled(calls: Iterator[Callable[[], T]], pool: Threads, depth: int) -> Iter
             future.cancel()
 
 
-def ahead(stream: Iterator[Element], depth: int) -> Iterator[Element]:
-    """The same elements, of which a thread reads up to `depth` before they are asked for."""
+def ahead(stream: Iterator[Element], depth: int, waits: bool = False) -> Iterator[Element]:
+    """The same elements, of which a thread reads up to `depth` before they are asked for.
+
+    If it `waits`, the thread starts only when the second is asked for.
+    """
 
     def advance() -> Element:
         return next(stream, _END)
@@ -110,7 +113,9 @@ def ahead(stream: Iterator[Element], depth: int) -> Iterator[Element]:
     if seconds is None:
         yield from itertools.chain([first], stream)
         return
-    calls = itertools.chain([lambda: first], itertools.repeat(advance))
+    if waits:
+        yield first
+    calls = itertools.chain([] if waits else [lambda: first], itertools.repeat(advance))
     with contextlib.closing(Threads(1)) as thread:
         yield from itertools.takewhile(lambda x: x is not _END, _pooled(calls, thread, depth + 1))
 

@@ -30,7 +30,9 @@ class Cursor:
         this_pass = Pass.following(stage.orders) if key is None else Pass.imposed(key, stage.orders)
         self._stream = stage.read(this_pass, positions)
         if stage.is_indexed and stage.is_slow and not isinstance(stage, background.Prefetch):
-            self._stream = background.ahead(self._stream, background.DEFAULT_BUFFER)
+            # The first batch is read to build the model. The others must wait for the first hooks,
+            # which may change what a `map` does.
+            self._stream = background.ahead(self._stream, background.DEFAULT_BUFFER, waits=True)
         self._peeked: list[Element] = []
 
     def peek(self) -> list[Element]:

@@ -1,5 +1,7 @@
 """`fit`, `evaluate` and `predict` on a `data.Dataset`, and on no rows or unequal rows."""
 
+import time
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -167,3 +169,16 @@ def test_the_columns_of_a_sliced_frame_are_held_to_those_of_training():
     wider = Dataset.from_tensor_slices(frame.assign(d=0)[list("dcba")]).batch(11)
     restored = model.predict(wider.map(lambda x: x[:, :0:-1]), verbose=0)
     np.testing.assert_allclose(restored, model.predict(frame, verbose=0), atol=1e-6)
+
+
+def test_only_the_first_batch_is_read_before_the_first_hooks():
+    mapped, counts = [], []
+    dataset = Dataset.from_tensor_slices((X, Y)).batch(2).map(lambda *xy: mapped.append(1) or xy)
+
+    def begin(*_):
+        time.sleep(0.1)  # A thread that was loading ahead would now have had its turn.
+        counts.append(len(mapped))
+
+    hook = callbacks.LambdaCallback(on_epoch_begin=begin)
+    regressor().fit(dataset, epochs=2, verbose=0, callbacks=[hook])
+    assert counts == [1, 11]

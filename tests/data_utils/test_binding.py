@@ -1,0 +1,86 @@
+"""A function keeps the values that the script's names had when a dataset received it."""
+
+import pickle
+
+import numpy as np
+
+from keraslite.data import Dataset
+
+
+def listed(dataset):
+    return [int(x) for x in dataset]
+
+
+def run_script(text):
+    names = {"Dataset": Dataset, "listed": listed, "__name__": "__main__"}
+    exec(compile(text, "script.py", "exec"), names)
+    return names["found"]
+
+
+def test_each_turn_of_a_loop_keeps_its_own_value():
+    labels = Dataset.from_tensor_slices(np.arange(6) % 3)
+    classes = [labels.filter(lambda y: y == c) for c in range(3)]  # noqa: B023
+    assert list(map(listed, classes)) == [[0, 0], [1, 1], [2, 2]]
+    dataset = Dataset.range(2)
+    for count in (1, 2):
+        dataset = dataset.flat_map(lambda x: Dataset.from_tensors(x).repeat(count))  # noqa: B023
+    assert listed(dataset) == [0, 0, 1, 1]
+
+
+def test_globals_are_held_also_in_the_functions_that_are_called():
+    script = """
+def added(x, turns=2, *, sign=1):
+    return added(x + sign * step, turns - 1) if turns else later(x)
+found = []
+for step in (10, 100):
+    found.append(Dataset.range(2).map(lambda x: added(x)))
+def later(x):
+    return max(x, 21)
+del step
+found = list(map(listed, found))
+"""
+    assert run_script(script) == [[21, 21], [200, 201]]
+
+
+def test_what_a_function_assigns_stays_shared():
+    script = """
+table, calls = None, 0
+def load():
+    global table
+    table = [5, 7]
+def counted(x):
+    global calls
+    calls += 1
+    return x
+def look_up(x):
+    load()
+    return counted(table[x] * factor)
+factor = 2
+dataset = Dataset.range(2).map(look_up)
+factor = 3
+found = listed(dataset), calls
+"""
+    assert run_script(script) == ([10, 14], 2)
+    level, factor = 0, 2
+
+    def advance():
+        nonlocal level
+        level += 1
+
+    dataset = Dataset.range(2).map(lambda x: (x + level) * factor)
+    advance()
+    factor = 3
+    assert listed(dataset) == [2, 4]
+
+
+def test_an_open_iterator_is_not_changed_by_a_later_assignment():
+    offset = 10
+    elements = iter(Dataset.range(3).map(lambda x: x + offset))
+    first = next(elements)
+    offset = 0
+    assert [first, *elements] == [10, 11, 12]
+
+
+def test_a_mapped_dataset_can_be_pickled():
+    dataset = Dataset.from_tensor_slices([1, 2]).map(np.negative)
+    assert listed(pickle.loads(pickle.dumps(dataset))) == [-1, -2]
