@@ -187,7 +187,7 @@ def operation(function: Callable[P, R]) -> Callable[P, R]:
             return recorded
         if recorder.get() is not None:
             return replaced(function, args, kwargs)
-        if foreign.TRACERS and foreign.has_tracers(args, kwargs):
+        if foreign.has_tracers(args, kwargs):
             bare: R = foreign.call(op, args, kwargs)
             return bare
         return function(*args, **kwargs)

@@ -194,7 +194,7 @@ class Compiled:
 
     @filtered
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if foreign.TRACERS and foreign.has_tracers(args, kwargs):
+        if foreign.has_tracers(args, kwargs):
             return foreign.call(self._fn, args, kwargs)
         try:
             return self.attempt(*args, **kwargs)

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from keraslite.backend import tree
+from keraslite.backend import selection, tree
 from keraslite.backend.checks import ALL_PASSED
 from keraslite.backend.contract import Array, is_float
 from keraslite.backend.contract.extras import ARRAY_HOLDERS, TRACERS, ArrayHolder, Nested
@@ -33,8 +33,17 @@ def is_tracing() -> bool:
     return bool(TRACERS) and backend.is_traced(backend.negative(np.zeros((), "float32")))
 
 
+def _is_foreign(leaf: Any) -> bool:
+    return hasattr(leaf, "__array_namespace__") and not isinstance(leaf, np.ndarray | np.generic)
+
+
 def has_tracers(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
-    """Whether a foreign transform is tracing any of these. Callers test `TRACERS` first."""
+    """Whether a foreign transform is tracing any of these."""
+    if not TRACERS:
+        # A backend names its tracers once it is loaded, and this may be the first use of it.
+        if selection.is_chosen() or not any(map(_is_foreign, tree.flatten((args, kwargs)))):
+            return False
+        active()
     if current_frame.get() is not None:
         return False
     kinds = tuple(TRACERS)

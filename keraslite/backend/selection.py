@@ -91,6 +91,11 @@ def choice() -> Choice:
     return _choice
 
 
+def is_chosen() -> bool:
+    """Whether a backend has been loaded for use."""
+    return _choice is not None
+
+
 def active() -> Backend:
     """What computes now. Under a distribution it is another object, so all state moves to it."""
     if recorder.get() is not None and is_recording():

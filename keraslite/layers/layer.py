@@ -172,7 +172,7 @@ class Layer(Buildable, LossOwner):
                 return _symbolic_call(self, args, kwargs)
             if "tensorflow" in sys.modules and tf_graphs.is_traced(args, kwargs):
                 return tf_graphs.call(self, args, kwargs)
-            if foreign.TRACERS and foreign.has_tracers(args, kwargs):
+            if foreign.has_tracers(args, kwargs):
                 return foreign.call(self._keras_run, args, kwargs)
             return self._keras_run(*args, **kwargs)
         except Exception as error:

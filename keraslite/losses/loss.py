@@ -81,7 +81,7 @@ class Loss(CheckedOptions):
             y_true: The targets, in the form that this loss takes.
         """
         given = (y_true, y_pred, sample_weight)
-        if foreign.TRACERS and foreign.has_tracers(given, {}):
+        if foreign.has_tracers(given, {}):
             bare: Tensor = foreign.call(Loss.__call__, (self, *given), {})
             return bare
         return self._reduced(*given, contextlib.nullcontext)[0]

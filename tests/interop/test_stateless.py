@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import keraslite
 from keraslite import layers, losses, metrics, ops, optimizers
+from tests.support import run_python
 
 X = np.random.default_rng(0).normal(size=(6, 3)).astype("float32")
 Y = np.arange(6, dtype="int32") % 2
@@ -287,3 +288,12 @@ def test_a_generator_that_jax_has_cut_to_32_bits_is_refused(on_jax):
     with pytest.raises(ValueError, match="half of its 64 bits"):
         drop(cut := [x.numpy() for x in layer.non_trainable_variables])
     assert_array_equal(jax.jit(lambda state: layer.stateless_call([], state, X)[0])(cut), X)
+
+
+def test_the_first_computation_of_a_process_may_be_within_a_transform():
+    code = """
+import jax, numpy as np
+from keraslite import ops
+print(jax.grad(lambda x: ops.sum(ops.square(x)))(np.float32(3)))
+"""
+    assert run_python("-c", code, KERASLITE_BACKEND="jax").stdout == "6.0\n"
