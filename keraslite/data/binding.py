@@ -7,8 +7,9 @@ in a loop, where Python alone would give every one of those functions the last c
 import dis
 import functools
 import inspect
+import pickle
 from collections.abc import Callable, Iterator
-from types import CellType, CodeType, FunctionType
+from types import CellType, CodeType, FunctionType, MethodType
 from typing import Any, NamedTuple
 
 _UNSET: Any = object()
@@ -18,12 +19,12 @@ class _Scope(NamedTuple):
     """A module or a function, with all the code that is written within it."""
 
     members: set[int]
+    # The globals that a copy may read from another dict. Some code needs the module's own.
     globals_read: set[str]
     # What only its own statements assign. A name that an inner function assigns, as `global` or
     # `nonlocal`, is state that must stay shared.
     own_globals: set[str]
     own_cells: set[str]
-    shared_globals: set[str]
 
 
 def _within(code: CodeType) -> Iterator[CodeType]:
@@ -36,23 +37,30 @@ def _within(code: CodeType) -> Iterator[CodeType]:
 @functools.lru_cache(128)
 def _scope(code: CodeType, _identity: int) -> _Scope:
     """The cache needs the identity, since code that was compiled twice compares equal."""
-    scope = _Scope(set(), set(), set(), set(code.co_cellvars), set())
-    for member in _within(code):
-        scope.members.add(id(member))
-        for step in dis.get_instructions(member):
-            if step.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
-                scope.globals_read.add(step.argval)
-            elif step.opname == "STORE_NAME" and member is code:
-                scope.own_globals.add(step.argval)
-            elif step.opname == "STORE_GLOBAL":
-                scope.shared_globals.add(step.argval)
-            elif step.opname == "STORE_DEREF" and step.argval in member.co_freevars:
-                scope.own_cells.discard(step.argval)
-    scope.own_globals.difference_update(scope.shared_globals)
-    return scope
+    members = list(_within(code))
+    steps = [(member, step) for member in members for step in dis.get_instructions(member)]
+
+    def names(*operations: str) -> set[str]:
+        return {step.argval for _, step in steps if step.opname in operations}
+
+    read, shared = names("LOAD_GLOBAL"), names("STORE_GLOBAL", "DELETE_GLOBAL")
+    needs_module = shared or names("LOAD_NAME") or read & {"globals", "eval", "exec"}
+    assigned = {x.argval for member, x in steps if x.opname == "STORE_NAME" and member is code}
+    nonlocals = {
+        x.argval
+        for member, x in steps
+        if x.opname == "STORE_DEREF" and x.argval in member.co_freevars
+    }
+    return _Scope(
+        set(map(id, members)),
+        set() if needs_module else read,
+        assigned - shared,
+        set(code.co_cellvars) - nonlocals,
+    )
 
 
 def _running_scopes_around(code: CodeType) -> Iterator[_Scope]:
+    """Only these can still assign the names that `code` reads. A library's have ended."""
     frame = inspect.currentframe()
     while frame := frame and frame.f_back:
         if frame.f_code.co_filename == code.co_filename:
@@ -79,57 +87,113 @@ class _Globals(dict[str, Any]):
         return self._module[name]
 
 
-class Bound:
-    """Calls `function`, or a copy that kept its values once the script has reassigned a name.
+class _Record:
+    """The values that the outer names of one function have now."""
 
-    The script's functions that it calls by name are held too. Those of libraries are left alone.
-    """
+    def __init__(self, function: FunctionType) -> None:
+        self._function, code = function, function.__code__
+        self._cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
+        self._enclosed: dict[str, Any] = {}
+        self._globals: dict[str, Any] = {}
+        for scope in _running_scopes_around(code):
+            for name in scope.own_cells & self._cells.keys():
+                if (value := _contents(self._cells[name])) is not _UNSET:
+                    self._enclosed[name] = value
+            for name in scope.own_globals & _scope(code, id(code)).globals_read:
+                if name in function.__globals__:
+                    self._globals[name] = function.__globals__[name]
+        self.values = [*self._enclosed.values(), *self._globals.values()]
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self._function = function
-        # For each held name, what reads it now, and the value that it had.
-        self._held: list[tuple[Callable[[], Any], Any]] = []
-        self._copy = self._copied(function, {})
+    def is_outdated(self) -> bool:
+        for name, value in self._enclosed.items():
+            if _contents(self._cells[name]) is not value:
+                return True
+        for name, value in self._globals.items():
+            if self._function.__globals__.get(name, _UNSET) is not value:
+                return True
+        return False
+
+    def blank_copy(self) -> FunctionType:
+        function, cells = self._function, self._cells.items()
+        module = _Globals(function.__globals__) if self._globals else function.__globals__
+        closure = tuple(CellType() if name in self._enclosed else cell for name, cell in cells)
+        copy = FunctionType(function.__code__, module, None, function.__defaults__, closure)
+        copy.__kwdefaults__, copy.__dict__ = function.__kwdefaults__, function.__dict__
+        return copy
+
+    def fill(self, copy: FunctionType, copies: dict[int, FunctionType]) -> None:
+        for name, cell in zip(self._cells, copy.__closure__ or (), strict=True):
+            if name in self._enclosed:
+                cell.cell_contents = _replaced(self._enclosed[name], copies)
+        copy.__globals__.update({name: _replaced(x, copies) for name, x in self._globals.items()})
+
+
+def _underlying(value: Any) -> Any:
+    if type(value) is functools.partial:
+        return _underlying(value.func)
+    return value.__func__ if isinstance(value, MethodType) else value
+
+
+def _replaced(value: Any, copies: dict[int, FunctionType]) -> Any:
+    """`value`, or the same kind of callable around the copy of its function."""
+    if id(_underlying(value)) not in copies:
+        return value
+    if type(value) is functools.partial:
+        return functools.partial(_replaced(value.func, copies), *value.args, **value.keywords)
+    copy = copies[id(_underlying(value))]
+    return MethodType(copy, value.__self__) if isinstance(value, MethodType) else copy
+
+
+class _Bound:
+    """Calls the function itself, until the script reassigns a name, and from then on a copy."""
+
+    def __init__(self, function: Callable[..., Any], records: dict[int, _Record]) -> None:
+        self._function, self._records = function, records
+        self._versions: dict[tuple[int, ...], Callable[..., Any]] = {(): function}
+
+    def _outdated(self) -> tuple[int, ...]:
+        return tuple([key for key, record in self._records.items() if record.is_outdated()])
 
     def __call__(self, *args: Any) -> Any:
-        for read, value in self._held:
-            if read() is not value:
-                return self._copy(*args)
-        return self._function(*args)
+        if (outdated := self._outdated()) not in self._versions:
+            self._versions[outdated] = self._restored(outdated)
+        return self._versions[outdated](*args)
+
+    def _restored(self, outdated: tuple[int, ...]) -> Any:
+        """Only those functions and their callers are copied. The others keep their identity."""
+        copies: dict[int, FunctionType] = {}
+        while outdated:
+            copies |= {key: self._records[key].blank_copy() for key in outdated}
+            outdated = tuple(
+                key
+                for key, record in self._records.items()
+                if key not in copies and any(id(_underlying(x)) in copies for x in record.values)
+            )
+        for key, copy in copies.items():
+            self._records[key].fill(copy, copies)
+        return _replaced(self._function, copies)
 
     def __repr__(self) -> str:
         return repr(self._function)
 
+    def __deepcopy__(self, _: Any) -> "_Bound":
+        return self
+
     def __reduce__(self) -> tuple[Any, ...]:
-        return Bound, (self._function,)
+        if self._outdated():
+            raise pickle.PicklingError(f"{self!r} reads a name that has since been reassigned.")
+        return bound, (self._function,)
 
-    def _copied(self, function: Any, copies: dict[int, FunctionType]) -> Any:
-        if not isinstance(function, FunctionType) or id(function) in copies:
-            return copies.get(id(function), function)
-        code, module = function.__code__, function.__globals__
-        scopes = list(_running_scopes_around(code))
-        # A copy would assign globals in a dict of its own.
-        if not scopes or (own := _scope(code, id(code))).shared_globals:
-            return function
-        held_globals, cells = _Globals(module), function.__closure__ or ()
-        closure = tuple(
-            CellType()
-            if any(name in x.own_cells for x in scopes) and _contents(cell) is not _UNSET
-            else cell
-            for name, cell in zip(code.co_freevars, cells, strict=True)
-        )
-        copy = FunctionType(code, held_globals, None, function.__defaults__, closure)
-        copy.__kwdefaults__, copy.__dict__ = function.__kwdefaults__, function.__dict__
-        copies[id(function)] = copy
 
-        def hold(read: Callable[[], Any]) -> Any:
-            self._held.append((read, value := read()))
-            return self._copied(value, copies)
-
-        for cell, held in zip(cells, closure, strict=True):
-            if held is not cell:
-                held.cell_contents = hold(functools.partial(_contents, cell))
-        for name in own.globals_read & module.keys():
-            if any(name in x.own_globals for x in scopes):
-                held_globals[name] = hold(functools.partial(module.get, name, _UNSET))
-        return copy
+def bound(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`function`, held to the present values of its outer names and those of what it calls."""
+    records: dict[int, _Record] = {}
+    pending = [function]
+    while pending:
+        found = _underlying(pending.pop())
+        if isinstance(found, FunctionType) and id(found) not in records:
+            record = _Record(found)
+            if record.values:
+                records[id(found)] = record
+                pending += record.values
+    return _Bound(function, records) if records else function

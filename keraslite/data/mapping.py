@@ -12,7 +12,7 @@ import numpy as np
 
 from keraslite.backend import seeds
 from keraslite.data import background, elements, passes, specs
-from keraslite.data.binding import Bound
+from keraslite.data.binding import bound
 from keraslite.data.passes import Order, Pass
 from keraslite.data.stage import Failure, OneToOne, Positions, Stage, attempt, numbers
 from keraslite.data.values import Element, for_users
@@ -27,7 +27,7 @@ class Calling(Stage):
     def _hold(self, function: Callable[..., Any], name: str) -> None:
         if not callable(function):
             raise TypeError(f"`{name}` must be a function; received {function!r:.80}.")
-        self._function, self.does_work = Bound(function), True
+        self._function, self.does_work = bound(function), True
 
     def _call(self, this_pass: Pass, position: int, element: Element) -> Any:
         """The function's result. The items of a plain tuple are its several arguments."""

@@ -1,8 +1,11 @@
 """A function keeps the values that the script's names had when a dataset received it."""
 
+import copy
+import functools
 import pickle
 
 import numpy as np
+import pytest
 
 from keraslite.data import Dataset
 
@@ -84,3 +87,32 @@ def test_an_open_iterator_is_not_changed_by_a_later_assignment():
 def test_a_mapped_dataset_can_be_pickled():
     dataset = Dataset.from_tensor_slices([1, 2]).map(np.negative)
     assert listed(pickle.loads(pickle.dumps(dataset))) == [-1, -2]
+
+
+def test_a_copy_keeps_the_values_and_a_pickle_does_not_lose_them():
+    class Shifter:
+        def shift(self, x, times):
+            return x + times * step
+
+    datasets = []
+    for step in (1, 2):  # noqa: B007
+        shift = functools.partial(Shifter().shift, times=10)
+        datasets.append(Dataset.from_tensor_slices([0, 1]).map(shift))
+    assert list(map(listed, copy.deepcopy(datasets))) == [[10, 11], [20, 21]]
+    with pytest.raises(pickle.PicklingError, match="reassigned"):
+        pickle.dumps(datasets[0])
+
+
+def test_other_functions_keep_their_identity_and_their_module():
+    script = """
+def helper(x):
+    return x * ten
+def by_name(x):
+    return globals().get("helper")(x) + ten
+ten, chosen = 10, {"function": helper}
+found = []
+for c in (1, 2):
+    found.append(Dataset.range(2).map(lambda x: by_name(x) + c * (chosen["function"] is helper)))
+found = list(map(listed, found))
+"""
+    assert run_script(script) == [[11, 21], [12, 22]]
