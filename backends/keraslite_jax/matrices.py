@@ -13,6 +13,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.custom_batching import custom_vmap
 
 from keraslite.backend.contract import Array
 from keraslite_jax import products
@@ -22,17 +23,31 @@ from keraslite_jax import products
 _SMALLEST_SHARED, _MOST_OPERATIONS = 200_000, 10
 
 
+def _in_parts(routine: Callable[..., Array], *operands: Array) -> Array:
+    *batch, rows, columns = operands[0].shape
+    cost = _MOST_OPERATIONS * rows * columns * max(max(x.shape[-2:]) for x in operands)
+    count, most = math.prod(batch), max((_SMALLEST_SHARED - 1) // max(cost, 1), 1)
+    if count <= most or not all(x.size for x in operands):
+        return routine(*operands)
+    flat = [x.reshape(count, *x.shape[-2:]) for x in operands]
+    with jax.disable_jit(False):  # Within a program, JAX would unroll the loop.
+        result = lax.map(lambda xs: routine(*xs), flat, batch_size=most)
+    return result.reshape((*batch, *result.shape[1:]))
+
+
 def _on_one_thread(routine: Callable[..., Array]) -> Callable[..., Array]:
     def run(*operands: Array, **params: Any) -> Array:
-        *batch, rows, columns = operands[0].shape
-        cost = _MOST_OPERATIONS * rows * columns * max(max(x.shape[-2:]) for x in operands)
-        count, most = math.prod(batch), max((_SMALLEST_SHARED - 1) // max(cost, 1), 1)
-        if count <= most or not products.on_cpu():
+        if not products.on_cpu():
             return routine(*operands, **params)
-        flat = [x.reshape(count, *x.shape[-2:]) for x in operands]
-        with jax.disable_jit(False):  # Within a program, JAX would unroll the loop.
-            result = lax.map(lambda xs: routine(*xs, **params), flat, batch_size=most)
-        return result.reshape((*batch, *result.shape[1:]))
+        call = custom_vmap(lambda *xs: _in_parts(functools.partial(routine, **params), *xs))
+
+        # A user's `jax.vmap` would otherwise make each part as many times larger.
+        def over_axis(size: int, are_mapped: list[bool], *xs: Array) -> tuple[Array, bool]:
+            pairs = zip(xs, are_mapped, strict=True)
+            return call(*(x if mapped else lax.broadcast(x, (size,)) for x, mapped in pairs)), True
+
+        call.def_vmap(over_axis)
+        return call(*operands)
 
     return run
 

@@ -174,8 +174,13 @@ def _svd_rule(x: Tensor, factors: list[Tensor], gradients: list[Tensor]) -> Any:
     return gradient
 
 
+def _without_infinities(x: Tensor) -> Any:
+    """NaN takes their place, since LAPACK's SVD may never return from one."""
+    return x + x * 0
+
+
 def svd(x: Tensor, full: bool) -> list[Tensor]:
-    return _factors("svd", _svd_rule, x, full=full)
+    return _factors("svd", _svd_rule, _without_infinities(x), full=full)
 
 
 def singular_values(x: Tensor) -> Tensor:
@@ -183,7 +188,7 @@ def singular_values(x: Tensor) -> Tensor:
         u, _, vh = svd(x, full=False)
         return (u * gradient[..., None, :]) @ vh
 
-    return routine("singular_values", rule, x)
+    return routine("singular_values", rule, _without_infinities(x))
 
 
 def lstsq(a: Tensor, b: Tensor, cutoff: float, flipped: bool = False) -> Tensor:

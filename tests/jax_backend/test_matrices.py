@@ -1,5 +1,6 @@
 """Batches of matrices reach LAPACK in parts that jaxlib does not share among threads."""
 
+import jax
 import numpy as np
 import pytest
 
@@ -38,16 +39,24 @@ def test_a_determinant_of_three_rows_survives_cancellation():
         assert eagerly(ops.det, x) == pytest.approx((3 * size + 1 / 8) / 64, 1e-6)
 
 
-def test_independent_batches_do_not_deadlock():
-    code = """
+def test_no_right_hand_sides_and_a_shared_matrix_under_vmap():
+    x = definite(701, 4).astype("float32")
+    assert ops.solve(x, x[..., :0]).shape == (701, 4, 0)
+    solved = jax.vmap(lambda b: ops.solve(x[0], b))(x)
+    np.testing.assert_allclose(x[0] @ solved, x, atol=1e-5)
+
+
+@pytest.mark.parametrize("stage", ["keraslite.jit", "lambda f: jax.jit(jax.vmap(f))"])
+def test_independent_batches_do_not_deadlock(stage):
+    code = f"""
 import faulthandler, os
 if hasattr(os, "sched_setaffinity"):
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
-import numpy as np, keraslite
+import jax, numpy as np, keraslite
 from keraslite import ops
 x = np.eye(32) + np.random.default_rng(0).normal(size=(256, 32, 32)) / 20
-inverses = keraslite.jit(lambda x: [ops.inv(x + n) for n in range(4)])
+inverses = ({stage})(lambda x: [ops.inv(x + n) for n in range(4)])
 faulthandler.dump_traceback_later(120, exit=True)
-print(sum(len(inverses(x)[3].numpy()) for _ in range(30)))
+print(sum(len(np.asarray(inverses(x)[3])) for _ in range(30)))
 """
     assert run_python("-c", code, KERASLITE_BACKEND="jax").stdout == "7680\n"

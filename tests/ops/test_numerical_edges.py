@@ -9,7 +9,7 @@ from keraslite import ops
 from keraslite.backend.contract import Backend
 from keraslite_numpy import NumpyBackend
 from tests.parity.running import compiled, eagerly, on_baseline
-from tests.support import footprint, run_python
+from tests.support import BACKENDS, footprint, run_python
 
 EDGES = [0.0, -0.0, 1e-20, -1e-6, 0.5, -0.9999999, 1, -1, 1.0000002, 3e38, -3e38, np.inf, np.nan]
 ONES, IMAGE = np.ones((2, 2), "float32"), np.ones((4, 4, 3), "float32")
@@ -159,3 +159,17 @@ def test_whole_coordinates_stay_exact_along_a_very_long_axis():
     x = np.zeros(2**24 + 2, "int8")
     x[-1] = 7
     assert ops.image.map_coordinates(x, [[2**24, 2**24 + 1]], 0).tolist() == [0, 7]
+
+
+@pytest.mark.parametrize("name", BACKENDS)
+def test_an_infinite_matrix_gives_nan_where_lapack_would_hang(name):
+    code = """
+import faulthandler, numpy as np
+from keraslite import ops
+faulthandler.dump_traceback_later(120, exit=True)
+x = np.random.default_rng(0).normal(size=(2, 4, 4))
+x[0, 0, 0] = np.inf
+for result in (ops.svd(x)[1], ops.lstsq(x, x[..., :1])[..., 0]):
+    print(np.isnan(result.numpy()).all(1))
+"""
+    assert run_python("-c", code, KERASLITE_BACKEND=name).stdout == "[ True False]\n" * 2
