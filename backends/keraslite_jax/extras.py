@@ -97,11 +97,10 @@ class JaxExtras(Extras):
     def checkpoint(self, fn: Function, xs: Arrays, /) -> Arrays:
         with jax.enable_x64(True):
             closed, weights = jax.closure_convert(fn, xs)
-            # Recomputing needs barriers. A loop over such small arrays may be one that takes none.
-            if products.on_cpu() and not any(map(products.can_hold_back, [*xs, *weights])):
-                return fn(xs)
-            xs, weights = _together((xs, weights))
-            outputs: Arrays = jax.checkpoint(closed)(xs, *weights)
+            # Recomputing needs barriers, on which XLA fails in a loop over only tiny arrays.
+            if not products.on_cpu() or any(map(products.can_hold_back, [*xs, *weights])):
+                (xs, weights), closed = _together((xs, weights)), jax.checkpoint(closed)
+            outputs: Arrays = closed(xs, *weights)
         return outputs
 
     def show(

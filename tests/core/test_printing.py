@@ -27,6 +27,12 @@ def model_around(layer):
     return model
 
 
+def test_a_block_that_is_large_enough_to_be_recomputed_prints_once(backend, capsys):
+    block = keraslite.remat(lambda x: ops.print(ops.sum(x)) or ops.sin(x))
+    keraslite.jit(ops.grad(lambda x: ops.sum(block(x))))(np.ones(1024, "float32")).numpy()
+    assert capsys.readouterr().out == "1024.0\n"
+
+
 def test_each_step_prints_once_and_in_order(backend, capsys):
     model = model_around(keraslite.remat(Loud()))
     assert capsys.readouterr().out == ""

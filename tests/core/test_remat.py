@@ -38,7 +38,8 @@ def trained(wrap, run_eagerly):
     stack = [Block(wrap), wrap(Block(wrap)), wrap(layers.Dense(1))]
     model = keraslite.Sequential([keraslite.Input((4,)), *stack])
     model.compile(keraslite.optimizers.SGD(1e-3), "mse", run_eagerly=run_eagerly)
-    return [*(model.train_on_batch(X, X[:, :1]) for _ in range(2)), *model.get_weights()]
+    x = np.tile(X, (8, 1))  # JAX does not compute a block of tiny arrays again.
+    return [*(model.train_on_batch(x, x[:, :1]) for _ in range(2)), *model.get_weights()]
 
 
 @pytest.mark.parametrize(("name", "eagerly"), [("numpy", False), ("numpy", True), ("jax", False)])
@@ -50,7 +51,9 @@ def test_training_is_the_same(name, eagerly):
 
 
 def test_second_derivatives_and_checks(backend):
-    assert float(ops.grad(ops.grad(keraslite.remat(lambda x: x**3)))(2.0)) == 12
+    cube = keraslite.remat(lambda x: x**3)
+    for x in (2.0, np.full(512, 2.0, "float32")):
+        assert_allclose(ops.grad(ops.grad(cube))(x), np.full_like(x, 12))
     lookup = keraslite.remat(lambda table, index: ops.take(table, index))
     with pytest.raises(IndexError, match="7"):
         ops.grad(lookup)(ops.ones(3), ops.array(7) + 0)
