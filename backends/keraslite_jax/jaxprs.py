@@ -80,6 +80,7 @@ def _temporaries(program: Any, fewest_elements: int) -> Iterator[tuple[int, int,
     stored = {id(x) for equation in unfused for x in (*equation.invars, *equation.outvars)}
     # XLA computes a sigmoid only once, so each SiLU keeps one for its gradient.
     stored |= {id(x.outvars[0]) for x in equations if x.primitive.name == "logistic"}
+    # A named value, such as an operand that a convolution saves, is the array that it names.
     for alias in (x for x in equations if x.primitive.name == "name"):
         if id(alias.outvars[0]) in stored:
             stored.remove(id(alias.outvars[0]))

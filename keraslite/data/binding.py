@@ -4,13 +4,14 @@
 in a loop, where Python alone would give every one of those functions the last class.
 """
 
-import dis
 import functools
 import inspect
 import pickle
 from collections.abc import Callable, Iterator
 from types import CellType, CodeType, FunctionType, MethodType
 from typing import Any, NamedTuple
+
+from keraslite.backend.bytecode import instructions
 
 _UNSET: Any = object()
 
@@ -38,7 +39,7 @@ def _within(code: CodeType) -> Iterator[CodeType]:
 def _scope(code: CodeType, _identity: int) -> _Scope:
     """The cache needs the identity, since code that was compiled twice compares equal."""
     members = list(_within(code))
-    steps = [(member, step) for member in members for step in dis.get_instructions(member)]
+    steps = [(member, step) for member in members for step in instructions(member)]
 
     def names(*operations: str) -> set[str]:
         return {step.argval for _, step in steps if step.opname in operations}

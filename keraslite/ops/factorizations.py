@@ -11,6 +11,7 @@ from keraslite.backend.contract.shapes import FACTORS
 from keraslite.backend.contract.sizes import identical
 from keraslite.backend.tensor import Tensor, primitive
 from keraslite.ops import reductions
+from keraslite.ops.combining import cross
 from keraslite.ops.creation import eye, tril, triu
 from keraslite.ops.elementwise import divide_no_nan, where
 from keraslite.ops.routines import routine, with_rule
@@ -97,8 +98,7 @@ def _cofactors(x: Tensor) -> Any:
     if identical(x.shape[-1], 2):
         return flip(x, (-2, -1)) * (2 * identity_like(x) - 1)
     if identical(x.shape[-1], 3):
-        second, third = roll(x, -1, -2), roll(x, 1, -2)
-        return roll(second, -1, -1) * roll(third, 1, -1) - roll(second, 1, -1) * roll(third, -1, -1)
+        return cross(roll(x, -1, -2), roll(x, 1, -2))
     volume = det(x)[..., None, None]
     return cond(
         reductions.all(volume != 0),

@@ -52,8 +52,8 @@ def test_training_is_the_same(name, eagerly):
 
 def test_second_derivatives_and_checks(backend):
     cube = keraslite.remat(lambda x: x**3)
-    for x in (2.0, np.full(512, 2.0, "float32")):
-        assert_allclose(ops.grad(ops.grad(cube))(x), np.full_like(x, 12))
+    assert float(ops.grad(ops.grad(cube))(2.0)) == 12
+    assert ops.grad(ops.grad(cube))(np.full(512, 2.0, "float32")).tolist() == [12] * 512
     lookup = keraslite.remat(lambda table, index: ops.take(table, index))
     with pytest.raises(IndexError, match="7"):
         ops.grad(lookup)(ops.ones(3), ops.array(7) + 0)
