@@ -104,8 +104,10 @@ class _Cloner:
             enters = self.recursive or (self.clone_function is None and _is_plain(layer))
             if enters and _has_structure(layer):
                 self.clones[layer] = self.model(layer, None, calls=self.recursive)
+            elif self.clone_function is None:
+                self.clones[layer] = duplicate(layer, self.clones)
             else:
-                self.clones[layer] = (self.clone_function or duplicate)(layer)
+                self.clones[layer] = self.clone_function(layer)
         return self.clones[layer]
 
     def finish(self) -> None:

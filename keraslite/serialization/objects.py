@@ -13,7 +13,7 @@ from keraslite.backend.user_code import is_built_in, methods
 from keraslite.backend.watching import CONTAINERS, Watched
 from keraslite.serialization import changes, edits, mistaken, reading, records, registry, releases
 from keraslite.serialization.reading import deserialize_keras_object
-from keraslite.serialization.writing import config_with_edits, recording, serialize_keras_object
+from keraslite.serialization.writing import config_with_layers, recording, serialize_keras_object
 
 T = TypeVar("T")
 
@@ -172,14 +172,21 @@ def _abbreviated(value: Any) -> Any:
 
 
 @isolated
-def duplicate(obj: T, **arguments: Any) -> T:
-    """A new, unbuilt object from the config of `obj`, whose classes need not be registered."""
+def duplicate(obj: T, copies: dict[Any, Any] | None = None, /, **arguments: Any) -> T:
+    """A new, unbuilt object from the config of `obj`, whose classes need not be registered.
+
+    `copies` maps layers to their copies. An inner layer that is among them is not copied again,
+    and the others are added.
+    """
     original: Any = obj
+    copies = {} if copies is None else copies
     with recording() as custom_objects:
-        config, edited = config_with_edits(original)
-    with registry.custom_object_scope(custom_objects), reading.session(fresh=True):
+        config, edited, inner = config_with_layers(original)
+    with registry.custom_object_scope(custom_objects), reading.session(fresh=True) as session:
+        session.shared.update({id(x): copies[x] for x in inner if x in copies})
         copy: T = original.from_config(config | arguments)
         edits.replay(copy, edited, deserialize_keras_object)
+    copies.update({x: session.shared[id(x)] for x in inner if id(x) in session.shared})
     return releases.stamp(copy, releases.stamp_of(obj))
 
 

@@ -3,9 +3,9 @@
 import contextlib
 import inspect
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextvars import ContextVar
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -13,8 +13,6 @@ from keraslite.backend.interruptions import isolated
 from keraslite.backend.seeds import SeedGenerator
 from keraslite.backend.tensor import HasValue
 from keraslite.serialization import changes, edits, registry, releases
-
-T = TypeVar("T")
 
 SHARED = "shared_object_id"
 # Where Keras looks for the classes that are not in their family's module there.
@@ -61,12 +59,18 @@ def serialize_keras_object(obj: Any) -> Any:
         obj: Anything with a `get_config`, a named function, an array or a plain value; or lists and
             dicts of those.
     """
-    return _outermost(_serialize, obj) if _met.get(None) is None else _serialize(obj)
+    return _outermost(obj) if _met.get(None) is None else _serialize(obj)
 
 
-def config_with_edits(obj: Any) -> tuple[dict[str, Any], list[dict[str, Any]]]:
-    """The arguments that make `obj`, and what was changed within it afterwards, as plain data."""
-    return _outermost(_described, obj) if _met.get(None) is None else _described(obj)
+@isolated
+def config_with_layers(obj: Any) -> tuple[dict[str, Any], list[dict[str, Any]], list[Any]]:
+    """The arguments that make `obj`, what was changed within it afterwards, and its inner layers.
+
+    The first two are plain data, in which each layer has its `id` under the key `SHARED`.
+    """
+    _met.set(met := list[Any]())
+    config, edited = _described(obj)
+    return config, edited, list(filter(changes.is_layer, met))
 
 
 def _described(obj: Any) -> tuple[dict[str, Any], list[dict[str, Any]]]:
@@ -84,9 +88,9 @@ def _described(obj: Any) -> tuple[dict[str, Any], list[dict[str, Any]]]:
 
 
 @isolated
-def _outermost(describe: Callable[[Any], T], obj: Any) -> T:
+def _outermost(obj: Any) -> Any:
     _met.set([])
-    config = describe(obj)
+    config = _serialize(obj)
     _all_met.get([]).extend(_met.get())
     marked = [entry for entry in entries(config) if SHARED in entry]
     uses = Counter(entry[SHARED] for entry in marked)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from keraslite import Input, Model, Sequential, layers
+from keraslite import Input, Model, Sequential, layers, ops
 from keraslite.models import clone_model
 
 ROWS = np.arange(6, dtype="float32").reshape(2, 3)
@@ -84,3 +84,43 @@ def test_arguments_that_cannot_apply_are_refused():
         clone_model(deferred(), call_function=print)
     with pytest.raises(ValueError, match="clone_function"):
         clone_model(Subclassed(2), clone_function=print)
+
+
+class Tied(layers.Layer):
+    def __init__(self, source, **kwargs):
+        super().__init__(**kwargs)
+        self.source = source
+
+    def call(self, inputs):
+        return ops.matmul(inputs, ops.transpose(self.source.kernel))
+
+
+def over_time(layer):
+    return Sequential([layers.RepeatVector(1), layers.TimeDistributed(layer), layers.Flatten()])
+
+
+@pytest.mark.parametrize(
+    "arrange",
+    [
+        lambda shared: [shared, Tied(shared)],
+        lambda shared: [shared, layers.Remat(shared)],
+        lambda shared: [layers.Remat(shared), shared],
+        lambda shared: [over_time(shared), over_time(shared)],
+        lambda shared: [block := Sequential([shared]), layers.Remat(block)],
+        lambda shared: [layers.Remat(block := Sequential([shared])), block, shared],
+    ],
+)
+def test_a_layer_that_another_holds_stays_shared(arrange):
+    x = y = Input((3,))
+    for layer in arrange(shared := layers.Dense(3)):
+        y = layer(y)
+    model = Model(x, y)
+    shared.enable_lora(1)
+    clone = clone_model(model)
+    assert [w.shape for w in clone.weights] == [w.shape for w in model.weights]
+    assert not set(clone.weights) & set(model.weights)
+    clone.set_weights(model.get_weights())
+    for each in (model, clone):
+        each.compile("sgd", "mse")
+        each.train_on_batch(ROWS, ROWS)
+    np.testing.assert_array_equal(clone(ROWS), model(ROWS))
