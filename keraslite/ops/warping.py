@@ -19,7 +19,7 @@ from keraslite.backend.contract import is_float
 from keraslite.backend.contract.sizes import estimate, fits, larger, stretches
 from keraslite.backend.tensor import Tensor, as_float, as_tensor
 from keraslite.ops.creation import arange
-from keraslite.ops.elementwise import clip, floor, minimum, where, widened
+from keraslite.ops.elementwise import floor, minimum, where, widened
 from keraslite.ops.fusing import fused
 from keraslite.ops.pixels import on_batch, saturated
 from keraslite.ops.shaping import expand_dims, gather, pad, reshape, unstack
@@ -44,7 +44,8 @@ def _inside(position: Tensor, size: int, fill_mode: str) -> Tensor:
         position -= floor((position + 0.5) / period) * period
         if fill_mode != "wrap":
             position = minimum(position, period - (fill_mode == "reflect") - position)
-    return as_tensor(clip(position, 0, size - 1), "int32")
+    # Unlike `clip`, this sends NaN to the first pixel. Each backend casts NaN to another integer.
+    return as_tensor(where(position > 0, minimum(position, size - 1), 0), "int32")
 
 
 def sample(

@@ -173,3 +173,12 @@ for result in (ops.svd(x)[1], ops.lstsq(x, x[..., :1])[..., 0]):
     print(np.isnan(result.numpy()).all(1))
 """
     assert run_python("-c", code, KERASLITE_BACKEND=name).stdout == "[ True False]\n" * 2
+
+
+@pytest.mark.parametrize("fill_mode", ["nearest", "wrap", "reflect", "mirror"])
+def test_a_nan_position_reads_the_first_pixel_of_its_own_axis_and_image(backend, fill_mode):
+    x = np.arange(24, dtype="float32").reshape(2, 3, 4)
+    places = [[1, 1, np.nan], [np.nan, 2, 2], [3, np.nan, 3]]
+    assert ops.image.map_coordinates(x, places, 0, fill_mode).tolist() == [15, 20, 11]
+    turned = ops.image.affine_transform(x[..., None], [np.nan] * 8, "nearest", fill_mode)
+    np.testing.assert_array_equal(turned[..., 0], np.broadcast_to(x[:, :1, :1], x.shape))
