@@ -5,76 +5,14 @@ in a loop, where Python alone would give every one of those functions the last c
 """
 
 import functools
-import inspect
 import pickle
-from collections.abc import Callable, Iterator
-from types import CellType, CodeType, FunctionType, MethodType
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from types import CellType, FunctionType, MethodType
+from typing import Any, TypeAlias
 
-from keraslite.backend.bytecode import instructions
+from keraslite.data.outer_names import OuterName, outer_names
 
-_UNSET: Any = object()
-
-
-class _Scope(NamedTuple):
-    """A module or a function, with all the code that is written within it."""
-
-    members: set[int]
-    # The globals that a copy may read from another dict. Some code needs the module's own.
-    globals_read: set[str]
-    # What only its own statements assign. A name that an inner function assigns, as `global` or
-    # `nonlocal`, is state that must stay shared.
-    own_globals: set[str]
-    own_cells: set[str]
-
-
-def _within(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _within(constant)
-
-
-@functools.lru_cache(128)
-def _scope(code: CodeType, _identity: int) -> _Scope:
-    """The cache needs the identity, since code that was compiled twice compares equal."""
-    members = list(_within(code))
-    steps = [(member, step) for member in members for step in instructions(member)]
-
-    def names(*operations: str) -> set[str]:
-        return {step.argval for _, step in steps if step.opname in operations}
-
-    read, shared = names("LOAD_GLOBAL"), names("STORE_GLOBAL", "DELETE_GLOBAL")
-    needs_module = shared or names("LOAD_NAME") or read & {"globals", "eval", "exec"}
-    assigned = {x.argval for member, x in steps if x.opname == "STORE_NAME" and member is code}
-    nonlocals = {
-        x.argval
-        for member, x in steps
-        if x.opname == "STORE_DEREF" and x.argval in member.co_freevars
-    }
-    return _Scope(
-        set(map(id, members)),
-        set() if needs_module else read,
-        assigned - shared,
-        set(code.co_cellvars) - nonlocals,
-    )
-
-
-def _running_scopes_around(code: CodeType) -> Iterator[_Scope]:
-    """Only these can still assign the names that `code` reads. A library's have ended."""
-    frame = inspect.currentframe()
-    while frame := frame and frame.f_back:
-        if frame.f_code.co_filename == code.co_filename:
-            scope = _scope(frame.f_code, id(frame.f_code))
-            if id(code) in scope.members:
-                yield scope
-
-
-def _contents(cell: CellType) -> Any:
-    try:
-        return cell.cell_contents
-    except ValueError:
-        return _UNSET
+Copies: TypeAlias = dict[FunctionType, FunctionType]
 
 
 class _Globals(dict[str, Any]):
@@ -88,91 +26,102 @@ class _Globals(dict[str, Any]):
         return self._module[name]
 
 
-class _Record:
-    """The values that the outer names of one function have now."""
-
-    def __init__(self, function: FunctionType) -> None:
-        self._function, code = function, function.__code__
-        self._cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
-        self._enclosed: dict[str, Any] = {}
-        self._globals: dict[str, Any] = {}
-        for scope in _running_scopes_around(code):
-            for name in scope.own_cells & self._cells.keys():
-                if (value := _contents(self._cells[name])) is not _UNSET:
-                    self._enclosed[name] = value
-            for name in scope.own_globals & _scope(code, id(code)).globals_read:
-                if name in function.__globals__:
-                    self._globals[name] = function.__globals__[name]
-        self.values = [*self._enclosed.values(), *self._globals.values()]
-
-    def is_outdated(self) -> bool:
-        for name, value in self._enclosed.items():
-            if _contents(self._cells[name]) is not value:
-                return True
-        for name, value in self._globals.items():
-            if self._function.__globals__.get(name, _UNSET) is not value:
-                return True
-        return False
-
-    def blank_copy(self) -> FunctionType:
-        function, cells = self._function, self._cells.items()
-        module = _Globals(function.__globals__) if self._globals else function.__globals__
-        closure = tuple(CellType() if name in self._enclosed else cell for name, cell in cells)
-        copy = FunctionType(function.__code__, module, None, function.__defaults__, closure)
-        copy.__kwdefaults__, copy.__dict__ = function.__kwdefaults__, function.__dict__
-        return copy
-
-    def fill(self, copy: FunctionType, copies: dict[int, FunctionType]) -> None:
-        for name, cell in zip(self._cells, copy.__closure__ or (), strict=True):
-            if name in self._enclosed:
-                cell.cell_contents = _replaced(self._enclosed[name], copies)
-        copy.__globals__.update({name: _replaced(x, copies) for name, x in self._globals.items()})
+def _functions_in(*values: Any) -> list[FunctionType]:
+    """The Python functions among `values`, also within methods and partials."""
+    found: list[FunctionType] = []
+    for value in values:
+        if type(value) is functools.partial:
+            found += _functions_in(value.func, *value.args, *value.keywords.values())
+        elif type(value) is MethodType:
+            found += _functions_in(value.__func__)
+        elif type(value) is FunctionType:
+            found.append(value)
+    return found
 
 
-def _underlying(value: Any) -> Any:
-    if type(value) is functools.partial:
-        return _underlying(value.func)
-    return value.__func__ if isinstance(value, MethodType) else value
+def _defaults(function: FunctionType) -> list[Any]:
+    return [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
 
 
-def _replaced(value: Any, copies: dict[int, FunctionType]) -> Any:
-    """`value`, or the same kind of callable around the copy of its function."""
-    if id(_underlying(value)) not in copies:
+def _replaced(value: Any, copies: Copies) -> Any:
+    """`value`, or the same kind of callable around the copies of its functions."""
+    if copies.keys().isdisjoint(_functions_in(value)):
         return value
     if type(value) is functools.partial:
-        return functools.partial(_replaced(value.func, copies), *value.args, **value.keywords)
-    copy = copies[id(_underlying(value))]
-    return MethodType(copy, value.__self__) if isinstance(value, MethodType) else copy
+        keywords = {name: _replaced(x, copies) for name, x in value.keywords.items()}
+        args = [_replaced(x, copies) for x in value.args]
+        return functools.partial(_replaced(value.func, copies), *args, **keywords)
+    if type(value) is MethodType:
+        return MethodType(_replaced(value.__func__, copies), value.__self__)
+    return copies[value]
+
+
+def _blank_copy(function: FunctionType, held: Sequence[OuterName]) -> FunctionType:
+    """A copy with room of its own for the names in `held`. It shares the others."""
+    own, code = [x for x in held if x.reader is function], function.__code__
+    has_globals = any(x.cell is None for x in own)
+    module = _Globals(function.__globals__) if has_globals else function.__globals__
+    cells = [CellType() if any(x.cell is y for x in own) else y for y in function.__closure__ or ()]
+    copy = FunctionType(code, module, None, None, tuple(cells))
+    copy.__dict__ = function.__dict__
+    return copy
+
+
+def _fill(copies: Copies, held: Sequence[OuterName]) -> None:
+    for x in held:
+        copy, value = copies[x.reader], _replaced(x.value, copies)
+        if x.cell is None:
+            copy.__globals__[x.name] = value
+        else:
+            (copy.__closure__ or ())[copy.__code__.co_freevars.index(x.name)].cell_contents = value
+    for function, copy in copies.items():
+        copy.__defaults__ = tuple(_replaced(x, copies) for x in function.__defaults__ or ())
+        keywords = (function.__kwdefaults__ or {}).items()
+        copy.__kwdefaults__ = {name: _replaced(x, copies) for name, x in keywords}
 
 
 class _Bound:
     """Calls the function itself, until the script reassigns a name, and from then on a copy."""
 
-    def __init__(self, function: Callable[..., Any], records: dict[int, _Record]) -> None:
-        self._function, self._records = function, records
-        self._versions: dict[tuple[int, ...], Callable[..., Any]] = {(): function}
+    def __init__(
+        self, function: Callable[..., Any], reached: set[FunctionType], names: list[OuterName]
+    ) -> None:
+        self._function, self._reached, self._names = function, reached, names
+        # For each choice of changed names, what to call and the old values that it sees.
+        self._versions: dict[tuple[bool, ...], tuple[Callable[..., Any], list[str]]] = {}
 
-    def _outdated(self) -> tuple[int, ...]:
-        return tuple([key for key, record in self._records.items() if record.is_outdated()])
+    def _version(self) -> tuple[Callable[..., Any], list[str]]:
+        changes = tuple([x.has_changed() for x in self._names])
+        if changes not in self._versions:
+            self._versions[changes] = self._restored(changes)
+        return self._versions[changes]
 
     def __call__(self, *args: Any) -> Any:
-        if (outdated := self._outdated()) not in self._versions:
-            self._versions[outdated] = self._restored(outdated)
-        return self._versions[outdated](*args)
+        function, old_names = self._version()
+        try:
+            return function(*args)
+        except Exception as error:
+            if old_names:
+                error.add_note(
+                    f"The dataset keeps the values that {old_names} had when it received this "
+                    "function. They have since been reassigned."
+                )
+            raise
 
-    def _restored(self, outdated: tuple[int, ...]) -> Any:
-        """Only those functions and their callers are copied. The others keep their identity."""
-        copies: dict[int, FunctionType] = {}
-        while outdated:
-            copies |= {key: self._records[key].blank_copy() for key in outdated}
-            outdated = tuple(
-                key
-                for key, record in self._records.items()
-                if key not in copies and any(id(_underlying(x)) in copies for x in record.values)
-            )
-        for key, copy in copies.items():
-            self._records[key].fill(copy, copies)
-        return _replaced(self._function, copies)
+    def _restored(self, changes: tuple[bool, ...]) -> tuple[Callable[..., Any], list[str]]:
+        """Only the functions that read an old value, and their callers, are copied."""
+        pairs = list(zip(self._names, changes, strict=True))
+        old = [x for x, has_changed in pairs if has_changed and not x.is_state()]
+        current = old + [x for x, has_changed in pairs if not has_changed]
+        calls = [(x.reader, callee) for x in current for callee in _functions_in(x.value)]
+        calls += [(x, callee) for x in self._reached for callee in _functions_in(*_defaults(x))]
+        copied = {x.reader for x in old}
+        while callers := {caller for caller, callee in calls if callee in copied} - copied:
+            copied |= callers
+        held = old + [x for x in current if copied.intersection(_functions_in(x.value))]
+        copies = {function: _blank_copy(function, held) for function in copied}
+        _fill(copies, held)
+        return _replaced(self._function, copies), sorted({x.name for x in old})
 
     def __repr__(self) -> str:
         return repr(self._function)
@@ -181,20 +130,19 @@ class _Bound:
         return self
 
     def __reduce__(self) -> tuple[Any, ...]:
-        if self._outdated():
+        if self._version()[1]:
             raise pickle.PicklingError(f"{self!r} reads a name that has since been reassigned.")
         return bound, (self._function,)
 
 
 def bound(function: Callable[..., Any]) -> Callable[..., Any]:
     """`function`, held to the present values of its outer names and those of what it calls."""
-    records: dict[int, _Record] = {}
-    pending = [function]
+    reached: set[FunctionType] = set()
+    names: list[OuterName] = []
+    pending = _functions_in(function)
     while pending:
-        found = _underlying(pending.pop())
-        if isinstance(found, FunctionType) and id(found) not in records:
-            record = _Record(found)
-            if record.values:
-                records[id(found)] = record
-                pending += record.values
-    return _Bound(function, records) if records else function
+        if (found := pending.pop()) not in reached:
+            reached.add(found)
+            names += (own := list(outer_names(found)))
+            pending += _functions_in(*_defaults(found), *(x.value for x in own))
+    return _Bound(function, reached, names) if names else function

@@ -1,5 +1,6 @@
 """A function keeps the values that the script's names had when a dataset received it."""
 
+import ast
 import copy
 import functools
 import pickle
@@ -116,3 +117,97 @@ for c in (1, 2):
 found = list(map(listed, found))
 """
     assert run_script(script) == [[11, 21], [12, 22]]
+
+
+def run_notebook(text):
+    """As IPython does, this compiles and runs each statement by itself."""
+    names = {"Dataset": Dataset, "listed": listed, "__name__": "__main__"}
+    for number, statement in enumerate(ast.parse(text).body):
+        exec(compile(ast.Module([statement], []), f"<cell {number}>", "exec"), names)
+    return names["found"]
+
+
+@pytest.mark.parametrize("run", [run_script, run_notebook])
+@pytest.mark.parametrize(
+    "function",
+    [
+        "scaled",
+        "(lambda fn: lambda x: fn(x))(scaled)",
+        "functools.partial(apply, fn=scaled)",
+        "functools.partial(lambda fn, x: fn(x), scaled)",
+        "lambda x, fn=scaled: fn(x)",
+        "lambda x, *, fn=scaled: fn(x)",
+    ],
+)
+def test_a_function_is_held_however_it_is_handed_over(run, function):
+    script = f"""
+import functools
+def scaled(x):
+    return x * size
+def apply(x, fn):
+    return fn(x)
+def report():
+    global size
+    print(size)
+found = []
+for size in (1, 10):
+    found.append(Dataset.range(3).map({function}))
+[size := 0 for _ in range(1)]
+found = list(map(listed, found))
+"""
+    assert run(script) == [[0, 1, 2], [0, 10, 20]]
+
+
+@pytest.mark.parametrize("run", [run_script, run_notebook])
+def test_a_class_that_comes_later_may_still_assign_a_global(run):
+    script = """
+level, factor = 0, 2
+dataset = Dataset.range(2).map(lambda x: (x + level) * factor)
+factor = 3
+found = [listed(dataset)]
+class Schedule:
+    def advance(self):
+        global level
+        level += 1
+Schedule().advance()
+found.append(listed(dataset))
+"""
+    assert run(script) == [[0, 2], [2, 4]]
+
+
+def test_another_variable_of_the_same_name_is_not_state():
+    def counter():
+        c = 0
+
+        def advance():
+            nonlocal c
+            c += 1
+
+        return advance
+
+    datasets = []
+    for c in range(2):
+        datasets.append(Dataset.range(2).filter(lambda x: x == c))  # noqa: B023
+        counter()()
+    assert list(map(listed, datasets)) == [[0], [1]]
+
+
+def test_an_error_names_the_old_values_that_may_have_caused_it():
+    table = None
+    dataset = Dataset.range(2).map(lambda x: table[x])
+    table = [5, 7]
+    with pytest.raises(TypeError, match=r"values that \['table'\] had"):
+        listed(dataset)
+
+
+def test_the_function_that_makes_the_datasets_may_declare_its_names_global():
+    script = """
+def scaled(x):
+    return x * size
+def main():
+    global size
+    for size in (1, 10):
+        yield Dataset.range(2).map(scaled)
+found = list(map(listed, list(main())))
+"""
+    assert run_script(script) == [[0, 1], [0, 10]]
