@@ -23,6 +23,15 @@ from keraslite.data.stage import (
 from keraslite.data.values import Element
 
 
+def _would_drift(one: Stage, other: Stage) -> bool:
+    """Whether two stages are aligned in their first pass, but would not be in later ones."""
+    seeds = [[order.seed for order in x.orders] for x in (one, other)]
+    starts = [sum(chosen.start for chosen in x.cuts) for x in (one, other)]
+    is_reordered_alike = bool(other.reshuffled_in) and one.cuts == other.cuts
+    is_aligned = seeds[0] == seeds[1] and starts[0] == starts[1]
+    return bool(one.reshuffled_in) and is_aligned and not is_reordered_alike
+
+
 class Zip(Stage):
     """One element of each source, nested as `structure` says."""
 
@@ -35,13 +44,16 @@ class Zip(Stage):
         shuffled = [source for source in sources if source.is_reshuffled]
         self.is_reshuffled = bool(shuffled) and all(x in shuffled or not x.orders for x in sources)
         self.self_zips += len(set(shuffled)) < len(shuffled)
+        # These keep their first order, since inputs that lose their labels do more harm.
+        self._pinned = [x for x in sources if any(_would_drift(x, other) for other in sources)]
 
     def _with_passes(self, this_pass: Pass) -> Iterator[tuple[Stage, Pass]]:
         """A source that is given again gets another order and other draws, as MixUp needs."""
         for index, source in enumerate(self.sources):
             repeats = self.sources[:index].count(source)
+            own = this_pass.pinned() if source in self._pinned else this_pass
             # Large numbers keep these passes apart from those of `repeat`, and of an inner `zip`.
-            yield source, this_pass.branch(repeats * ((1 << 48) + (self.self_zips << 40)))
+            yield source, own.branch(repeats * ((1 << 48) + (self.self_zips << 40)))
 
     def _nested(self, *parts: Element) -> Element:
         return tree.join(self._structure, parts)

@@ -44,6 +44,7 @@ class Shuffle(OneToOne):
         self._size, self._reshuffles, self._first = size, reshuffles, first
         self._order, self.is_reshuffled = Order(seed), reshuffles and size > 1
         self.orders += (self._order,)
+        self.reshuffled_in = {passes.current_call()} if reshuffles else set()
         self._permutation = functools.lru_cache(2)(
             functools.partial(_buffered_order, self.length, size)
         )
@@ -66,10 +67,16 @@ class Shuffle(OneToOne):
         generator = np.random.default_rng(this_pass.key_for(self._order))
         supply = self.source.stream(this_pass)
         buffer = list(itertools.islice(supply, self._size))
-        draws = (generator.integers(self._size, size=_DRAWS_AT_ONCE) for _ in itertools.count())
-        for element, place in zip(supply, itertools.chain.from_iterable(draws), strict=False):
-            drawn, buffer[place] = buffer[place], element
-            yield drawn
+        used = _DRAWS_AT_ONCE
+        while used == _DRAWS_AT_ONCE:
+            state, used = generator.bit_generator.state, 0
+            places = generator.integers(self._size, size=_DRAWS_AT_ONCE)
+            for place, element in zip(places, supply, strict=False):
+                drawn, buffer[place], used = buffer[place], element, used + 1
+                yield drawn
+        # Take back the unused draws, so that one seed gives this order to an indexed source too.
+        generator.bit_generator.state = state
+        generator.integers(self._size, size=used)
         yield from map(buffer.__getitem__, generator.permutation(len(buffer)))
 
     def gatherer(self, this_pass: Pass) -> Gather | None:
@@ -99,15 +106,19 @@ class Part(Stage):
     """The elements at the positions `chosen`.
 
     Those of a finite dataset are chosen from its first order, so that `take` and `skip` split it
-    for good. If it is reshuffled in each pass, so is the part, within itself.
+    for good. If it is reshuffled in each pass, so is the part, within itself. A part that
+    `is_sample` is chosen anew in each pass.
     """
 
-    def __init__(self, source: Stage, chosen: slice) -> None:
+    def __init__(self, source: Stage, chosen: slice, is_sample: bool = False) -> None:
         super().__init__(source)
         self._chosen, self.is_indexed = source.everything[chosen], source.is_indexed
-        self._is_pinned = not source.is_endless
+        self._is_pinned = not (source.is_endless or is_sample)
         self.is_reshuffled = source.is_indexed and source.is_reshuffled
-        is_counted = source.length >= 0 or not (self._is_pinned or chosen.stop is None)
+        if self._is_pinned and source.orders:
+            self.cuts += (self._chosen,)
+            self.reshuffled_in = {passes.current_call()} if self.is_reshuffled else set()
+        is_counted = source.length >= 0 or (source.is_endless and chosen.stop is not None)
         self.length = len(self._chosen) if is_counted or not self._chosen else source.length
 
     def _own(self, this_pass: Pass) -> Pass:
@@ -135,7 +146,16 @@ class Part(Stage):
 
 def part(source: Stage, chosen: slice) -> Stage:
     """`Part`, taken before `batch` and `zip`, so that examples move between batches and pairs."""
-    positions = source.everything[chosen]
+    positions, call = source.everything[chosen], passes.current_call()
+    is_from_outside = call is not None and source.reshuffled_in and call not in source.reshuffled_in
+    if is_from_outside and not (source.is_endless or chosen.step):
+        if chosen.start:
+            raise ValueError(
+                "Within a dataset's function, `take` draws a new sample from a dataset that was "
+                "shuffled outside, so `skip` would not split that. Shuffle within the function, "
+                "or give the `shuffle` `reshuffle_each_iteration=False`."
+            )
+        return Part(source, chosen, is_sample=True)
     may_remix = source.is_indexed and source.is_reshuffled and positions.step == 1
     if may_remix and positions and (remixed := source.remixed_part(positions)):
         return remixed

@@ -500,3 +500,61 @@ def test_parts_of_one_shuffled_dataset_stay_aligned():
         passes = np.array([list(pairs) for _ in range(3)])
         assert (passes[:, :, 0] == passes[:, :, 1]).all()
         assert (passes[0] != passes[1]).any()
+
+
+def numbered(count, is_indexed):
+    return Dataset.range(count) if is_indexed else counting(Dataset, count)
+
+
+@pytest.mark.parametrize(("count", "size"), [(20, 20), (20, 50), (999, 256), (1031, 7), (2500, 7)])
+def test_one_seed_shuffles_a_stream_as_it_does_an_array(count, size):
+    pairs = Dataset.zip(*(numbered(count, x).shuffle(size, seed=1) for x in (True, False)))
+    for _ in range(2):
+        left, right = zip(*pairs, strict=True)
+        assert left == right
+        assert sorted(left) == list(range(count)) != list(left)
+
+
+def test_a_source_that_keeps_its_first_order_stays_aligned_with_the_others():
+    shuffled = Dataset.range(20).shuffle(20)
+    parts = [numbered(20, x).shuffle(20, seed=1).take(10) for x in (True, False)]
+    others = shuffled.cache(), shuffled.take(10), shuffled.take(15).take(10)
+    for sources in (parts, *((other, shuffled.map(int)) for other in others)):
+        pairs = Dataset.zip(*sources)
+        assert all(left == right for _ in range(3) for left, right in pairs)
+    unrelated = shuffled.cache(), Dataset.range(20).shuffle(20)
+    for sources in (unrelated, (shuffled.take(10), shuffled.skip(10))):
+        pairs = Dataset.zip(*sources)
+        assert list(pairs) != list(pairs)
+
+
+@pytest.mark.parametrize("is_indexed", [True, False])
+def test_within_a_function_take_samples_a_dataset_that_was_shuffled_outside(is_indexed):
+    pool = numbered(100, is_indexed).shuffle(100)
+    samples = Dataset.range(8).flat_map(lambda _: pool.take(1))
+    first, second = list(samples), list(samples)
+    assert len(first) == 8 and len(set(first)) > 4 and first != second
+    with pytest.raises(ValueError, match="Shuffle within the function"):
+        list(Dataset.range(8).flat_map(lambda _: pool.skip(1)))
+    assert sorted(Dataset.range(4).interleave(lambda i: pool.shard(4, i))) == list(range(100))
+
+
+@pytest.mark.parametrize("is_inside", [True, False])
+def test_a_split_within_a_function_never_overlaps(is_inside):
+    fixed = Dataset.range(30).shuffle(30, reshuffle_each_iteration=False)
+
+    def members(label):
+        chosen = fixed.filter(lambda x: x % 3 == label)
+        return chosen.shuffle(30, seed=1) if is_inside else chosen
+
+    train = Dataset.range(3).flat_map(lambda label: members(label).take(7))
+    test = Dataset.range(3).flat_map(lambda label: members(label).skip(7))
+    for _ in range(2):
+        assert sorted([*train, *test]) == list(range(30))
+
+
+def test_a_cut_before_the_shuffle_does_not_stop_a_zip_from_being_reshuffled():
+    sides = Dataset.range(30).take(20), Dataset.range(20)
+    pairs = Dataset.zip(*(side.shuffle(20, seed=1) for side in sides))
+    first, second = list(pairs), list(pairs)
+    assert first != second and all(left == right for left, right in first + second)
