@@ -25,10 +25,9 @@ from keraslite.data.values import Element
 
 def _would_drift(one: Stage, other: Stage) -> bool:
     """Whether two stages are aligned in their first pass, but would not be in later ones."""
-    seeds = [[order.seed for order in x.orders] for x in (one, other)]
     starts = [sum(chosen.start for chosen in x.cuts) for x in (one, other)]
     is_reordered_alike = bool(other.reshuffled_in) and one.cuts == other.cuts
-    is_aligned = seeds[0] == seeds[1] and starts[0] == starts[1]
+    is_aligned = one.seeds == other.seeds and starts[0] == starts[1]
     return bool(one.reshuffled_in) and is_aligned and not is_reordered_alike
 
 

@@ -44,6 +44,7 @@ class Shuffle(OneToOne):
         self._size, self._reshuffles, self._first = size, reshuffles, first
         self._order, self.is_reshuffled = Order(seed), reshuffles and size > 1
         self.orders += (self._order,)
+        self.seeds += (self._order.seed,)
         self.reshuffled_in = {passes.current_call()} if reshuffles else set()
         self._permutation = functools.lru_cache(2)(
             functools.partial(_buffered_order, self.length, size)
@@ -115,7 +116,7 @@ class Part(Stage):
         self._chosen, self.is_indexed = source.everything[chosen], source.is_indexed
         self._is_pinned = not (source.is_endless or is_sample)
         self.is_reshuffled = source.is_indexed and source.is_reshuffled
-        if self._is_pinned and source.orders:
+        if self._is_pinned and source.seeds:
             self.cuts += (self._chosen,)
             self.reshuffled_in = {passes.current_call()} if self.is_reshuffled else set()
         is_counted = source.length >= 0 or (source.is_endless and chosen.stop is not None)

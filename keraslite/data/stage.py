@@ -79,8 +79,11 @@ class Stage:
         # The calls of datasets' functions, or None for the script, in which the stages were made
         # that give this one a new order in each pass. It is empty if the order is always the first.
         self.reshuffled_in: set[object] = {x for source in sources for x in source.reshuffled_in}
-        # The positions that `take`, `skip` and `shard` chose for good since the first shuffle.
-        self.cuts: tuple[range, ...] = next((x.cuts for x in sources if x.orders), ())
+        # The seeds of the shuffles so far, and the positions that `take`, `skip` and `shard` have
+        # chosen since the first. They tell `zip` which datasets are aligned.
+        shuffled = [source for source in sources if source.seeds]
+        self.seeds: tuple[int, ...] = shuffled[0].seeds if shuffled else ()
+        self.cuts: tuple[range, ...] = shuffled[0].cuts if shuffled else ()
         # How deeply `zip` has paired a reshuffled dataset with itself on the way here.
         self.self_zips: int = max((source.self_zips for source in sources), default=0)
         # For each source that an element may come from, the arrays and frames whose row it was.

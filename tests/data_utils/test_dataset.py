@@ -1,6 +1,7 @@
 """The elements of `data.Dataset`: against written values and, where it is installed, `tf.data`."""
 
 import collections
+import functools
 import gzip
 import itertools
 import pickle
@@ -558,3 +559,27 @@ def test_a_cut_before_the_shuffle_does_not_stop_a_zip_from_being_reshuffled():
     pairs = Dataset.zip(*(side.shuffle(20, seed=1) for side in sides))
     first, second = list(pairs), list(pairs)
     assert first != second and all(left == right for left, right in first + second)
+
+
+KEEPING_THE_FIRST_EIGHT = [
+    lambda x: x.map(int),
+    lambda x: x.cache(),
+    lambda x: x.filter(lambda _: True),
+    lambda x: x.batch(4).unbatch(),
+    lambda x: x.batch(4).take(2).unbatch(),
+    lambda x: x.take(8),
+    lambda x: x.take(12),
+    lambda x: x.shard(1, 0),
+    lambda x: x.enumerate().map(lambda _, y: y),
+    lambda x: x.flat_map(Dataset.from_tensors),
+    lambda x: x.repeat(),
+]
+
+
+@settings(max_examples=200)
+@given(st.tuples(*[st.lists(st.sampled_from(KEEPING_THE_FIRST_EIGHT), max_size=2)] * 2))
+def test_any_two_chains_from_one_seed_stay_aligned(chains):
+    sides = [Dataset.range(16).shuffle(16, seed=1) for _ in chains]
+    pairs = Dataset.zip(*map(functools.partial(functools.reduce, Dataset.apply), chains, sides))
+    for _ in range(3):
+        assert all(left == right for left, right in itertools.islice(pairs, 8))
