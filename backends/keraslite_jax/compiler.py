@@ -40,7 +40,9 @@ def _compile(
             with_buffers(traced),
             compiler_options=accepted,
             donate_argnums=1,
-            keep_unused=bool(buffers),
+            # Otherwise the text, by which the disk cache knows a program, would not tell which of
+            # several like arguments it reads. Nor would the buffers, which it only writes, be kept.
+            keep_unused=True,
         )
         executable, source = lookup.compile(function.trace(arrays, buffers), accepted)
         called = executable if source else function

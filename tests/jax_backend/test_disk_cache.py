@@ -91,6 +91,30 @@ def test_a_constant_counts_wherever_the_program_holds_it(run, place):
             np.testing.assert_allclose(*outcome(value), rtol=1e-5)
 
 
+@pytest.mark.parametrize("source", ["argument", "weight", "constant"])
+@pytest.mark.parametrize("is_in_a_loop", [False, True])
+def test_programs_that_leave_different_arrays_unused_are_told_apart(
+    run, tmp_path, source, is_in_a_loop
+):
+    tables = [np.full(3000, value, "float32") for value in (1, 2)]
+    weights = list(map(keras.Variable, tables))
+
+    def head(index, x, given):
+        def chosen(x):
+            arrays = {"argument": given, "weight": weights, "constant": tables}[source]
+            return [ops.sum(x[:, None] * array) for array in arrays][index]
+
+        return (
+            ops.scan(lambda _, row: (chosen(row), None), 0.0, x[None])[0]
+            if is_in_a_loop
+            else chosen(x)
+        )
+
+    found = [float(keras.jit(head)(index, X, tables)) for index in (0, 1, 0)]
+    assert found == [9000, 18_000, 9000]
+    assert len(list((tmp_path / "compiled").iterdir())) == 2
+
+
 def test_a_program_runs_within_jaxs_own_transforms_whether_it_was_loaded_or_not(run):
     x = np.float32([1, 2, 3])
     with keras.config.set_backend("jax"):
