@@ -9,7 +9,7 @@ import numpy as np
 
 from keraslite.backend.contract import ESCAPED, Array, Arrays, Backend, Body, InferenceLimits, Spec
 from keraslite.backend.contract.base import Branch, Function
-from keraslite_numpy import convolution, kernels, movement, randomness, windows, workers  # noqa: F401
+from keraslite_numpy import convolution, kernels, movement, randomness, sums, windows, workers  # noqa: F401
 from keraslite_numpy.backward import backpropagate
 from keraslite_numpy.derivatives import in_float32
 from keraslite_numpy.executor import Executable

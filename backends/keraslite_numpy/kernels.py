@@ -1,4 +1,4 @@
-"""Kernels for arithmetic, reductions and matrix products."""
+"""Kernels for arithmetic, extrema and matrix products."""
 
 import math
 from typing import Any
@@ -14,13 +14,11 @@ _SAME_NAME = (
     *("arccos", "tanh", "sign", "add", "subtract", "multiply", "divide", "floor_divide"),
     *("power", "fmod", "maximum", "minimum", "equal", "not_equal", "less", "less_equal"),
 )
-_BLAS_DTYPES = (np.dtype("float32"), np.dtype("float64"))
-# Sums of rows longer than this go to NumPy's pairwise summation, which rounds less.
-_LONGEST_BLAS_ROW = 4096
+BLAS_DTYPES = (np.dtype("float32"), np.dtype("float64"))
 _SMALLEST_BRANCHLESS = 1 << 11
 # `argmax` is vectorized only on rows this long.
 _SHORTEST_LOCATED_ROW, _FEWEST_SHIFTED_ROWS = 64, 256
-_FEWEST_LOCATED_ROWS, _MOST_ADDED_SLICES, _SHORTEST_ADDED_RUN = 24, 4, 256
+_FEWEST_LOCATED_ROWS = 24
 # Below this many multiplications `np.dot` wins by its lower overhead; above, it wastes a clear.
 _SMALL_PRODUCT = 1 << 19
 # erf(x) = tanh(x * P(x * x)), by a minimax fit of P on [0, 4]; by 5 it is exactly 1.
@@ -137,7 +135,7 @@ def _define_extremum(name: str, ufunc: np.ufunc, locate: Kernel) -> None:
         rank, kept = len(x.shape), math.prod(result.shape)
         length = math.prod(x.shape[axis] for axis in axes)
         is_trailing = axes == tuple(range(rank - len(axes), rank))
-        if not (is_trailing and kept >= _FEWEST_LOCATED_ROWS and x.dtype in _BLAS_DTYPES):
+        if not (is_trailing and kept >= _FEWEST_LOCATED_ROWS and x.dtype in BLAS_DTYPES):
             return lambda x, out: ufunc.reduce(x, axes, None, out)
         if length < _SHORTEST_LOCATED_ROW and kept >= _FEWEST_SHIFTED_ROWS and length:
             return _by_shifting(ufunc, length)
@@ -155,56 +153,6 @@ _define_extremum("max", np.maximum, np.ndarray.argmax)
 _define_extremum("min", np.minimum, np.ndarray.argmin)
 
 
-def _sum_between(before: int, length: int, dtype: Any) -> Kernel:
-    """A sum over the middle one of three axes, along which `reduce` takes very short steps."""
-    ones = constants.ones(length, dtype)
-
-    def kernel(x: Host, out: Host) -> None:
-        x, out = x.reshape(before, length, -1), out.reshape(before, -1)
-        if length > _MOST_ADDED_SLICES:
-            np.matmul(ones, x, out)
-            return
-        np.add(x[:, 0], x[:, 1], out)
-        for index in range(2, length):
-            np.add(out, x[:, index], out)
-
-    return kernel
-
-
-def _sum_twice(result: Spec, x: Spec, first: Shape, then: Shape) -> Kernel:
-    between = Spec(tuple(n for axis, n in enumerate(x.shape) if axis not in first), x.dtype)
-    outer, inner = _sum(between, x, axes=first), _sum(result, between, axes=then)
-
-    def kernel(x: Host, out: Host) -> None:
-        outer(x, partial := np.empty(*between))
-        inner(partial, out)
-
-    return kernel
-
-
-@define("sum")
-def _sum(result: Spec, x: Spec, *, axes: Shape) -> Kernel:
-    """Neighbouring axes are summed by a product with ones, several times faster."""
-    rank, kept = len(x.shape), math.prod(result.shape)
-    length = math.prod(x.shape[axis] for axis in axes)
-    if x.dtype in _BLAS_DTYPES and kept > 1 and length:
-        if axes == tuple(range(len(axes))):
-            ones = constants.ones(length, x.dtype)
-            return lambda x, out: ones.dot(x.reshape(length, kept), out.reshape(kept))
-        if axes == tuple(range(rank - len(axes), rank)) and length <= _LONGEST_BLAS_ROW:
-            ones = constants.ones(length, x.dtype)
-            return lambda x, out: x.reshape(kept, length).dot(ones, out.reshape(kept))
-        is_pairwise = length > _LONGEST_BLAS_ROW and math.prod(x.shape[axes[-1] + 1 :]) == 1
-        if axes == tuple(range(axes[0], axes[-1] + 1)) and length > 1 and not is_pairwise:
-            return _sum_between(math.prod(x.shape[: axes[0]]), length, x.dtype)
-        if gap := next((n for n in range(1, len(axes)) if axes[n] > axes[n - 1] + 1), None):
-            return _sum_twice(result, x, axes[:gap], tuple(axis - gap for axis in axes[gap:]))
-    wide = np.dtype("float32") if is_float(x.dtype) and x.dtype.itemsize < 4 else None
-    if wide is not None:
-        return lambda x, out: np.copyto(out, np.add.reduce(x, axes, wide), "unsafe")
-    return lambda x, out: np.add.reduce(x, axes, x.dtype, out)
-
-
 @define("argmax")
 def _argmax(result: Spec, x: Spec, *, axis: int) -> Kernel:
     return lambda x, out: np.copyto(out, x.argmax(axis))
@@ -217,24 +165,9 @@ def _argsort(result: Spec, x: Spec, *, axis: int) -> Kernel:
     return lambda x, out: np.copyto(out, x.astype(dtype, copy=False).argsort(axis, kind="stable"))
 
 
-@define("cumsum")
-def _cumsum(result: Spec, x: Spec, *, axis: int) -> Kernel:
-    if math.prod(x.shape[axis + 1 :]) < _SHORTEST_ADDED_RUN or not x.shape[axis]:
-        return lambda x, out: np.cumsum(x, axis, x.dtype, out)
-
-    # `np.cumsum` runs down one column at a time, far apart in memory, where whole slices would do.
-    def by_slices(x: Host, out: Host) -> None:
-        x, out = np.moveaxis(x, axis, 0), np.moveaxis(out, axis, 0)
-        out[0] = x[0]
-        for before, term, total in zip(out, x[1:], out[1:], strict=False):
-            np.add(before, term, total)
-
-    return by_slices
-
-
 @define("matmul")
 def _matmul(result: Spec, x: Spec, y: Spec) -> Kernel:
-    if is_float(x.dtype) and x.dtype not in _BLAS_DTYPES:
+    if is_float(x.dtype) and x.dtype not in BLAS_DTYPES:
         return lambda x, y, out: np.copyto(out, x.astype("f") @ y.astype("f"), "unsafe")
     if len(x.shape) == 2 and math.prod(x.shape) * y.shape[-1] < _SMALL_PRODUCT:
         return np.ndarray.dot
