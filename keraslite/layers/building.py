@@ -55,8 +55,7 @@ def _tracked_build(build: Callable[..., None]) -> Callable[..., None]:
         _build_with_either(attempt, *options)
         self.built = True
         self._keras_finish_build()
-        if self._keras_frozen_from_the_start:
-            self.trainable = False
+        self._keras_freeze_after_build()
         if trial is not None:
             trial.attributes.add(self._flatten_layers())
 

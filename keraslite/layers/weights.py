@@ -28,7 +28,7 @@ from keraslite.backend.copies import copied
 from keraslite.backend.passes import current_pass
 from keraslite.backend.seeds import SeedGenerator
 from keraslite.backend.variables import Variable, assign_together, snapshot
-from keraslite.backend.watching import members
+from keraslite.backend.watching import members, next_serial
 from keraslite.mixed_precision import DTypePolicy
 from keraslite.serialization import Configurable
 
@@ -48,13 +48,15 @@ class WeightOwner(Configurable):
     _keras_parent_names: tuple[str, ...] = ()
     # The weight in whose place LoRA's factors train. It stays frozen when the layer is thawed.
     _keras_frozen_by_lora: Variable | None = None
+    # When it was last thawed. An earlier freezing of a layer around it does not undo that.
+    _keras_thawed_at: float = -1
 
     def __init__(self, trainable: bool) -> None:
         # Each own Variable, and whether it trains when the layer does.
         self._keras_adopted: dict[Variable, bool] = {}
         self._trainable = bool(trainable)
-        # The sublayers come later, so `build` passes this on to them.
-        self._keras_frozen_from_the_start = not trainable
+        # When it was frozen, if that was before its `build`, which may bring more sublayers.
+        self._keras_frozen_at = None if trainable else next_serial()
 
     @property
     def path(self) -> str:
@@ -203,12 +205,27 @@ class WeightOwner(Configurable):
 
     @trainable.setter
     def trainable(self, value: bool) -> None:
+        now = next_serial()
         for layer in self._flatten_layers():
-            for weight in layer._keras_own_weights():
-                trains = layer._keras_adopted[weight] and weight is not layer._keras_frozen_by_lora
-                weight.trainable = bool(value) and trains
-            layer._trainable = bool(value)
-            layer._keras_frozen_from_the_start = not value and not layer.built
+            layer._keras_set_trainable(bool(value), now)
+
+    def _keras_set_trainable(self, value: bool, when: int) -> None:
+        """Freeze or thaw this layer alone."""
+        for weight in self._keras_own_weights():
+            trains = self._keras_adopted[weight] and weight is not self._keras_frozen_by_lora
+            weight.trainable = value and trains
+        self._trainable, self._keras_thawed_at = value, when if value else -1
+        self._keras_frozen_at = None if value or self.built else when
+
+    def _keras_freeze_after_build(self) -> None:
+        """Pass an earlier freezing on to the sublayers, except those that were thawed since."""
+        if (when := self._keras_frozen_at) is None:
+            return
+        within = self._flatten_layers()
+        thawed = {x for top in within if top._keras_thawed_at > when for x in top._flatten_layers()}
+        for layer in within:
+            if layer not in thawed:
+                layer._keras_set_trainable(False, when)
 
     def get_weights(self) -> list[NDArray[Any]]:
         """NumPy copies of `weights`."""

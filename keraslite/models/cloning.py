@@ -188,4 +188,5 @@ def _input_like(tensor: KerasTensor) -> Any:
     source = tensor.history and tensor.history.node.operation
     if isinstance(source, InputLayer) and type(source) is not InputLayer:
         return duplicate(source).output  # A FeatureSpace's input also reads missing values.
-    return Input(batch_shape=tensor.shape, dtype=tensor.dtype, name=tensor.name)
+    optional = isinstance(source, InputLayer) and source.optional
+    return Input(batch_shape=tensor.shape, dtype=tensor.dtype, name=tensor.name, optional=optional)

@@ -3,6 +3,7 @@
 import contextlib
 import importlib
 import inspect
+import math
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextvars import ContextVar
@@ -175,6 +176,9 @@ def _instance(config: dict[str, Any], family: str | None) -> Any:
             )
         obj = cls.from_config(inner or {}) if hasattr(cls, "from_config") else cls(**_read(inner))
         releases.stamp(obj, config.get(releases.KEY))
+        if (releases.stamp_of(obj) or "").startswith("3.") and inner.get("trainable") is True:
+            # In Keras 3, the layer of a frozen wrapper may train.
+            vars(obj)["_keras_thawed_at"] = math.inf
         current.last += edits.replay(obj, config.get(edits.KEY, []), _read)
         # A user's own way of building may make what a call needs, so it cannot wait.
         if registry.family_of(getattr(cls, "build_from_config", None)) is None:

@@ -125,3 +125,30 @@ def test_eagerly_a_frozen_recurrent_kernel_gets_no_gradient(backend, trainable):
     with mock.patch.object(loop, "_over_time_and_batch", wraps=loop._over_time_and_batch) as spy:
         eager_step(model)
     assert spy.call_count == trainable
+
+
+class LateBlock(layers.Layer):
+    def build(self, input_shape):
+        self.dense = layers.Dense(2)
+
+    def call(self, inputs):
+        return self.dense(inputs)
+
+
+@pytest.mark.parametrize("is_given", [False, True])
+@pytest.mark.parametrize("is_nested", [False, True])
+def test_building_keeps_what_was_thawed_within_a_frozen_model(is_given, is_nested):
+    frozen, thawed = LateBlock(), LateBlock()
+    frozen.trainable = True  # The later freezing counts.
+    parts = [keras.Sequential([frozen, thawed])] if is_nested else [frozen, thawed]
+    base = keras.Sequential(parts, trainable=not is_given)
+    if not is_given:
+        base.trainable = False
+    thawed.trainable = True
+    model = keras.Sequential([keras.Input((13,)), base])
+    assert model.trainable_weights == thawed.weights
+    before = frozen.get_weights()[0], thawed.get_weights()[0]
+    model.compile("sgd", "mse")
+    model.train_on_batch(X[0], X[0, :, :2])
+    assert (frozen.get_weights()[0] == before[0]).all()
+    assert (thawed.get_weights()[0] != before[1]).all()

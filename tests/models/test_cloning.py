@@ -124,3 +124,13 @@ def test_a_layer_that_another_holds_stays_shared(arrange):
         each.compile("sgd", "mse")
         each.train_on_batch(ROWS, ROWS)
     np.testing.assert_array_equal(clone(ROWS), model(ROWS))
+
+
+def test_an_optional_input_stays_optional():
+    class Shift(layers.Layer):
+        def call(self, x, shift=None):
+            return x if shift is None else x + shift
+
+    inputs = [Input((3,)), Input((3,), optional=True)]
+    clone = clone_model(Model(inputs, Shift()(*inputs)))
+    np.testing.assert_array_equal(clone([ROWS, None]), ROWS)

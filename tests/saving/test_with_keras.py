@@ -1,5 +1,6 @@
 """Files go from keraslite to Keras 3 and back."""
 
+import copy
 import inspect
 import io
 import json
@@ -223,3 +224,18 @@ def test_keras_unzipped_folders_open(tmp_path):
     theirs.set_weights([floats(*w.shape) for w in theirs.weights])
     theirs.save(tmp_path / "folder", zipped=False)
     assert_same(keraslite.models.load_model(tmp_path / "folder").weights, theirs.weights)
+
+
+@pytest.mark.parametrize("is_set", [False, True])
+def test_what_keras_trains_within_a_frozen_wrapper_is_trained(is_set):
+    shared = keras.layers.Dense(2)
+    wrapper = keras.layers.TimeDistributed(shared, trainable=False)
+    theirs = keras.Sequential([keras.Input((3, 2)), shared, wrapper, keras.layers.Dense(1)])
+    if is_set:
+        wrapper.trainable = False
+    ours = moved(theirs, keraslite)
+    assert len(theirs.trainable_weights) == (2 if is_set else 4)
+    for model in (ours, copy.deepcopy(ours), keraslite.models.clone_model(ours)):
+        assert len(model.trainable_weights) == len(theirs.trainable_weights)
+    ours.trainable = False
+    assert not any(weight.trainable for weight in ours.weights)
