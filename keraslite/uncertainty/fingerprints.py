@@ -94,7 +94,7 @@ def _settings(model: "Trainer") -> dict[str, str]:
             with contextlib.suppress(TypeError):
                 value = json.dumps(getattr(layer, name), default=_plain, sort_keys=True)
                 found.setdefault(f"{kind.__name__}.{name}", []).append(value)
-    return {k: hashlib.sha256(ascii(sorted(x)).encode()).hexdigest()[:16] for k, x in found.items()}
+    return {k: hashlib.sha256(ascii(x).encode()).hexdigest()[:16] for k, x in found.items()}
 
 
 @functools.cache

@@ -256,6 +256,18 @@ def test_a_layer_without_weights_makes_it_stale_too():
         model.predict_interval(X[:4])
 
 
+def test_settings_that_change_places_make_it_stale():
+    inputs = keras.Input((3,))
+    first, second = layers.Rescaling(1.0), layers.Rescaling(9.0)
+    model = keras.Model(inputs, first(inputs) - second(inputs))
+    model.compile(loss="mse")
+    model.calibrate(X[:16], X[:16])
+    assert copy.deepcopy(model).predict_interval(X[:4]).lower.shape == (4, 3)
+    first.scale, second.scale = second.scale, first.scale
+    with pytest.raises(ValueError, match="have changed since"):
+        model.predict_interval(X[:4])
+
+
 @pytest.mark.parametrize(
     "edit",
     [
