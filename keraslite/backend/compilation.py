@@ -15,8 +15,9 @@ from keraslite.backend.contract import Arrays, Backend
 from keraslite.backend.contract.base import Function
 from keraslite.backend.frames import Frame, Mode, current_frame
 from keraslite.backend.interruptions import interruptible, isolated
-from keraslite.backend.packing import Layout, pack, unwrap, wrap
+from keraslite.backend.packing import Layout, Slot, pack, unwrap, wrap
 from keraslite.backend.phase import current_phase, member_turn, sampling
+from keraslite.backend.probes import PLAIN_TYPES
 from keraslite.backend.selection import active
 from keraslite.backend.snapshots import Snapshot
 from keraslite.backend.tensor import Tensor, as_tensor, is_array
@@ -49,6 +50,9 @@ class _Identity:
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, _Identity) and other.item is self.item
+
+
+_WITHOUT_SETTINGS = PLAIN_TYPES | {Slot, _Identity}
 
 
 def _prepare(leaf: Any) -> Any:
@@ -113,13 +117,15 @@ class _Trace:
         self.kept_bytes = _TRACE_BYTES
 
     def _snapshot_of(self, used: Collection[Watched], earlier: Snapshot | None) -> Snapshot:
-        is_valid = earlier is not None and earlier.is_current() and earlier.covers(used)
+        # An argument such as `self` is in the key only by its identity, which an edit keeps.
+        given = [x for x in self._arguments.leaves if type(x) not in _WITHOUT_SETTINGS]
+        is_valid = earlier and not given and earlier.is_current() and earlier.covers(used)
         if not (earlier and is_valid and all(x.holds() for x in earlier.tables.values())):
-            earlier = Snapshot.of(self._fn, *used)
+            earlier = Snapshot.of(self._fn, *given, *used)
         if earlier.needs_lookups:
             watching.note_lookups(self._run_abstractly)
             if not earlier.is_current():
-                return Snapshot.of(self._fn, *used)
+                return Snapshot.of(self._fn, *given, *used)
         return earlier
 
     @isolated

@@ -5,6 +5,7 @@ import contextlib
 import functools
 import itertools
 import types
+import weakref
 from collections import ChainMap, UserDict, UserList, defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import partial
@@ -192,6 +193,8 @@ class _Survey:
             self.probes += probes.of_container(item)
             if not probes.all_plain(item.values() if isinstance(item, dict) else item):
                 self._pending += watching.items_of(item)
+            if type(item) not in CONTAINERS:
+                self._visit_object(item)
         elif isinstance(item, np.ndarray):
             self.probes += probes.of_array(item)
         elif probes.is_frame(item):
@@ -216,7 +219,7 @@ class _Survey:
 
     def _visit_owner(self, owner: Watched) -> None:
         self.owners.append(owner)
-        self._pending.append(cls := type(owner))
+        self._pending += [cls := type(owner), *owner._keras_passes_on()]
         arguments, is_users = user_code.built_in_arguments(cls), not user_code.is_built_in(cls)
         if is_users and cls not in self._extended:
             self._follow_overrides(cls)
@@ -251,7 +254,12 @@ class _Survey:
         names = user_code.names_in(function.__code__)
         for name, use in names.attributes:
             self.mentioned[name].add(_confirmed(use, namespace))
+        # A notebook's automatic reloading replaces these within the old function.
+        for name in ("__code__", "__defaults__", "__kwdefaults__"):
+            if (value := getattr(function, name)) is not None:
+                self.probes.append(Probe(partial(getattr, function, name), value))
         self._pending += [function.__defaults__, function.__kwdefaults__]
+        self._pending += user_code.imported_by(function)
         self._unread += _fields(vars(function), is_data=False)
         for name, use in names.globals:
             use = _confirmed(use, namespace)
@@ -383,7 +391,9 @@ def _parts_of_wrapper(item: object) -> list[object] | None:
             return [item.fget]
         case functools.cached_property():
             return [item.func]
-        case partial():
+        case weakref.ref():
+            return [item()]
+        case partial() | functools.partialmethod():
             return [item.func, item.args, item.keywords]
         case UserDict() | UserList():
             return [item.data]

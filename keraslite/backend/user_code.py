@@ -67,6 +67,7 @@ class Names(NamedTuple):
     globals: frozenset[tuple[str, Use]]
     cells: frozenset[tuple[str, Use]]
     attributes: frozenset[tuple[str, Use]]
+    modules: frozenset[tuple[str, Use]]
 
 
 @functools.lru_cache(maxsize=4096)
@@ -80,13 +81,25 @@ def names_in(code: CodeType) -> Names:
     for position, step in enumerate(steps):
         if step.opname in ATTRIBUTE_LOADS:
             attributes.add((step.argval, _use_at(steps, position, firsts)))
+        elif step.opname == "IMPORT_FROM":
+            attributes.add((step.argval, WHOLE))
         elif step.opname in _GLOBAL_LOADS and not _gets_named_attribute(steps, position):
             global_names.add((step.argval, _use_at(steps, position, firsts)))
         elif step.opname.startswith("LOAD") and step.opname.endswith("DEREF"):
             cells.add((step.argval, _use_at(steps, position, firsts)))
-    own = (global_names, cells, attributes)
+    modules = {(step.argval, WHOLE) for step in steps if step.opname == "IMPORT_NAME"}
+    own = (global_names, cells, attributes, modules)
     inner = [_from_within(names_in(x)) for x in code.co_consts if isinstance(x, CodeType)]
     return Names(*(frozenset(itertools.chain(*sets)) for sets in zip(own, *inner, strict=True)))
+
+
+def imported_by(function: FunctionType) -> list[object]:
+    """The loaded modules that an `import` within `function` may name, absolutely or relatively."""
+    package = function.__globals__.get("__package__") or ""
+    outer = itertools.accumulate(package.split("."), "{}.{}".format)
+    names = [name for name, _ in names_in(function.__code__).modules]
+    names += [f"{prefix}.{name}".strip(".") for prefix in outer for name in names]
+    return [sys.modules.get(name) for name in names]
 
 
 def _from_within(names: Names) -> list[set[tuple[str, Use]]]:

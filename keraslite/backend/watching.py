@@ -6,7 +6,7 @@ import inspect
 import itertools
 import threading
 from collections import deque
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from types import FrameType
 from typing import Any, ClassVar, Self
 
@@ -70,6 +70,10 @@ class Watched:
         # The record is replaced and never changed, so snapshots and copies can share it.
         vars(self)["_keras_edits"] = edits(self) | {name: _mark(value)}
         edit_count = next_serial()
+
+    def _keras_passes_on(self) -> Iterable[object]:
+        """The arguments that keraslite keeps for users' code, which reads them by other names."""
+        return ()
 
     def _keras_watch(self) -> None:
         """Make the function being traced depend on this object and all that it holds."""

@@ -38,7 +38,9 @@ class WeightOwner(Configurable):
 
     _keras_unwatched = Configurable._keras_unwatched | {
         "_keras_adopted",
+        "_keras_frozen_at",
         "_keras_parent_names",
+        "_keras_thawed_at",
         "built",
     }
 
@@ -216,6 +218,9 @@ class WeightOwner(Configurable):
             weight.trainable = value and trains
         self._trainable, self._keras_thawed_at = value, when if value else -1
         self._keras_frozen_at = None if value or self.built else when
+        # Unlike other attributes, this counts even if a step sets it, as that of a GAN may.
+        if "_keras_edits" in vars(self):
+            self._keras_record_edit("_trainable", value)
 
     def _keras_freeze_after_build(self) -> None:
         """Pass an earlier freezing on to the sublayers, except those that were thawed since."""

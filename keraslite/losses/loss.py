@@ -188,6 +188,9 @@ class FunctionHolder(CheckedOptions):
     def _options(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self._option_names}
 
+    def _keras_passes_on(self) -> list[Any]:
+        return list(self._options().values())
+
     def _evaluate(self, y_true: Any, y_pred: Any) -> Any:
         return self.fn(y_true, y_pred, **self._options())
 

@@ -164,12 +164,15 @@ class Model(UncertaintyMethods):
         """
         if (plan := self._keras_plan()) is None:
             raise NotImplementedError(f"{type(self).__name__} must implement `call`.")
-        if type(inputs) is dict and STAGED in inputs and plan.host_split:
-            return plan.host_split.rest.run(inputs[STAGED])
+        if type(inputs) is dict and STAGED in inputs and (split := plan.host_split()):
+            return split.rest.run(inputs[STAGED])
         return self._keras_run_plan(plan, self._keras_feed(inputs, mask))
 
     def _keras_plan(self) -> Plan | None:
         return None if self._keras_graph is None else self._keras_graph.plan
+
+    def _keras_passes_on(self) -> list[Any]:
+        return [] if self._keras_graph is None else self._keras_graph.plan.other_arguments()
 
     def _keras_feed(self, inputs: Any, mask: Any = None) -> list[Any]:
         """The values of the plan's inputs."""
@@ -191,7 +194,7 @@ class Model(UncertaintyMethods):
         It returns arrays of numbers, which the model takes in place of the raw inputs.
         """
         plan = self._keras_plan()
-        if plan is None or (split := plan.host_split) is None:
+        if plan is None or (split := plan.host_split()) is None:
             return None
 
         def stage(inputs: Any) -> Any:

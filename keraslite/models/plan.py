@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from keraslite.backend import tree
-from keraslite.backend.tensor import HasValue, Tensor
+from keraslite.backend.tensor import HasValue, Tensor, is_array
 from keraslite.layers.precision import widened
 from keraslite.symbolic import KerasTensor, symbolic_leaves
 
@@ -69,9 +69,22 @@ class Plan:
                 del values[symbol]
         return _fill(self.outputs, values)
 
-    @functools.cached_property
+    def other_arguments(self) -> list[Any]:
+        """What the calls are given beside tensors, such as functions and objects of options."""
+        given = tree.flatten([(x.args, x.kwargs) for x in self.steps if not x.is_plain])
+        return [x for x in given if not (isinstance(x, KerasTensor) or is_array(x))]
+
     def host_split(self) -> "HostSplit | None":
         """None, unless a layer here or in a nested model runs on the host."""
+        # A nested model may have got other layers since the last time.
+        is_nested = any(hasattr(step.operation, "_keras_host_stage") for step in self.steps)
+        return self._split() if is_nested else self._lasting_split
+
+    @functools.cached_property
+    def _lasting_split(self) -> "HostSplit | None":
+        return self._split()
+
+    def _split(self) -> "HostSplit | None":
         steps: list[Step] = []
         on_host: list[Step] = []
         for step in self.steps:

@@ -103,6 +103,7 @@ EDITS = {
     "dataclass": (Options, by_attribute, set_scale, 2, 5),
     "slots": (SlottedOptions, by_attribute, set_scale, 2, 5),
     "class": (lambda: type("Config", (), {"scale": 2.0}), by_attribute, set_scale, 2, 5),
+    "dict's attribute": (type("Config", (dict,), {"scale": 2.0}), by_attribute, set_scale, 2, 5),
     "reflection": (Options, lambda held, x: x * sum(dataclasses.astuple(held)), set_scale, 2, 5),
 }  # fmt: skip
 
