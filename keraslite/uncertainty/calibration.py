@@ -89,6 +89,11 @@ class _Reading:
         values = self.outputs[position].values
         return (array[..., 0] if array.ndim > values.ndim else array).astype(_wide(values.dtype))
 
+    def rounding(self, position: int, centers: Floats) -> Floats:
+        """By how much rounding may move the errors of these predictions."""
+        resolution = float(np.finfo(_wide(self.outputs[position].values.dtype)).eps)
+        return 4 * resolution * np.abs(np.where(np.isfinite(centers), centers, 0))
+
     def nested(self, items: Iterable[Any]) -> Any:
         return tree.pack_sequence_as(self.structure, items)
 
@@ -110,11 +115,11 @@ def _regression_rows(reading: _Reading, position: int, picks: held_out.Picks, y:
     values, mean, std = map(picks.of, [reading.values(position), *reading.mean_and_std(position)])
     held_out.require_finite(np.stack([values, mean, std]), "The held-out predictions")
     # One step stands for each row, since the choice of a scale needs one error a row.
-    centers, dtype = head.center(values[:, 0]), reading.outputs[position].values.dtype
+    centers = head.center(values[:, 0])
     return {
         "errors": y[:, 0] - centers,
         "variances": _variances(head, values[:, 0], std[:, 0]).swapaxes(0, 1),
-        "rounding": np.abs(centers) * np.finfo(_wide(dtype)).eps,
+        "rounding": reading.rounding(position, centers),
         "mean_errors": (y - head.center(mean)).reshape(-1, y.shape[-1]),
         "parts": _noise_parts(head, mean, std).reshape(3, -1, y.shape[-1]).swapaxes(0, 1),
     }
@@ -154,7 +159,8 @@ def _fitted(head: Head, batches: Sequence[Arrays]) -> Fitted:
     return fitted | {
         "errors": rows["errors"],
         "variances": rows["variances"].swapaxes(0, 1),
-        "slack": 4 * rows["rounding"].max(0),
+        # A few huge predictions must not widen the intervals of all the others.
+        "slack": np.median(rows["rounding"], 0),
         "noise_weights": fit_noise(rows["mean_errors"], rows["parts"].swapaxes(0, 1)),
     }
 
@@ -224,8 +230,9 @@ class Calibration:
             for i, intervals in self._intervals.items():
                 head, values = self._heads[i], reading.values(i)
                 variances = _variances(head, values, reading.mean_and_std(i)[1])
-                below, above = intervals.reaches(variances, coverage)
                 center = head.center(values)
+                own_slack = np.maximum(reading.rounding(i, center) - intervals.slack, 0)
+                below, above = intervals.reaches(variances, coverage) + own_slack
                 ends[i] = [reading.like_targets(i, x) for x in (center - below, center + above)]
             return Interval(*map(reading.nested, zip(*ends, strict=True)))
 

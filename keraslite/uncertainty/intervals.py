@@ -47,7 +47,7 @@ class Intervals:
     errors: Floats
     # (2, rows, columns): the model's variance below and above each prediction.
     variances: Floats
-    # (columns,): by how much rounding may move an error, which matters where errors are tied.
+    # (columns,): by how much rounding may move a usual error, which matters where errors are tied.
     slack: Floats
     predicts_noise: bool
 

@@ -392,3 +392,15 @@ def test_the_temperature_of_images_comes_from_the_right_pixels_of_few_rows_at_a_
     model.calibrate(x, drawn(p), **QUIET)
     assert sizes == {64, 22}
     assert_allclose(np.moveaxis(model.predict_uncertainty(x[:9]).mean, 1, -1), p[:9], atol=0.03)
+
+
+def test_a_huge_held_out_row_widens_only_the_intervals_of_its_like():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(500, 1)).astype("float32")
+    x[3] = 1e9
+    model = keras.Sequential([keras.Input((1,)), layers.Dense(1, kernel_initializer="ones")])
+    model.compile(loss="mse")
+    model.calibrate(x, x + rng.normal(size=x.shape))
+    lower, upper = model.predict_interval(x[:4], coverage=0.9)
+    np.testing.assert_allclose((upper - lower)[:3], 2 * 1.645, 0.1)
+    assert lower[3] < x[3] < upper[3]
