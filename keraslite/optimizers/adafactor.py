@@ -74,12 +74,12 @@ class Adafactor(Optimizer):
 
         square = gradient * gradient
         if variable.ndim > 1:
-            rows = follow("rows", ops.mean(square, -1))
-            rows = (rows / ops.mean(rows, -1, keepdims=True))[..., None]
+            rows = follow("rows", ops.mean(square, -1))[..., None]
+            usual = ops.mean(rows, -2, keepdims=True)
             columns = follow("columns", ops.mean(square, -2))[..., None, :]
-            self._slot(variable, "velocity").assign(rows * columns)
-            # Apart, the factors take few square roots, and their product cannot underflow.
-            direction = gradient * ops.rsqrt(rows) * ops.rsqrt(columns)
+            self._slot(variable, "velocity").assign(rows / usual * columns)
+            # Apart, the factors take few square roots, and no product or quotient can underflow.
+            direction = gradient * (ops.rsqrt(rows) * ops.sqrt(usual)) * ops.rsqrt(columns)
         else:
             direction = gradient * ops.rsqrt(follow("velocity", square))
         size = rate * ops.maximum(_root_mean_square(variable.read()), self.epsilon_2)

@@ -326,3 +326,10 @@ def test_muon_orthogonalizes_a_large_matrix_in_blocks():
     weight = Variable(np.zeros_like(gradient))
     optimizers.Muon(1.0, rms_rate=None).apply([gradient], [weight])
     assert_close(weight, -(left * values) @ right)
+
+
+@pytest.mark.parametrize("size", [3e4, 1e10])
+def test_adafactor_takes_a_row_without_gradient_beside_a_large_one(backend, size):
+    variable = keraslite.Variable(np.ones((2, 1), "float32"))
+    optimizers.Adafactor().apply([ops.array([[size], [0.0]])], [variable])
+    np.testing.assert_allclose(variable, [[0.999], [1]], 1e-6)
