@@ -2,6 +2,7 @@
 
 import functools
 import math
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -125,6 +126,18 @@ def _concatenate(*xs: Array, axis: int) -> Array:
         return joined
     # XLA would compute each part, and each part's gradient, again for every later join that has it.
     return products.materialized(joined) if isinstance(joined, jax.core.Tracer) else joined
+
+
+@functools.partial(jax.jit, static_argnums=2)
+def _slice_from(x: Array, starts: Array, shape: Shape) -> Array:
+    return lax.dynamic_slice(x, list(starts), shape, allow_negative_indices=False)
+
+
+def _slice(x: Array, *, starts: Shape, stops: Shape, steps: Shape) -> Array:
+    if any(step != 1 for step in steps) or not any(starts) or not tracing.is_top_level():
+        return lax.slice(x, starts, stops, steps)
+    # An eager loop over rows or time steps would compile a program for each start.
+    return _slice_from(x, np.array(starts), tuple(map(operator.sub, stops, starts)))
 
 
 def _take(x: Array, indices: Array) -> Array:
@@ -259,7 +272,7 @@ class JaxBackend(JaxExtras, Backend):
     transpose = _op(lambda x, axes: lax.transpose(x, axes))
     broadcast_to = _op(sums.broadcast_to)
     flip = _op(lambda x, axes: lax.rev(x, axes))
-    slice = _op(lambda x, starts, stops, steps: lax.slice(x, starts, stops, steps))
+    slice = _op(_slice)
     pad = _op(lambda x, widths: lax.pad(x, np.zeros((), x.dtype), widths))
     concatenate = _op(_concatenate)
     take = _op(accumulation.in_float32(_take), compiled=True)
