@@ -15,9 +15,7 @@ from keraslite_numpy.graph import Host, Kernel, define
 from keraslite_numpy.kernels import BLAS_DTYPES
 
 # The most terms that are added one after another, and how many a stage of a longer sum adds.
-_MOST_SERIAL_TERMS, _TERMS_A_STAGE = 1024, 128
-# Sums of rows longer than this go to NumPy's pairwise summation, which rounds less.
-_LONGEST_BLAS_ROW = 4096
+_MOST_SERIAL_TERMS, _TERMS_A_STAGE = 1024, 48
 _MOST_ADDED_SLICES, _SHORTEST_ADDED_RUN = 4, 256
 
 
@@ -40,15 +38,18 @@ def _sum_between(before: int, length: int, dtype: Any) -> Kernel:
 def _sum_in_stages(before: int, length: int, after: int, dtype: Any) -> Kernel:
     """`_sum_between`, after equal parts of the middle axis were added to each other."""
     parts = min(_TERMS_A_STAGE, math.isqrt(length))
-    ones, shorter = constants.ones(parts, dtype), Spec((before, length // parts, after), dtype)
-    finish, width = _sum(Spec((before, after), dtype), shorter, axes=(1,)), length // parts * after
+    ones, width = constants.ones(parts, dtype), length // parts * after
+    if length // parts > 2 * _TERMS_A_STAGE:
+        finish = _sum_in_stages(before, length // parts, after, dtype)
+    else:
+        finish = _sum_between(before, length // parts, dtype)
 
     def kernel(x: Host, out: Host) -> None:
         x = x.reshape(before, length * after)
         partial = np.matmul(ones, x[:, : parts * width].reshape(before, parts, width))
         if length % parts:
             partial[:, : length % parts * after] += x[:, parts * width :]
-        finish(partial.reshape(shorter.shape), out.reshape(before, after))
+        finish(partial, out)
 
     return kernel
 
@@ -77,10 +78,10 @@ def _sum(result: Spec, x: Spec, *, axes: Shape) -> Kernel:
         if axes == tuple(range(len(axes))):
             ones = constants.ones(length, x.dtype)
             return lambda x, out: ones.dot(x.reshape(length, kept), out.reshape(kept))
-        if axes == tuple(range(rank - len(axes), rank)) and length <= _LONGEST_BLAS_ROW:
+        if axes == tuple(range(rank - len(axes), rank)) and length <= _MOST_SERIAL_TERMS:
             ones = constants.ones(length, x.dtype)
             return lambda x, out: x.reshape(kept, length).dot(ones, out.reshape(kept))
-        if are_neighbours and 1 < length <= _LONGEST_BLAS_ROW:
+        if are_neighbours and 1 < length <= _MOST_SERIAL_TERMS:
             return _sum_between(kept // after, length, x.dtype)
         if gap := next((n for n in range(1, len(axes)) if axes[n] > axes[n - 1] + 1), None):
             return _sum_twice(result, x, axes[:gap], tuple(axis - gap for axis in axes[gap:]))
