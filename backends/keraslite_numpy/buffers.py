@@ -3,6 +3,7 @@
 A plan only gives each block an offset. `workspace` supplies the memory when the program runs.
 """
 
+import bisect
 import math
 from dataclasses import dataclass
 
@@ -61,25 +62,53 @@ def size_of(spec: Spec | Value) -> int:
     return math.prod(spec.shape) * spec.dtype.itemsize
 
 
+class _Gaps:
+    """The free stretches of memory, of which none touch. A long unrolled loop leaves thousands."""
+
+    def __init__(self) -> None:
+        self._stop_of: dict[int, int] = {}
+        self.start_of: dict[int, int] = {}
+        # The starts of the gaps of each size, with the latest last, and those sizes in order.
+        self._of_size: dict[int, dict[int, None]] = {}
+        self._sizes: list[int] = []
+
+    def add(self, start: int, stop: int) -> None:
+        self._stop_of[start], self.start_of[stop] = stop, start
+        if stop - start not in self._of_size:
+            bisect.insort(self._sizes, stop - start)
+        self._of_size.setdefault(stop - start, {})[start] = None
+
+    def remove(self, start: int) -> int:
+        """Where the gap that began at `start` stopped. That is `start` itself if there was none."""
+        if (stop := self._stop_of.pop(start, start)) > start:
+            del self.start_of[stop], self._of_size[stop - start][start]
+            if not self._of_size[stop - start]:
+                del self._of_size[stop - start]
+                del self._sizes[bisect.bisect_left(self._sizes, stop - start)]
+        return stop
+
+    def best(self, size: int) -> int | None:
+        """The start of the smallest gap that fits; of those the latest, which may be in cache."""
+        if (place := bisect.bisect_left(self._sizes, size)) == len(self._sizes):
+            return None
+        return next(reversed(self._of_size[self._sizes[place]]))
+
+
 class Pool:
     """Lays out blocks in one run of scratch memory, of `size` bytes so far."""
 
     def __init__(self) -> None:
-        # The start and stop of each free stretch. The latest freed is last, and none touch.
-        self._gaps: list[tuple[int, int]] = []
+        self._gaps = _Gaps()
         self._stand_ins: dict[int, Host] = {}
         self.size = 0
 
     def take(self, spec: Spec | Value) -> Storage:
-        """Part of the smallest gap that fits; of those the latest, as it is likely in cache."""
+        """Part of the best gap or, if none fits, memory at the end."""
         needed = max(math.ceil(size_of(spec) / CACHE_LINE), 1) * CACHE_LINE
-        fitting = (gap for gap in reversed(self._gaps) if gap[1] - gap[0] >= needed)
-        at_end = next((gap for gap in self._gaps if gap[1] == self.size), (self.size, self.size))
-        start, stop = gap = min(fitting, key=lambda gap: gap[1] - gap[0], default=at_end)
-        if start < stop:
-            self._gaps.remove(gap)
-        if start + needed < stop:
-            self._gaps.append((start + needed, stop))
+        if (start := self._gaps.best(needed)) is None:
+            start = self._gaps.start_of.get(self.size, self.size)
+        if start + needed < (stop := self._gaps.remove(start)):
+            self._gaps.add(start + needed, stop)
         self.size = max(self.size, start + needed)
         if needed not in self._stand_ins:
             self._stand_ins[needed] = np.empty(needed, np.uint8)
@@ -89,8 +118,6 @@ class Pool:
         """Count one read as done."""
         storage.readers -= 1
         if not storage.readers and not storage.reserved:
-            start, stop = storage.offset, storage.offset + storage.size
-            for gap in [gap for gap in self._gaps if gap[1] == start or gap[0] == stop]:
-                self._gaps.remove(gap)
-                start, stop = min(start, gap[0]), max(stop, gap[1])
-            self._gaps.append((start, stop))
+            start = self._gaps.start_of.get(storage.offset, storage.offset)
+            self._gaps.remove(start)
+            self._gaps.add(start, self._gaps.remove(storage.offset + storage.size))
