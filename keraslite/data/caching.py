@@ -60,7 +60,7 @@ class Cache(OneToOne):
         self._failures: dict[int, Failure] = {}
         # The length of a source that is not indexed, once it has been read to its end.
         self._end: int | None = None
-        self.is_reshuffled, self.reshuffled_in = False, set()
+        self.is_reshuffled = self.changes_order = False
         # Whichever pass comes to an element first must make the same of it.
         self._filling = Pass.imposed(0)
 

@@ -14,6 +14,7 @@ from keraslite.data.stage import (
     UNKNOWN_CARDINALITY,
     Gather,
     Positions,
+    Shuffling,
     Stage,
     as_indices,
     attempt,
@@ -25,10 +26,12 @@ from keraslite.data.values import Element
 
 def _would_drift(one: Stage, other: Stage) -> bool:
     """Whether two stages are aligned in their first pass, but would not be in later ones."""
-    starts = [sum(chosen.start for chosen in x.cuts) for x in (one, other)]
-    is_reordered_alike = bool(other.reshuffled_in) and one.cuts == other.cuts
-    is_aligned = one.seeds == other.seeds and starts[0] == starts[1]
-    return bool(one.reshuffled_in) and is_aligned and not is_reordered_alike
+    if not one.changes_order or (other.changes_order and one.cuts == other.cuts):
+        return False
+    starts = {sum(chosen.start for chosen in x.cuts) for x in (one, other)}
+    if len(starts) > 1 or len(one.shufflings) != len(other.shufflings):
+        return False
+    return all(map(Shuffling.may_match, one.shufflings, other.shufflings))
 
 
 class Zip(Stage):

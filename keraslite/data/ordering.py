@@ -16,6 +16,7 @@ from keraslite.data.stage import (
     Indices,
     OneToOne,
     Positions,
+    Shuffling,
     Stage,
     as_indices,
     between,
@@ -44,8 +45,8 @@ class Shuffle(OneToOne):
         self._size, self._reshuffles, self._first = size, reshuffles, first
         self._order, self.is_reshuffled = Order(seed), reshuffles and size > 1
         self.orders += (self._order,)
-        self.seeds += (self._order.seed,)
-        self.reshuffled_in = {passes.current_call()} if reshuffles else set()
+        self.shufflings += (Shuffling(self._order.seed, size, self.length),)
+        self.changes_order = reshuffles
         self._permutation = functools.lru_cache(2)(
             functools.partial(_buffered_order, self.length, size)
         )
@@ -107,19 +108,18 @@ class Part(Stage):
     """The elements at the positions `chosen`.
 
     Those of a finite dataset are chosen from its first order, so that `take` and `skip` split it
-    for good. If it is reshuffled in each pass, so is the part, within itself. A part that
-    `is_sample` is chosen anew in each pass.
+    for good. If it is reshuffled in each pass, so is the part, within itself.
     """
 
-    def __init__(self, source: Stage, chosen: slice, is_sample: bool = False) -> None:
+    def __init__(self, source: Stage, chosen: slice) -> None:
         super().__init__(source)
         self._chosen, self.is_indexed = source.everything[chosen], source.is_indexed
-        self._is_pinned = not (source.is_endless or is_sample)
+        self._is_pinned = not source.is_endless
         self.is_reshuffled = source.is_indexed and source.is_reshuffled
-        if self._is_pinned and source.seeds:
+        if self._is_pinned and source.shufflings:
             self.cuts += (self._chosen,)
-            self.reshuffled_in = {passes.current_call()} if self.is_reshuffled else set()
-        is_counted = source.length >= 0 or (source.is_endless and chosen.stop is not None)
+            self.changes_order = self.is_reshuffled
+        is_counted = source.length >= 0 or not (self._is_pinned or chosen.stop is None)
         self.length = len(self._chosen) if is_counted or not self._chosen else source.length
 
     def _own(self, this_pass: Pass) -> Pass:
@@ -147,16 +147,7 @@ class Part(Stage):
 
 def part(source: Stage, chosen: slice) -> Stage:
     """`Part`, taken before `batch` and `zip`, so that examples move between batches and pairs."""
-    positions, call = source.everything[chosen], passes.current_call()
-    is_from_outside = call is not None and source.reshuffled_in and call not in source.reshuffled_in
-    if is_from_outside and not (source.is_endless or chosen.step):
-        if chosen.start:
-            raise ValueError(
-                "Within a dataset's function, `take` draws a new sample from a dataset that was "
-                "shuffled outside, so `skip` would not split that. Shuffle within the function, "
-                "or give the `shuffle` `reshuffle_each_iteration=False`."
-            )
-        return Part(source, chosen, is_sample=True)
+    positions = source.everything[chosen]
     may_remix = source.is_indexed and source.is_reshuffled and positions.step == 1
     if may_remix and positions and (remixed := source.remixed_part(positions)):
         return remixed

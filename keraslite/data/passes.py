@@ -12,7 +12,7 @@ import numpy as np
 
 from keraslite.backend import seeds
 from keraslite.backend.contract import bits
-from keraslite.backend.frames import Frame, current_frame, outside_frames
+from keraslite.backend.frames import Frame, outside_frames
 from keraslite.backend.tensor import Tensor
 from keraslite.backend.variables import Variable, commit
 
@@ -116,11 +116,6 @@ class _Draws(Frame):
         super().__exit__()
         if self.writes:
             commit({x: value for x, value in self.writes.items() if not _is_generator_state(x)})
-
-
-def current_call() -> object:
-    """What stands for the call of a dataset's function that is under way, or None."""
-    return frame if isinstance(frame := current_frame.get(), _Draws) else None
 
 
 def _is_generator_state(variable: Variable) -> bool:

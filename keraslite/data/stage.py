@@ -3,7 +3,7 @@
 import itertools
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -61,6 +61,20 @@ def shortest(lengths: Iterable[int]) -> int:
     return min(ending, default=INFINITE_CARDINALITY)  # UNKNOWN_CARDINALITY is the least of all.
 
 
+class Shuffling(NamedTuple):
+    """What decides the order that a `shuffle` gives."""
+
+    seed: int
+    buffer_size: int
+    length: int
+
+    def may_match(self, other: "Shuffling") -> bool:
+        """An unknown length may be that of the other."""
+        lengths = {x.length for x in (self, other) if x.length >= 0}
+        sizes = {min([x.buffer_size, *lengths]) for x in (self, other)}
+        return self.seed == other.seed and len(lengths) < 2 and len(sizes) == 1
+
+
 class Stage:
     """Gives elements, which it takes from its `sources` unless it is the first of the chain."""
 
@@ -76,13 +90,13 @@ class Stage:
         self.sources = sources
         # Those of this stage and of all before it.
         self.orders: tuple[Order, ...] = tuple({x: None for s in sources for x in s.orders})
-        # The calls of datasets' functions, or None for the script, in which the stages were made
-        # that give this one a new order in each pass. It is empty if the order is always the first.
-        self.reshuffled_in: set[object] = {x for source in sources for x in source.reshuffled_in}
-        # The seeds of the shuffles so far, and the positions that `take`, `skip` and `shard` have
-        # chosen since the first. They tell `zip` which datasets are aligned.
-        shuffled = [source for source in sources if source.seeds]
-        self.seeds: tuple[int, ...] = shuffled[0].seeds if shuffled else ()
+        # Whether a shuffle gives it a new order in each pass. Unlike `is_reshuffled`, this stays
+        # true through stages such as `filter`.
+        self.changes_order: bool = any(source.changes_order for source in sources)
+        # The shuffles so far, and the positions that `take`, `skip` and `shard` have chosen since
+        # the first. They tell `zip` which datasets are aligned.
+        shuffled = [source for source in sources if source.shufflings]
+        self.shufflings: tuple[Shuffling, ...] = shuffled[0].shufflings if shuffled else ()
         self.cuts: tuple[range, ...] = shuffled[0].cuts if shuffled else ()
         # How deeply `zip` has paired a reshuffled dataset with itself on the way here.
         self.self_zips: int = max((source.self_zips for source in sources), default=0)

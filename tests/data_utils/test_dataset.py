@@ -530,14 +530,20 @@ def test_a_source_that_keeps_its_first_order_stays_aligned_with_the_others():
 
 
 @pytest.mark.parametrize("is_indexed", [True, False])
-def test_within_a_function_take_samples_a_dataset_that_was_shuffled_outside(is_indexed):
+def test_within_a_function_take_still_splits_and_shuffle_samples(is_indexed):
     pool = numbered(100, is_indexed).shuffle(100)
-    samples = Dataset.range(8).flat_map(lambda _: pool.take(1))
+    train = Dataset.range(3).flat_map(lambda _: pool.take(80))
+    assert set(train).isdisjoint(pool.skip(80))
+    samples = Dataset.range(8).flat_map(lambda _: pool.shuffle(100).take(1))
     first, second = list(samples), list(samples)
-    assert len(first) == 8 and len(set(first)) > 4 and first != second
-    with pytest.raises(ValueError, match="Shuffle within the function"):
-        list(Dataset.range(8).flat_map(lambda _: pool.skip(1)))
-    assert sorted(Dataset.range(4).interleave(lambda i: pool.shard(4, i))) == list(range(100))
+    assert len(set(first)) > 4 and first != second
+
+
+@pytest.mark.parametrize(("count", "size"), [(30, 100), (100, 30)])
+def test_datasets_that_only_share_a_seed_are_reshuffled_in_a_zip(count, size):
+    other = Dataset.range(count).shuffle(size, seed=42).take(20)
+    pairs = Dataset.zip(Dataset.range(100).shuffle(100, seed=42), other)
+    assert len({left for _ in range(10) for left, _ in pairs}) > 60
 
 
 @pytest.mark.parametrize("is_inside", [True, False])
