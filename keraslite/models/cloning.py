@@ -64,6 +64,13 @@ def clone_model(
             config = model.get_compile_config()
         with custom_object_scope(custom_objects):
             clone.compile_from_config(config)
+        spared, patterns = getattr(model.optimizer, "_keras_undecayed", ((), ()))
+        if spared or patterns:
+            # With other layers in the clone, only the patterns of names still apply.
+            is_alike = clone_function is None and call_function is None
+            pairs = zip(model.weights, clone.weights, strict=False) if is_alike else ()
+            variables = [new for old, new in pairs if old in spared]
+            clone.optimizer.exclude_from_weight_decay(variables, patterns)
     return clone
 
 

@@ -39,6 +39,9 @@ class Ensemble(Model):
     """
 
     supports_masking = True
+    # The ensemble's training settings, as they were when its members got copies of them.
+    _keras_handed_down: Any = None
+    _keras_unwatched = Model._keras_unwatched | {"_keras_handed_down"}
 
     def __init__(self, members: Sequence[Model], **kwargs: Any) -> None:
         super().__init__(**{"autocast": False, **kwargs})
@@ -106,6 +109,11 @@ class Ensemble(Model):
         for member in self.members:
             with custom_object_scope(custom_objects):
                 member.compile(**given | deserialize_keras_object(stateful))
+        self._keras_handed_down = self._keras_settings()
+
+    def _keras_settings(self) -> Any:
+        with recording():
+            return self.get_compile_config()
 
     def compile_from_config(self, config: dict[str, Any]) -> None:
         """Compile the ensemble alone, since its members were saved with configs of their own.
@@ -115,6 +123,7 @@ class Ensemble(Model):
         """
         super().compile(**deserialize_keras_object(config))
         self._keras_engine.build_for_training()
+        self._keras_handed_down = self._keras_settings()
 
     def fit(self, *args: Any, **kwargs: Any) -> Any:
         """Train each member on its own, and return a list of their histories.
@@ -123,6 +132,14 @@ class Ensemble(Model):
             *args, **kwargs: Those of `Model.fit`. The data must be readable more than once.
                 Callbacks see one member at a time, so `ModelCheckpoint` saves a member.
         """
+        if self._keras_handed_down and self._keras_handed_down != self._keras_settings():
+            raise ValueError(
+                "The ensemble's optimizer or loss has changed since `compile`, but its members "
+                "train with copies. Call `compile` again, or change those of each of `members`."
+            )
+        if any(spared := getattr(self.optimizer, "_keras_undecayed", ())):
+            for member in self.members:
+                member.optimizer.exclude_from_weight_decay(*spared)
         return [member.fit(*args, **kwargs) for member in self.members]
 
     @property

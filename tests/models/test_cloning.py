@@ -1,8 +1,10 @@
+import copy
+
 import numpy as np
 import pytest
 
-from keraslite import Input, Model, Sequential, layers, ops
-from keraslite.models import clone_model
+from keraslite import Input, Model, Sequential, layers, ops, optimizers
+from keraslite.models import Ensemble, clone_model
 
 ROWS = np.arange(6, dtype="float32").reshape(2, 3)
 
@@ -134,3 +136,38 @@ def test_an_optional_input_stays_optional():
     inputs = [Input((3,)), Input((3,), optional=True)]
     clone = clone_model(Model(inputs, Shift()(*inputs)))
     np.testing.assert_array_equal(clone([ROWS, None]), ROWS)
+
+
+def decaying(model):
+    """Compile so that a step only halves the weights that decay."""
+    model.compile(optimizers.SGD(0.5, weight_decay=1.0), lambda _, y: 0 * y)
+    model.optimizer.exclude_from_weight_decay(model.weights[:1], ["bias"])
+    return model
+
+
+def of_ones():
+    dense = [layers.Dense(3, kernel_initializer="ones", bias_initializer="ones") for _ in range(2)]
+    return Sequential([Input((3,)), *dense])
+
+
+def test_a_clone_and_the_members_of_an_ensemble_keep_the_decay_exclusions():
+    clone, ensemble = clone_model(decaying(of_ones())), decaying(Ensemble([of_ones(), of_ones()]))
+    for model in (clone, ensemble):
+        model.fit(ROWS, ROWS, verbose=0)
+    assert [w.max() for w in clone.get_weights()] == [1, 1, 0.5, 1]
+    assert [w.max() for w in ensemble.get_weights()] == [1, 1, 0.5, 1, 0.5, 1, 0.5, 1]
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [lambda x: setattr(x.optimizer, "learning_rate", 0.0), lambda x: setattr(x, "loss", "mae")],
+)
+def test_an_ensemble_refuses_settings_that_its_members_would_not_get(edit):
+    ensemble = Ensemble([of_ones(), of_ones()])
+    ensemble.compile("sgd", "mse", metrics=["mae"])
+    for model in (ensemble, ensemble, copy.deepcopy(ensemble)):
+        model.fit(ROWS, ROWS, verbose=0)
+        model.evaluate(ROWS, ROWS, verbose=0)
+    edit(model)
+    with pytest.raises(ValueError, match="train with copies"):
+        model.fit(ROWS, ROWS, verbose=0)
