@@ -11,6 +11,7 @@ from keraslite.backend.interruptions import isolated
 from keraslite.backend.tensor import Tensor
 from keraslite.backend.tracebacks import filtered
 from keraslite.backend.trials import capped, current_trial, without_symbols
+from keraslite.backend.watching import next_serial
 from keraslite.hints import any_signature
 from keraslite.layers import calls
 from keraslite.layers.declared_outputs import fill_in_sizes
@@ -33,6 +34,8 @@ def _tracked_build(build: Callable[..., None]) -> Callable[..., None]:
         if open_scopes:
             options = _lasting(self, options[0])
         parent = calls.current_layer.get()
+        was_built = self.built and self._keras_build_shapes is not None and parent is not self
+        earlier = vars(self).copy() if was_built and self._keras_adopted else None
         if parent is not None and parent is not self:
             self._keras_parent_names = (*parent._keras_parent_names, parent.name)
             # A sublayer of a layer from one of Keras's files follows the same release's rules.
@@ -50,12 +53,19 @@ def _tracked_build(build: Callable[..., None]) -> Callable[..., None]:
             except BaseException:
                 self._keras_adopted, self.built = before, False
                 raise
+            if earlier is not None and self._keras_adopted.keys() - before.keys():
+                self.__dict__, self._keras_adopted = earlier, before
+                raise ValueError(
+                    f"Layer {self.name!r} is already built, and another `build` would replace "
+                    "its weights. Call `build` only `if not layer.built`."
+                )
             self._keras_build_shapes = calls.signature_of(run.__get__(self)).bind(args, kwargs)
 
+        began = next_serial()
         _build_with_either(attempt, *options)
         self.built = True
         self._keras_finish_build()
-        self._keras_freeze_after_build()
+        self._keras_pass_freezing_on(began)
         if trial is not None:
             trial.attributes.add(self._flatten_layers())
 

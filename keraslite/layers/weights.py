@@ -51,7 +51,7 @@ class WeightOwner(Configurable):
     # The weight in whose place LoRA's factors train. It stays frozen when the layer is thawed.
     _keras_frozen_by_lora: Variable | None = None
     # When it was last thawed. An earlier freezing of a layer around it does not undo that.
-    _keras_thawed_at: float = -1
+    _keras_thawed_at = -1
 
     def __init__(self, trainable: bool) -> None:
         # Each own Variable, and whether it trains when the layer does.
@@ -222,15 +222,17 @@ class WeightOwner(Configurable):
         if "_keras_edits" in vars(self):
             self._keras_record_edit("_trainable", value)
 
-    def _keras_freeze_after_build(self) -> None:
-        """Pass an earlier freezing on to the sublayers, except those that were thawed since."""
+    def _keras_pass_freezing_on(self, began: int) -> None:
+        """Freeze the sublayers if this layer was frozen unbuilt, unless thawed before `began`."""
         if (when := self._keras_frozen_at) is None:
             return
         within = self._flatten_layers()
-        thawed = {x for top in within if top._keras_thawed_at > when for x in top._flatten_layers()}
+        chosen = [layer for layer in within if when < layer._keras_thawed_at < began]
+        thawed = {layer for top in chosen for layer in top._flatten_layers()}
         for layer in within:
-            if layer not in thawed:
+            if layer._trainable and layer not in thawed:
                 layer._keras_set_trainable(False, when)
+        self._keras_frozen_at = None if self.built else when
 
     def get_weights(self) -> list[NDArray[Any]]:
         """NumPy copies of `weights`."""

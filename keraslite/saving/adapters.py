@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from keraslite.backend.variables import assign_together
+from keraslite.backend.watching import next_serial
 from keraslite.layers.layer import Layer
 from keraslite.layers.lora import LoRALayer, adapter_of
 from keraslite.saving import paths
@@ -34,6 +35,8 @@ def collect(owners: dict[str, Any]) -> dict[str, Any]:
             }
             for path, layer in adapted.items()
         }
+    for layer in layers.values():  # The flags should be those that a `build` would leave.
+        layer._keras_pass_freezing_on(next_serial())
     if any(map(_has_frozen, layers.values())):
         state["trainable"] = {
             path: [layer._trainable, [weight.trainable for weight in layer._keras_own_weights()]]
@@ -59,7 +62,7 @@ def prepare(model: Layer, state: dict[str, Any]) -> None:
             layer.lora_alpha = saved["alpha"]
         if isinstance(layer, Layer) and path in state.get("trainable", {}):
             is_trainable, flags = state["trainable"][path]
-            layer._trainable = bool(is_trainable)
+            layer._keras_set_trainable(bool(is_trainable), next_serial())
             for weight, flag in zip(layer._keras_own_weights(), flags, strict=False):
                 weight.trainable = bool(flag)
 

@@ -3,7 +3,6 @@
 import contextlib
 import importlib
 import inspect
-import math
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextvars import ContextVar
@@ -14,6 +13,7 @@ import numpy as np
 from keraslite.backend import dtypes
 from keraslite.backend.interruptions import isolated
 from keraslite.backend.seeds import SeedGenerator
+from keraslite.backend.watching import next_serial
 from keraslite.serialization import edits, registry, releases
 from keraslite.serialization.writing import SHARED
 
@@ -176,9 +176,8 @@ def _instance(config: dict[str, Any], family: str | None) -> Any:
             )
         obj = cls.from_config(inner or {}) if hasattr(cls, "from_config") else cls(**_read(inner))
         releases.stamp(obj, config.get(releases.KEY))
-        if (releases.stamp_of(obj) or "").startswith("3.") and inner.get("trainable") is True:
-            # In Keras 3, the layer of a frozen wrapper may train.
-            vars(obj)["_keras_thawed_at"] = math.inf
+        if (releases.stamp_of(obj) or "").startswith("3.") and inner.get("trainable") is False:
+            _keep_thawed(obj, current)
         current.last += edits.replay(obj, config.get(edits.KEY, []), _read)
         # A user's own way of building may make what a call needs, so it cannot wait.
         if registry.family_of(getattr(cls, "build_from_config", None)) is None:
@@ -187,6 +186,14 @@ def _instance(config: dict[str, Any], family: str | None) -> Any:
             current.shared[config[SHARED]] = obj
         current.made.append((obj, config))
         return obj
+
+
+def _keep_thawed(frozen: Any, current: Session) -> None:
+    """In Keras 3, the layers within a frozen one train if their own configs say so."""
+    within = set(map(id, frozen._flatten_layers(include_self=False)))
+    for layer, config in current.made if within else ():
+        if id(layer) in within and config["config"].get("trainable") is True:
+            layer._keras_thawed_at = next_serial()
 
 
 def _find(name: Any, registered_name: Any, config: dict[str, Any], family: str | None) -> Any:

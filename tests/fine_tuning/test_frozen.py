@@ -1,5 +1,6 @@
 """What frozen layers and LoRA leave out of a step, read from the backends' programs."""
 
+import copy
 import math
 from collections import Counter
 from unittest import mock
@@ -130,6 +131,7 @@ def test_eagerly_a_frozen_recurrent_kernel_gets_no_gradient(backend, trainable):
 class LateBlock(layers.Layer):
     def build(self, input_shape):
         self.dense = layers.Dense(2)
+        self.dense.trainable = True  # This is part of making it, and undoes no user's freezing.
 
     def call(self, inputs):
         return self.dense(inputs)
@@ -152,3 +154,41 @@ def test_building_keeps_what_was_thawed_within_a_frozen_model(is_given, is_neste
     model.train_on_batch(X[0], X[0, :, :2])
     assert (frozen.get_weights()[0] == before[0]).all()
     assert (thawed.get_weights()[0] != before[1]).all()
+
+
+class Pair(keras.Model):
+    def __init__(self, **kwargs):
+        super().__init__(**kwargs)
+        self.first, self.second = layers.Dense(2), layers.Dense(2)
+
+    def call(self, inputs):
+        return self.second(self.first(inputs))
+
+
+@pytest.mark.parametrize("is_given", [False, True])
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, keras.models.clone_model])
+def test_a_copy_of_an_unbuilt_frozen_model_keeps_what_was_thawed(is_given, duplicate):
+    base = Pair(trainable=not is_given)
+    if not is_given:
+        base.trainable = False
+    base.second.trainable = True
+    for each in (duplicate(base), base):
+        model = keras.Sequential([keras.Input((13,)), each])
+        assert model.trainable_weights == each.second.weights != []
+
+
+def test_building_keeps_a_single_thawed_weight():
+    (dense := layers.Dense(2))(X)
+    base = keras.Sequential([dense])
+    base.trainable = False
+    dense.bias.trainable = True
+    assert keras.Sequential([keras.Input((13,)), base]).trainable_weights == [dense.bias]
+
+
+def test_a_second_build_does_not_replace_the_weights():
+    (dense := layers.Dense(2))(X)
+    weights, expected = dense.weights, dense(X)
+    with pytest.raises(ValueError, match="already built"):
+        dense.build((None, 13))
+    assert dense.weights == weights
+    np.testing.assert_array_equal(dense(X), expected)

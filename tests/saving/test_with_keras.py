@@ -237,5 +237,6 @@ def test_what_keras_trains_within_a_frozen_wrapper_is_trained(is_set):
     assert len(theirs.trainable_weights) == (2 if is_set else 4)
     for model in (ours, copy.deepcopy(ours), keraslite.models.clone_model(ours)):
         assert len(model.trainable_weights) == len(theirs.trainable_weights)
-    ours.trainable = False
+    around = keraslite.layers.TimeDistributed(ours, trainable=False)
+    around(keraslite.Input((5, 3, 2)))
     assert not any(weight.trainable for weight in ours.weights)
