@@ -36,14 +36,7 @@ def _compile(
 ) -> _Code:
     def attempt() -> _Code:
         accepted = options.without_refused(wanted)
-        function = jax.jit(
-            with_buffers(traced),
-            compiler_options=accepted,
-            donate_argnums=1,
-            # Otherwise the text, by which the disk cache knows a program, would not tell which of
-            # several like arguments it reads. Nor would the buffers, which it only writes, be kept.
-            keep_unused=True,
-        )
+        function = jax.jit(with_buffers(traced), compiler_options=accepted, donate_argnums=1)
         executable, source = lookup.compile(function.trace(arrays, buffers), accepted)
         called = executable if source else function
         return _Code(called, executable, source, not disk_cache.yields_to_jax())

@@ -75,6 +75,8 @@ class Lookup:
         if "callback" in text:  # The code would refer to Python functions of this process.
             return ""
         digest = hashlib.sha256(f"{self._family}{options}{lowered.in_tree}{text}".encode())
+        # The text lacks the unused arguments and constants, and so does not tell which those were.
+        digest.update(repr(list(jaxprs.wiring(traced.jaxpr))).encode())
         # From JAX 0.12 the text leaves large constants out, yet the saved executable holds them.
         for x in jaxprs.constants(traced.jaxpr):
             is_key = jax.dtypes.issubdtype(getattr(x, "dtype", float), jax.dtypes.prng_key)

@@ -41,6 +41,18 @@ def constants(program: Any) -> Iterator[Any]:
             yield from constants(inner)
 
 
+def wiring(program: Any) -> Iterator[tuple[str, list[int]]]:
+    """Which values each operation reads, and which are the results, numbered as they are made."""
+    own = getattr(program, "jaxpr", program)
+    made = (x for equation in own.eqns for x in equation.outvars)
+    numbers = {id(x): n for n, x in enumerate((*own.constvars, *own.invars, *made))}
+    for equation in own.eqns:
+        yield equation.primitive.name, [numbers.get(id(x), -1) for x in equation.invars]
+        for inner in _inner_programs(equation):
+            yield from wiring(inner)
+    yield "results", [numbers.get(id(x), -1) for x in own.outvars]
+
+
 def _size(variable: Any) -> int:
     return math.prod(getattr(variable.aval, "shape", ()))
 

@@ -64,6 +64,9 @@ def with_buffers(fn: Function) -> WithBuffers:
             return fn(arrays), []
         # The barrier keeps XLA from filling the buffers first, or merging those of equal size.
         results, fills = lax.optimization_barrier((fn(arrays), [np.uint8(0)] * len(buffers)))
-        return results, [jnp.full_like(*pair) for pair in zip(buffers, fills, strict=True)]
+        # JAX drops an argument that nothing reads, and from 0.11 its `keep_unused` keeps the whole
+        # program alive for good. So each buffer has a reader, which XLA then removes.
+        pairs = zip(buffers, fills, strict=True)
+        return results, [lax.select(np.False_, x, jnp.full_like(x, fill)) for x, fill in pairs]
 
     return run

@@ -3,10 +3,12 @@
 import gc
 
 import numpy as np
+import pytest
 from jax.extend.core import Jaxpr
 
 import keraslite
 from keraslite import layers
+from keraslite_jax import compiler, workspace
 
 
 def traces_after_a_model(width):
@@ -19,7 +21,12 @@ def traces_after_a_model(width):
     return sum(type(item) is Jaxpr for item in gc.get_objects())
 
 
-def test_a_model_of_new_shapes_leaves_no_traces():
+@pytest.mark.parametrize("has_workspace", [False, True])
+def test_a_model_of_new_shapes_leaves_no_traces(has_workspace, monkeypatch):
+    if has_workspace:
+        monkeypatch.setattr(compiler, "_LARGEST_SERIAL_ARRAY", 0)
+        monkeypatch.setattr(workspace, "FEWEST_BYTES", 0)
+        monkeypatch.setattr(workspace, "FEWEST_ELEMENTS", 1)
     with keraslite.config.set_backend("jax"):
         before = traces_after_a_model(3)
         assert traces_after_a_model(5) <= before
